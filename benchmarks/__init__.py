@@ -1,0 +1,1 @@
+"""Benchmarks: asv tracks kantor alone, and compare.py runs it beside its peers."""

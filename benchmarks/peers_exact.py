@@ -1,0 +1,108 @@
+"""The exact solver beside POT and SciPy."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+from scipy import stats
+from scipy.optimize import linear_sum_assignment
+
+import kantor
+
+from . import exact_workloads as workloads
+from .datasets import MissingDataError
+from .timing import Table, best_time
+
+
+def agrees_with(expected):
+    return lambda result: np.testing.assert_allclose(
+        getattr(result, "cost", result), expected, 1e-9
+    )
+
+
+def pot(cost, a, b):
+    import ot
+
+    return ot.emd2(a, b, cost, numItermax=10**12)
+
+
+def scipy_assignment(cost, _a, _b):
+    return cost[linear_sum_assignment(cost)].mean()
+
+
+def dense(title, problems, seed, peer=pot, peer_name="POT"):
+    pot(np.ones((1, 1)), np.ones(1), np.ones(1))
+    with Table(title, peer_name) as table:
+        for name, make in problems.items():
+            try:
+                problem = make(np.random.default_rng(seed))
+            except MissingDataError as error:
+                print(f"| {name} | skipped: {error} |")
+                continue
+            seconds, expected = best_time(partial(peer, *problem))
+            table.add(name, seconds, partial(kantor.solve, *problem), agrees_with(expected))
+
+
+def small(seed):
+    def loop(solver, problems, **options):
+        return [solver(*problem, **options) for problem in zip(*problems, strict=True)]
+
+    def cost(*problem, threads):
+        return kantor.solve(*problem, threads=threads).cost
+
+    for title, run in {
+        "200 small problems, one call each": partial(loop, cost),
+        "200 small problems, as a batch": lambda problems, threads: cost(
+            *problems, threads=threads
+        ),
+    }.items():
+        with Table(title, "POT") as table:
+            for name in workloads.SMALL:
+                problems = workloads.batch(np.random.default_rng(seed), name)
+                seconds, expected = best_time(partial(loop, pot, problems))
+                table.add(name, seconds, partial(run, problems), agrees_with(expected))
+
+
+def line(seed):
+    with Table("A million points on a line, p = 1", "SciPy") as table:
+        for name, weighted in {"uniform": False, "weighted": True}.items():
+            problem = workloads.line(np.random.default_rng(seed), weighted)
+            seconds, expected = best_time(partial(stats.wasserstein_distance, *problem))
+            table.add(
+                name, seconds, partial(kantor.wasserstein, *problem, p=1), agrees_with(expected)
+            )
+
+
+MEMORY_PROBE = """
+import numpy as np, kantor
+from pathlib import Path
+def peak(): return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+rng = np.random.default_rng({seed})
+x, y = rng.normal(size=(2, 10_000, 2)).astype("{dtype}")
+cost = (-2 * x) @ y.T
+before = peak()
+kantor.solve(cost)
+print(f"| {dtype} | {{cost.nbytes / 1e6:.0f}} | {{(peak() - before) / cost.nbytes:.1%}} |")
+"""
+
+
+def memory(seed):
+    print("\nPeak memory at n = 10,000\n\n| cost | matrix, MB | added by the solve |")
+    print("| --- | ---: | ---: |", flush=True)
+    for dtype in ("float64", "float32"):
+        subprocess.run(
+            [sys.executable, "-c", MEMORY_PROBE.format(seed=seed, dtype=dtype)], check=True
+        )
+
+
+SUITES = {
+    "exact": partial(dense, "The exact suite", workloads.SUITE),
+    "varied": partial(dense, "Other dense problems", workloads.VARIED),
+    "small": small,
+    "assignment": partial(
+        dense, "Assignments", workloads.ASSIGNMENTS, peer=scipy_assignment, peer_name="SciPy"
+    ),
+    "line": line,
+    "memory": memory,
+}

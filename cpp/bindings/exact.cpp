@@ -1,0 +1,139 @@
+// The exact solvers, for a whole batch in one call.
+#include <algorithm>
+#include <tuple>
+
+#include "bindings/call.hpp"
+#include "simd/bounds.hpp"
+#include "simplex/dense_cost.hpp"
+#include "simplex/points.hpp"
+
+namespace kantor::bindings {
+namespace {
+
+using simplex::Transport;
+
+// Potentials f and g, then the rows, columns and masses of a plan.
+using Init = std::tuple<std::optional<Array<double>>, std::optional<Array<double>>,
+                        std::optional<Array<Index>>, std::optional<Array<Index>>,
+                        std::optional<Array<double>>>;
+
+class BatchInit {
+ public:
+  BatchInit(const Init& init, const Shape& batch)
+      : f_(std::get<0>(init), batch),
+        g_(std::get<1>(init), batch),
+        rows_(std::get<2>(init), batch),
+        cols_(std::get<3>(init), batch),
+        masses_(std::get<4>(init), batch) {}
+
+  simplex::Earlier operator[](Size k) const {
+    return {f_[k], g_[k], rows_[k], cols_[k], masses_[k]};
+  }
+
+ private:
+  Batched<double, 1> f_, g_;
+  Batched<Index, 1> rows_, cols_;
+  Batched<double, 1> masses_;
+};
+
+// A basic plan has fewer entries than there are nodes; the rest of its run is zero.
+class Results {
+ public:
+  Results(const Shape& batch, Index rows, Index cols)
+      : entries_(Size{rows} + cols - 1),
+        cost_(batch),
+        unit_(batch),
+        marginal_error_(batch),
+        iterations_(batch),
+        f_(batch, rows),
+        g_(batch, cols),
+        rows_(batch, entries_),
+        cols_(batch, entries_),
+        masses_(batch, entries_) {}
+
+  Status write(Size k, const Transport& transport) const {
+    if (transport.status != Status::ok) return transport.status;
+    *cost_[k] = transport.cost;
+    *unit_[k] = transport.unit;
+    *marginal_error_[k] = transport.marginal_error;
+    *iterations_[k] = transport.pivots;
+    std::ranges::copy(transport.f, f_[k]);
+    std::ranges::copy(transport.g, g_[k]);
+    for (Size entry = 0; entry < entries_; ++entry) {
+      const auto shipment =
+          entry < std::ssize(transport.plan) ? transport.plan[entry] : simplex::Shipment{};
+      rows_[k][entry] = shipment.row;
+      cols_[k][entry] = shipment.col;
+      masses_[k][entry] = shipment.mass;
+    }
+    return Status::ok;
+  }
+
+  py::tuple to_python(const Failure& failure) const {
+    return py::make_tuple(static_cast<int>(failure.status), failure.problem, cost_.array(),
+                          unit_.array(), marginal_error_.array(), iterations_.array(), f_.array(),
+                          g_.array(), rows_.array(), cols_.array(), masses_.array());
+  }
+
+ private:
+  Size entries_;
+  Output<double> cost_, unit_, marginal_error_;
+  Output<std::int64_t> iterations_;
+  Output<double> f_, g_;
+  Output<Index> rows_, cols_;
+  Output<double> masses_;
+};
+
+// `prepare(team)` runs once and returns the function that solves one problem.
+template <class Prepare>
+py::tuple solve_batch(const Call& call, const Init& init, Index rows, Index cols, Prepare prepare) {
+  const BatchWeights weights(call, rows, cols);
+  const BatchInit earlier(init, call.batch);
+  const Results results(call.batch, rows, cols);
+  const double work = static_cast<double>(rows) * cols + 2000.0 * (rows + cols);
+  return results.to_python(without_gil(call, [&](Team& whole_team) {
+    const auto solve = prepare(whole_team);
+    return for_each_problem(count_of(call.batch), work, whole_team, [&](Size k, Team& team) {
+      const Weights problem = weights[k];
+      if (problem.status != Status::ok) return problem.status;
+      return results.write(k, solve(k, problem, earlier[k], team));
+    });
+  }));
+}
+
+template <class T>
+py::tuple exact_dense(const Array<T>& array, const Call& call, const Init& init) {
+  const Batched<T, 2> costs(array, call.batch);
+  return solve_batch(call, init, costs.extent(0), costs.extent(1), [&](Team& whole_team) {
+    std::optional<CostBounds> shared;
+    if (costs.is_shared() && count_of(call.batch) > 0)
+      shared = simd::find_bounds(costs[0], whole_team);
+    return [&costs, shared](Size k, const Weights& weights, const simplex::Earlier& earlier,
+                            Team& team) {
+      const CostBounds bounds = shared ? *shared : simd::find_bounds(costs[k], team);
+      if (bounds.has_invalid) return Transport::failure(Status::invalid_cost);
+      return solve_transport(simplex::DenseSource<T>(costs[k], bounds), weights, earlier, team);
+    };
+  });
+}
+
+py::tuple exact_points(const Array<double>& x_array, const Array<double>& y_array, int metric,
+                       double p, const Call& call, const Init& init) {
+  const Batched<double, 2> x(x_array, call.batch);
+  const Batched<double, 2> y(y_array, call.batch);
+  return solve_batch(call, init, x.extent(0), y.extent(0), [&](Team&) {
+    return [&](Size k, const Weights& weights, const simplex::Earlier& earlier, Team& team) {
+      return solve_points(x[k], y[k], static_cast<simd::Metric>(metric), p, weights, earlier, team);
+    };
+  });
+}
+
+}  // namespace
+
+void bind_exact(py::module_& module) {
+  module.def("exact_dense", &exact_dense<double>);
+  module.def("exact_dense", &exact_dense<float>);
+  module.def("exact_points", &exact_points);
+}
+
+}  // namespace kantor::bindings

@@ -1,0 +1,23 @@
+// The extension `kantor._core`.
+#include "bindings/call.hpp"
+#include "simd/kernels.hpp"
+
+namespace py = pybind11;
+using namespace kantor;
+using namespace kantor::bindings;
+
+PYBIND11_MODULE(_core, module) {
+  module.attr("simd") = simd::kernels().name;
+  module.def("available_threads", &available_threads);
+
+  using Side = std::optional<Array<double>>;
+  py::class_<Call>(module, "Call")
+      .def(py::init([](Shape batch, Side a, Side b, std::optional<double> mass, bool normalise,
+                       double total_tolerance, double rounding, int threads, py::object report) {
+        const WeightOptions weights{mass, normalise, total_tolerance, rounding};
+        return Call{std::move(batch), std::move(a), std::move(b),
+                    weights,          threads,      std::move(report)};
+      }));
+
+  bind_exact(module);
+}

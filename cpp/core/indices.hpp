@@ -1,0 +1,32 @@
+// Lists of indices.
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "core/types.hpp"
+
+namespace kantor {
+
+inline std::vector<Index> all_indices(Index count) {
+  std::vector<Index> indices(count);
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
+
+// The indices below `count` that the increasing list `chosen` leaves out.
+inline std::vector<Index> other_indices(const std::vector<Index>& chosen, Index count) {
+  std::vector<Index> others;
+  if (std::ssize(chosen) == count) return others;
+  auto next = chosen.begin();
+  for (Index k = 0; k < count; ++k) {
+    if (next != chosen.end() && *next == k) {
+      ++next;
+    } else {
+      others.push_back(k);
+    }
+  }
+  return others;
+}
+
+}  // namespace kantor

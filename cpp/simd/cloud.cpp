@@ -1,0 +1,132 @@
+#include "simd/cloud.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace kantor::simd {
+namespace {
+
+constexpr int kTargetExponent = 400;
+
+// Returns the greatest magnitude, which is not finite if any coordinate is not.
+double copy_points(MatrixView<double> points, Cloud& cloud) {
+  cloud = {points.rows, points.cols, std::vector<double>(Size{points.rows} * points.cols)};
+  double largest = 0;
+  for (Index k = 0; k < points.rows; ++k) {
+    for (Index dim = 0; dim < points.cols; ++dim) {
+      const double value = cloud[k][dim] = points(k, dim);
+      largest = std::max(largest, std::isnan(value) ? kInfinity : std::abs(value));
+    }
+  }
+  return largest;
+}
+
+// Multiplies by a power of two that may itself be out of range.
+void scale(std::span<double> values, int exponent) {
+  const double first = std::ldexp(1.0, exponent / 2);
+  const double second = std::ldexp(1.0, exponent - exponent / 2);
+  for (double& value : values) value = value * first * second;
+}
+
+double magnitude(std::span<const double> point) {
+  double largest = 0;
+  for (const double value : point) largest = std::max(largest, std::abs(value));
+  return largest;
+}
+
+// False if one of the `needed` points has no direction.
+bool normalise(Cloud& cloud, std::span<const Index> needed) {
+  for (Index k = 0; k < cloud.size; ++k) {
+    const std::span point(cloud[k], cloud.dims);
+    const double largest = magnitude(point);
+    if (largest == 0) {
+      if (std::ranges::binary_search(needed, k)) return false;
+      continue;
+    }
+    scale(point, -std::ilogb(largest));
+    double squares = 0;
+    for (const double value : point) squares += value * value;
+    const double length = std::sqrt(squares);
+    for (double& value : point) value /= length;
+  }
+  return true;
+}
+
+double length_of(const Geometry& geometry, const double* from, const double* to) {
+  const bool cityblock = geometry.metric == Metric::cityblock;
+  double sum = 0;
+  for (Index dim = 0; dim < geometry.x.dims; ++dim) {
+    const double offset = to[dim] - from[dim];
+    sum += cityblock ? std::abs(offset) : offset * offset;
+  }
+  if (geometry.metric == Metric::cosine) return std::ldexp(sum, -2 * geometry.exponent - 1);
+  return std::ldexp(cityblock ? sum : std::sqrt(sum), -geometry.exponent);
+}
+
+}  // namespace
+
+Cloud Cloud::select(std::span<const Index> points) const {
+  Cloud chosen{static_cast<Index>(points.size()), dims, std::vector<double>(points.size() * dims)};
+  for (Index k = 0; k < chosen.size; ++k) std::copy_n((*this)[points[k]], dims, chosen[k]);
+  return chosen;
+}
+
+TiledCloud::TiledCloud(const Cloud& cloud)
+    : dims_(cloud.dims),
+      tiles_((cloud.size - 1) / kTile + 1),
+      coordinates_(Size{tiles_} * kTile * dims_) {
+  for (Index k = 0; k < tiles_ * kTile; ++k) {
+    const double* point = cloud[std::min(k, cloud.size - 1)];
+    for (Size dim = 0; dim < dims_; ++dim) coordinates_[offset(k) + dim * kTile] = point[dim];
+  }
+}
+
+PointMetric Geometry::in_units_of(double unit) const {
+  const bool cosine = metric == Metric::cosine;
+  return {.dims = x.dims,
+          .cityblock = metric == Metric::cityblock,
+          .squared = cosine,
+          .unit = std::ldexp(unit, cosine ? 2 * exponent + 1 : exponent),
+          .power = p};
+}
+
+double Geometry::distance(Index row, Index col) const { return length_of(*this, x[row], y[col]); }
+
+double Geometry::diameter(std::span<const Index> rows, std::span<const Index> cols) const {
+  std::vector<double> low(x.dims, kInfinity);
+  std::vector<double> high(x.dims, -kInfinity);
+  const auto cover = [&](const double* point) {
+    for (Index dim = 0; dim < x.dims; ++dim) {
+      low[dim] = std::min(low[dim], point[dim]);
+      high[dim] = std::max(high[dim], point[dim]);
+    }
+  };
+  for (const Index row : rows) cover(x[row]);
+  for (const Index col : cols) cover(y[col]);
+  return length_of(*this, low.data(), high.data());
+}
+
+double unit_for(double length, double p) {
+  if (length == 0 || std::abs(p * std::log10(length)) < 100) return 1;
+  return std::min(length, std::numeric_limits<double>::max());
+}
+
+Geometry read_geometry(MatrixView<double> x, MatrixView<double> y, std::span<const Index> rows,
+                       std::span<const Index> cols, Metric metric, double p) {
+  Geometry geometry{.status = Status::ok, .x = {}, .y = {}, .metric = metric, .p = p};
+  double largest = std::max(copy_points(x, geometry.x), copy_points(y, geometry.y));
+  if (largest < kInfinity && metric == Metric::cosine) {
+    largest = normalise(geometry.x, rows) && normalise(geometry.y, cols) ? 1 : kInfinity;
+  }
+  if (largest == kInfinity) {
+    geometry.status = Status::invalid_points;
+    return geometry;
+  }
+  geometry.exponent = largest > 0 ? kTargetExponent - std::ilogb(largest) : 0;
+  scale(geometry.x.coordinates, geometry.exponent);
+  scale(geometry.y.coordinates, geometry.exponent);
+  return geometry;
+}
+
+}  // namespace kantor::simd

@@ -1,0 +1,75 @@
+// Point clouds in the form that the distance kernels read.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/types.hpp"
+#include "simd/kernels.hpp"
+
+namespace kantor::simd {
+
+enum class Metric : std::uint8_t { euclidean, cityblock, cosine };
+
+// Points, one after another.
+struct Cloud {
+  Index size = 0;
+  Index dims = 0;
+  std::vector<double> coordinates;
+
+  const double* operator[](Index k) const { return coordinates.data() + Size{k} * dims; }
+  double* operator[](Index k) { return coordinates.data() + Size{k} * dims; }
+
+  Cloud select(std::span<const Index> points) const;
+};
+
+// The same in tiles of `kTile`, the last filled up with copies of the last point.
+class TiledCloud {
+ public:
+  explicit TiledCloud(const Cloud& cloud);
+
+  Index tiles() const { return tiles_; }
+
+  // A point's first coordinate; the others follow at intervals of `kTile`.
+  const double* operator[](Index k) const { return coordinates_.data() + offset(k); }
+
+ private:
+  Size offset(Index k) const { return Size{k / kTile} * kTile * dims_ + k % kTile; }
+
+  Index dims_;
+  Index tiles_;
+  std::vector<double> coordinates_;
+};
+
+// Two clouds and the cost between them, reduced to a power of a Euclidean or cityblock distance.
+//
+// Coordinates are scaled by a power of two to the middle of the exponent range, so squared
+// differences neither overflow nor vanish. The cosine distance is half the squared distance between
+// directions, a form that stays accurate for small angles.
+struct Geometry {
+  Status status = Status::ok;
+  Cloud x;
+  Cloud y;
+  Metric metric = Metric::euclidean;
+  double p = 2;
+  int exponent = 0;  // of that scale
+
+  // The kernels' description of `(distance / unit) ^ p`, for a unit in the caller's lengths.
+  PointMetric in_units_of(double unit) const;
+
+  // In the caller's lengths.
+  double distance(Index row, Index col) const;
+
+  // At least the greatest distance between the given points.
+  double diameter(std::span<const Index> rows, std::span<const Index> cols) const;
+};
+
+// A unit in which the p-th power of `length` is moderate: 1 if that will do.
+double unit_for(double length, double p);
+
+// Points without weight may be zero vectors under the cosine metric: they are padding.
+Geometry read_geometry(MatrixView<double> x, MatrixView<double> y, std::span<const Index> rows,
+                       std::span<const Index> cols, Metric metric, double p);
+
+}  // namespace kantor::simd

@@ -1,0 +1,100 @@
+// The vector kernels, as a table with one instance per instruction set.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "core/types.hpp"
+
+namespace kantor::simd {
+
+// `row_minima` deals a row out to this many lanes, whatever the width of a register.
+inline constexpr int kLanes = 32;
+
+inline constexpr int kBlendRows = 4;
+inline constexpr int kTile = 8;
+
+// The cost between points is `(distance / unit) ^ power`.
+struct PointMetric {
+  Index dims = 0;
+  bool cityblock = false;  // otherwise Euclidean
+  bool squared = false;    // whether "distance" means the Euclidean one squared
+  double unit = 1;
+  double power = 2;
+};
+
+struct RowMinima {
+  double least;
+  double cutoff;  // at least `rank` entries, or all of them, are no greater
+};
+
+// A tagged double carries a row number in its last 30 bits, so that one `min` finds both the least
+// value, to seven digits, and its row. Values are clipped at `kTaggedLimit`.
+inline constexpr std::uint64_t kTagMask = (std::uint64_t{1} << 30U) - 1;
+inline constexpr double kTaggedLimit = 1e308;
+
+inline Index tag_of(double tagged) {
+  return static_cast<Index>(std::bit_cast<std::uint64_t>(tagged) & kTagMask);
+}
+
+struct Kernels {
+  const char* name;
+
+  // Widens `bounds` to cover `count` costs.
+  void (*bound_f32)(const float* cost, Size count, CostBounds& bounds);
+  void (*bound_f64)(const double* cost, Size count, CostBounds& bounds);
+
+  void (*widen)(const float* from, Index count, double* to);
+
+  // The position of the first `value` in `items`, which holds one and is followed by at least
+  // `kLanes` readable elements.
+  Index (*find)(const Index* items, Index value);
+
+  // Of `cost[j] - g[j]`. The cutoff is computed only if the least is under `bound`.
+  RowMinima (*row_minima)(const double* cost, const double* g, Index count, int rank, double bound);
+
+  // Writes each j with `cost[j] - g[j] <= cutoff` to `found` and returns their number. Also lowers
+  // `columns[j]` to `cost[j] - g[j] - f` tagged with `row`, and meanwhile prefetches the row at
+  // `upcoming`.
+  Index (*row_select)(const double* cost, const double* g, Index count, double cutoff, Index* found,
+                      double f, Index row, double* columns, const double* upcoming);
+
+  // `least[j] = min(least[j], cost[j] - f)`
+  void (*lower_to)(const double* cost, double f, Index count, double* least);
+
+  // Per column, the weighted mean of those of `kBlendRows` entries that are at most `ceiling`;
+  // NaN if none is.
+  void (*blend)(const double* const* rows, const double* weights, double ceiling, Index count,
+                double* mean);
+
+  void (*exponentiate)(float* values, Size count);
+
+  // Half a Sinkhorn sweep and the sums for the other half: `u = a / (kernel v)`, then
+  // `col_sums += kernel' u`. The pitch is a multiple of 16.
+  void (*scale_rows)(const float* kernel, Index rows, Index pitch, const float* a, const float* v,
+                     float* u, float* col_sums);
+
+  // Replaces each entry by the square of `entry * v[j] * w[j]` over the greatest in its row, and
+  // counts those above `threshold`.
+  Size (*sharpen)(float* kernel, Index rows, Index pitch, const float* v, const float* w,
+                  float threshold);
+
+  // One heavy-ball step of `log_v` toward `log(target / sums)`, within `limit` of zero. Then
+  // `v = exp(log_v)`.
+  void (*rescale)(const float* target, const float* sums, float momentum, float limit, Size count,
+                  float* velocity, float* log_v, float* v);
+
+  // The costs from `kTile` points to `tiles` tiles of points. A tile holds the first coordinate of
+  // its `kTile` points, then the second, and so on.
+  void (*point_costs)(const PointMetric& metric, const double* const* x, const double* y,
+                      Index tiles, double* const* out);
+
+  // One such cost, equal to the bit; `y` points into its tile.
+  double (*point_cost)(const PointMetric& metric, const double* x, const double* y);
+};
+
+// The best table that this processor runs, or the one named by KANTOR_SIMD.
+// Throws `std::invalid_argument` if that name is unknown or beyond the processor.
+const Kernels& kernels();
+
+}  // namespace kantor::simd

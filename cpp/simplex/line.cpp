@@ -1,0 +1,180 @@
+#include "simplex/line.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/indices.hpp"
+#include "core/sort.hpp"
+#include "simd/cloud.hpp"
+#include "simplex/leaks.hpp"
+
+namespace kantor::simplex {
+namespace {
+
+// Positions in increasing order, each with the caller's number for it.
+using Sorted = std::vector<Keyed<double>>;
+
+struct LineCost {
+  double unit;
+  double p;
+
+  double of_length(double length) const {
+    const double ratio = unit == 1 ? length : length / unit;
+    if (p == 1) return ratio;
+    return p == 2 ? ratio * ratio : std::pow(ratio, p);
+  }
+
+  // Kept finite and summable, for pairs that carry nothing.
+  double between(double from, double to) const {
+    return std::min(of_length(std::abs(from - to)), 1e290);
+  }
+};
+
+bool is_finite(VectorView<double> positions) {
+  for (Index k = 0; k < positions.size; ++k) {
+    if (!std::isfinite(positions[k])) return false;
+  }
+  return true;
+}
+
+Sorted sort_points(VectorView<double> positions, std::span<const Index> nodes, Watch& watch) {
+  Sorted sorted(nodes.size());
+  for (Size k = 0; k < std::ssize(nodes); ++k) sorted[k] = {positions[nodes[k]], nodes[k]};
+  sort_by_key(sorted, watch);
+  return sorted;
+}
+
+std::vector<double> weights_in_order(const Side& side, const Sorted& sorted) {
+  const bool is_whole = std::ssize(side.nodes) == side.size;
+  const std::vector<double> scattered = is_whole ? std::vector<double>{} : side.scattered();
+  const std::vector<double>& by_node = is_whole ? side.weights : scattered;
+  std::vector<double> weights(sorted.size());
+  for (Size k = 0; k < std::ssize(sorted); ++k) weights[k] = by_node[sorted[k].index];
+  return weights;
+}
+
+// The north-west corner rule. Nodes are numbered by rank, and each `cost` is a length.
+template <int Words>
+std::vector<Shipment> monotone_plan(const Sorted& x, const Sorted& y, const Marginals& marginals) {
+  Masses<Words> masses(marginals);
+  std::vector<Shipment> plan;
+  plan.reserve(x.size() + y.size());
+  for (Index row = 0, col = 0; row < std::ssize(x);) {
+    const auto amount = std::min(masses.rows[row], masses.cols[col]);
+    plan.push_back({{row, col, std::abs(x[row].key - y[col].key)}, masses.format.decode(amount)});
+    const bool row_is_done = (masses.rows[row] -= amount).is_zero();
+    const bool col_is_done = (masses.cols[col] -= amount).is_zero();
+    row += Index{row_is_done};
+    col += Index{col_is_done};
+  }
+  return plan;
+}
+
+void drop_leaks(std::vector<Shipment>& plan, const Marginals& marginals, double p) {
+  const double headroom = std::pow(kHeadroom, 1 / p);
+  double reach = headroom * dearest_in_bulk(plan, marginals);
+  const auto is_beyond = [&reach](const Arc& arc) { return arc.cost > reach; };
+  while (const auto real = cheapest_real(plan, marginals, is_beyond)) reach = headroom * *real;
+  std::erase_if(plan, is_beyond);
+}
+
+// Walks the staircase of the plan. Where it steps both ways at once the potentials have some
+// freedom, which is used to change f as little as possible.
+void staircase_potentials(const Sorted& x, const Sorted& y, const LineCost& cost,
+                          Transport& transport) {
+  double f = 0;
+  double g = transport.plan[0].cost;
+  const Shipment* last = transport.plan.data();
+  for (const Shipment& step : transport.plan) {
+    if (step.row == last->row) {
+      g = step.cost - f;
+    } else if (step.col == last->col) {
+      f = step.cost - g;
+    } else {
+      const double most = cost.between(x[step.row].key, y[last->col].key) - g;
+      const double least = step.cost - (cost.between(x[last->row].key, y[step.col].key) - f);
+      f = std::min(std::max(f, least), most);
+      g = step.cost - f;
+    }
+    transport.f[x[step.row].index] = f;
+    transport.g[y[step.col].index] = g;
+    last = &step;
+  }
+}
+
+// The c-transform at `targets`. The best source moves monotonically with the target, so each
+// halving of the targets also splits the sources.
+void c_transform(std::span<const Keyed<double>> targets, std::span<const Keyed<double>> sources,
+                 const LineCost& cost, std::span<const double> known, std::span<double> wanted) {
+  if (targets.empty()) return;
+  const std::size_t middle = targets.size() / 2;
+  std::size_t best = 0;
+  double least = kInfinity;
+  for (std::size_t k = 0; k < sources.size(); ++k) {
+    const double value =
+        cost.between(targets[middle].key, sources[k].key) - known[sources[k].index];
+    // Of sources that tie, as when costs saturate, the nearest keeps the split right.
+    if (value < least || (value == least && sources[k].key <= targets[middle].key)) {
+      least = value;
+      best = k;
+    }
+  }
+  wanted[targets[middle].index] = least;
+  c_transform(targets.first(middle), sources.first(best + 1), cost, known, wanted);
+  c_transform(targets.subspan(middle + 1), sources.subspan(best), cost, known, wanted);
+}
+
+}  // namespace
+
+Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const Weights& weights,
+                     Team& team) {
+  if (!is_finite(x) || !is_finite(y)) return Transport::failure(Status::invalid_points);
+  Watch& watch = team.watch();
+  Sorted sorted_x;
+  Sorted sorted_y;
+  Marginals marginals{{}, {}, weights.moved, weights.rounding};
+  constexpr double kSortingWork = 50;
+  team.run(2, team.workers_for(kSortingWork * std::min(x.size, y.size)), [&](Size task, int) {
+    const Side& side = task == 0 ? weights.a : weights.b;
+    Sorted& sorted = task == 0 ? sorted_x : sorted_y;
+    sorted = sort_points(task == 0 ? x : y, side.nodes, watch);
+    (task == 0 ? marginals.a : marginals.b) = weights_in_order(side, sorted);
+  });
+
+  Transport transport;
+  const double lightest = std::min(std::ranges::min(marginals.a), std::ranges::min(marginals.b));
+  transport.plan = lightest > 0x1p-64 * weights.moved
+                       ? monotone_plan<2>(sorted_x, sorted_y, marginals)
+                       : monotone_plan<kExactWords>(sorted_x, sorted_y, marginals);
+  watch.poll();
+  drop_leaks(transport.plan, marginals, p);
+
+  const double longest = std::ranges::max(transport.plan, {}, &Arc::cost).cost;
+  if (longest == kInfinity) return Transport::failure(Status::out_of_range);
+  transport.unit = simd::unit_for(longest, p);
+  const LineCost cost{transport.unit, p};
+  for (Arc& arc : transport.plan) arc.cost = cost.of_length(arc.cost);
+  watch.poll();
+
+  transport.f.resize(x.size);
+  transport.g.resize(y.size);
+  staircase_potentials(sorted_x, sorted_y, cost, transport);
+  const Sorted empty_x = sort_points(x, other_indices(weights.a.nodes, x.size), watch);
+  const Sorted empty_y = sort_points(y, other_indices(weights.b.nodes, y.size), watch);
+  c_transform(empty_x, sorted_y, cost, transport.g, transport.f);
+  if (!empty_y.empty()) {
+    c_transform(empty_y, sort_points(x, all_indices(x.size), watch), cost, transport.f,
+                transport.g);
+  }
+  watch.poll();
+
+  for (Arc& arc : transport.plan) {
+    arc.row = sorted_x[arc.row].index;
+    arc.col = sorted_y[arc.col].index;
+  }
+  summarise(weights, transport);
+  return transport;
+}
+
+}  // namespace kantor::simplex

@@ -1,0 +1,24 @@
+// The cost between two point clouds.
+#pragma once
+
+#include <memory>
+
+#include "simd/cloud.hpp"
+#include "simplex/cost.hpp"
+
+namespace kantor::simplex {
+
+// Costs are `(distance / unit) ^ p`.
+class PointSource : public CostSource {
+ public:
+  PointSource(const simd::Geometry& geometry, double unit) : geometry_(geometry), unit_(unit) {}
+
+  std::unique_ptr<Cost> select(std::span<const Index> rows, std::span<const Index> cols,
+                               bool transposed, Team& team) const override;
+
+ private:
+  const simd::Geometry& geometry_;
+  double unit_;
+};
+
+}  // namespace kantor::simplex

@@ -1,0 +1,152 @@
+#include "simplex/start.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "core/sort.hpp"
+#include "simplex/dense_smoothing.hpp"
+#include "simplex/smoothing.hpp"
+#include "simplex/solver.hpp"
+
+namespace kantor::simplex {
+namespace {
+
+// Up to here a single-precision copy of the matrix fits in the second-level cache.
+constexpr Size kSmallEntries = 90'000;
+
+bool is_small(const Cost& cost) {
+  return Size{cost.rows()} * std::max<Index>(cost.cols(), 32) <= kSmallEntries;
+}
+
+// Potentials that are roughly right, and arcs that can carry a whole plan.
+struct Guess {
+  std::vector<double> g;
+  std::vector<Arc> arcs;
+};
+
+Shortlist shortlist(const Cost& cost, const Guess& guess, Team& team) {
+  // Where columns are few and heavy, each row needs only a few of them.
+  const int per_row = Size{cost.cols()} * 8 < cost.rows() ? 4 : 12;
+  const int per_col = 2;
+  std::vector<Arc> found;
+  found.reserve(Size{cost.rows()} * (per_row + 1) + Size{cost.cols()} * per_col +
+                guess.arcs.size());
+  cost.search({guess.g, {}, per_row, per_col, {}}, team, found);
+  found.insert(found.end(), guess.arcs.begin(), guess.arcs.end());
+  Shortlist list(cost.rows(), cost.cols());
+  list.add(found);
+  return list;
+}
+
+Guess guess_from_coarse(const Cost& cost, const Marginals& marginals, Team& team) {
+  const auto coarse = cost.coarsen(marginals.a, marginals.b, team);
+  const Marginals coarse_marginals{coarse->rows.mass, coarse->cols.mass, marginals.moved,
+                                   marginals.rounding};
+  const Solution solution = solve_roughly(*coarse->cost, coarse_marginals, team);
+
+  Guess guess{coarse->prolong(solution.f, team), {}};
+  for (const Shipment& shipment : solution.plan) {
+    for (const Index row : coarse->rows[shipment.row]) {
+      for (const Index col : coarse->cols[shipment.col]) {
+        guess.arcs.push_back({row, col, cost.at(row, col)});
+      }
+    }
+  }
+  std::erase_if(guess.arcs, [](const Arc& arc) { return arc.cost == kInfinity; });
+  return guess;
+}
+
+// Smooths the guess, and draws up a new shortlist while the potentials run away from the old one
+// and that helps. A `tentative` guess is given up if it does not settle at once.
+std::optional<Start> refine(const Cost& cost, const Marginals& marginals, Guess guess,
+                            Shortlist list, bool tentative, Team& team) {
+  constexpr double kSettledDrift = 2;
+  const int attempts = tentative ? 2 : 4;
+  double last_drift = kInfinity;
+  for (int attempt = 1;; ++attempt) {
+    Smoothing smoothing(list, marginals, guess.g, team.watch());
+    const double drift = smoothing.settle();
+    const bool gives_up = attempt == attempts || drift > 1.05 * last_drift;
+    if (drift < kSettledDrift || (gives_up && !tentative)) {
+      std::vector<Arc> ranked = smoothing.cool();
+      return Start{std::move(list), std::move(ranked)};
+    }
+    if (gives_up) return std::nullopt;
+
+    // Keeping the arcs in use stops the list from swinging between two sets of favourite columns.
+    if (attempt > 1) smoothing.append_used_arcs(guess.arcs);
+    list = shortlist(cost, guess, team);
+    last_drift = drift;
+  }
+}
+
+// Whether the hinted plan nearly has the marginals and nearly is optimal.
+bool is_close(const Hint& hint, const Marginals& marginals, const Shortlist& list) {
+  constexpr double kMostMisplaced = 0.04;
+  constexpr double kMostExcess = 0.2;
+  std::vector<double> a = marginals.a;
+  std::vector<double> b = marginals.b;
+  double excess = 0;
+  for (const Shipment& shipment : hint.plan) {
+    a[shipment.row] -= shipment.mass;
+    b[shipment.col] -= shipment.mass;
+    excess += shipment.mass * (shipment.cost - hint.g[shipment.col]);
+  }
+  for (Index row = 0; row < list.rows(); ++row) {
+    double least = kInfinity;
+    for (const Arc& arc : list.arcs_of(row)) least = std::min(least, arc.cost - hint.g[arc.col]);
+    excess -= (marginals.a[row] - a[row]) * least;
+  }
+  double misplaced = 0;
+  for (const double rest : a) misplaced += std::abs(rest);
+  for (const double rest : b) misplaced += std::abs(rest);
+  return misplaced < kMostMisplaced * marginals.moved &&
+         excess < kMostExcess * marginals.moved * typical_gap(list, hint.g);
+}
+
+// The listed arcs by their reduced costs under `g`, after `first`.
+std::vector<Arc> rank_by_reduced_cost(const Shortlist& list, std::span<const double> g,
+                                      std::vector<Arc> first, Watch& watch) {
+  std::vector<Keyed<float>> order;
+  order.reserve(list.arcs().size());
+  for (Index row = 0; row < list.rows(); ++row) {
+    double least = kInfinity;
+    for (const Arc& arc : list.arcs_of(row)) least = std::min(least, arc.cost - g[arc.col]);
+    for (const Arc& arc : list.arcs_of(row)) {
+      const double excess = std::fmin(arc.cost - g[arc.col] - least, 1e30);
+      order.push_back({static_cast<float>(excess), static_cast<Index>(order.size())});
+    }
+  }
+  sort_by_key(order, watch);
+  for (const auto& item : order) first.push_back(list.arcs()[item.index]);
+  return first;
+}
+
+std::optional<Start> start_from_hint(const Cost& cost, const Marginals& marginals, const Hint& hint,
+                                     Team& team) {
+  Guess guess{hint.g, {hint.plan.begin(), hint.plan.end()}};
+  Shortlist list = shortlist(cost, guess, team);
+  if (is_close(hint, marginals, list)) {
+    std::vector<Arc> ranked =
+        rank_by_reduced_cost(list, hint.g, std::move(guess.arcs), team.watch());
+    return Start{std::move(list), std::move(ranked)};
+  }
+  if (is_small(cost)) return std::nullopt;
+  return refine(cost, marginals, std::move(guess), std::move(list), true, team);
+}
+
+}  // namespace
+
+Start find_start(const Cost& cost, const Marginals& marginals, const Hint& hint, Team& team) {
+  if (!hint.g.empty()) {
+    if (auto start = start_from_hint(cost, marginals, hint, team)) return std::move(*start);
+  }
+  if (is_small(cost)) return start_by_dense_smoothing(cost, marginals, team.watch());
+  Guess guess = guess_from_coarse(cost, marginals, team);
+  Shortlist list = shortlist(cost, guess, team);
+  return *refine(cost, marginals, std::move(guess), std::move(list), false, team);
+}
+
+}  // namespace kantor::simplex

@@ -1,0 +1,19 @@
+"""Fast optimal transport that returns a right answer or raises."""
+
+from kantor._distances import wasserstein
+from kantor._errors import ConvergenceError, InfeasibleError
+from kantor._native import build_info
+from kantor._solve import solve, solve_points
+from kantor._transport import Transport
+
+__version__ = "0.1.0.dev0"
+
+__all__ = [
+    "ConvergenceError",
+    "InfeasibleError",
+    "Transport",
+    "build_info",
+    "solve",
+    "solve_points",
+    "wasserstein",
+]

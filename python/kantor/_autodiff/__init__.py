@@ -1,0 +1,1 @@
+"""One adapter per framework, each making any `Operation` differentiable."""

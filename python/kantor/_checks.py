@@ -1,0 +1,102 @@
+"""Checks of arguments, with errors that name the argument and what was received."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kantor._arrays import Array
+from kantor._operation import Shape
+
+METRICS = ("euclidean", "cityblock", "cosine")
+
+#: Rows and columns together are numbered with 32-bit integers.
+MOST_POINTS = 2**30 - 1
+
+
+def number(value: object, name: str, *, least: float = 0.0, strict: bool = False) -> float:
+    """Return a finite real number that is at least, or if `strict` above, `least`."""
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real):
+        raise TypeError(f"{name} must be a real number, got {value!r}")
+    result = float(value)
+    if not (math.isfinite(result) and (result > least if strict else result >= least)):
+        bound = "greater than" if strict else "at least"
+        raise ValueError(f"{name} must be finite and {bound} {least:g}, got {value!r}")
+    return result
+
+
+def count(value: object, name: str) -> int:
+    """Return a positive integer."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    if int(value) < 1:
+        raise ValueError(f"{name} must be at least 1, got {value!r}")
+    return int(value)
+
+
+def metric(value: object) -> str:
+    """Return the name of a known metric."""
+    if not isinstance(value, str) or value not in METRICS:
+        raise ValueError(f"metric must be one of {', '.join(map(repr, METRICS))}, got {value!r}")
+    return value
+
+
+def size(value: int, name: str, noun: str) -> int:
+    """Return the number of points on one side."""
+    if value == 0:
+        raise ValueError(f"{name} has no {noun}")
+    if value > MOST_POINTS:
+        raise ValueError(f"{name} has {value:,} {noun}; the limit is {MOST_POINTS:,}")
+    return value
+
+
+def cloud_shape(cloud: Array | None, name: str) -> Shape:
+    """Return ``(*batch, points, coordinates)``; a 1-D array is points on a line."""
+    if cloud is None or cloud.ndim == 0:
+        raise ValueError(f"{name} must have shape (n,) or (..., n, d), got {cloud!r}")
+    shape = (*cloud.shape, 1) if cloud.ndim == 1 else tuple(cloud.shape)
+    size(shape[-2], name, "samples")
+    size(shape[-1], name, "coordinates")
+    return shape
+
+
+def weights_batch(weights: Array | None, name: str, length: int, of: str) -> Shape:
+    """Return the batch axes of a weight array of the right length."""
+    if weights is None:
+        return ()
+    if weights.ndim == 0:
+        raise ValueError(f"{name} must have a weight for each of the {length} {of}, got a scalar")
+    if weights.shape[-1] != length:
+        raise ValueError(f"length of {name} ({weights.shape[-1]}) does not match the {length} {of}")
+    return tuple(weights.shape[:-1])
+
+
+def broadcast(**batches: Shape) -> Shape:
+    """Return the batch shape that the arguments' leading axes broadcast to."""
+    if not any(batches.values()):
+        return ()
+    try:
+        return np.broadcast_shapes(*batches.values())
+    except ValueError:
+        found = ", ".join(f"{name} {shape}" for name, shape in batches.items() if shape)
+        raise ValueError(f"the batch axes do not broadcast: {found}") from None
+
+
+def refuse(array: NDArray[Any], bad: NDArray[np.bool_], name: str, complaint: str) -> None:
+    """Raise if any entry is bad, saying where the first one is."""
+    if bad.any():
+        index = tuple(int(k) for k in np.unravel_index(bad.argmax(), bad.shape))
+        where = ", ".join(map(str, index))
+        raise ValueError(f"{name} {complaint}: {name}[{where}] is {array[index]}")
+
+
+def finite(array: NDArray[Any], name: str) -> None:
+    """Raise if any entry is NaN or infinite."""
+    refuse(array, np.isnan(array), name, "contains NaN")
+    refuse(array, np.isinf(array), name, "contains an infinite value")

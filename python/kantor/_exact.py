@@ -1,0 +1,102 @@
+"""The exact solvers as operations."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from kantor import _arrays, _native
+from kantor._arrays import Floats
+from kantor._operation import Arrays, Spec, Values
+from kantor._plans import SparsePlan
+from kantor._solver import Solver
+
+# Between points, "value" and the potentials are multiples of `unit ** p`. The plan is a list of
+# entries, padded with zeros.
+_RESULTS = ("value", "unit", "marginal_error", "iterations", "f", "g", "rows", "cols", "masses")
+_HINTS = ("init_rows", "init_cols", "init_masses")
+
+# Brings the largest doubles down to where the solver can add them up.
+_SHRINK = 2.0**-100
+
+
+class ExactSolve(Solver):
+    """The optimal cost, with gradients by the envelope theorem."""
+
+    step = "pivots"
+    differentiable_values = 1
+
+    def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        state = dict(zip(_RESULTS, self.solve(arrays), strict=True))
+        return [_arrays.narrow_exactly(self.value(state), self.dtype, "the cost")], state
+
+    def call_native(self, arrays: Arrays, call: _native.Call) -> tuple[Any, ...]:
+        hints = (*self.initial_potentials(arrays), *map(arrays.get, _HINTS))
+        if self.problem.metric is not None:
+            return _native.exact_points(*self.clouds(arrays), call, hints)
+        cost = _arrays.as_floats(arrays["cost"])
+        result = _native.exact_dense(cost, call, hints)
+        if result[0] == _native.Status.OUT_OF_RANGE:
+            return self.solve_near_overflow(cost, call)
+        return result
+
+    def solve_near_overflow(self, cost: Floats, call: _native.Call) -> tuple[Any, ...]:
+        """Solve again in a larger unit, because some plan needs costs above about 1e289."""
+        size = np.abs(cost, where=np.isfinite(cost), out=np.zeros_like(cost)).max(axis=(-2, -1))
+        scale = np.where(size > 2.0**900, _SHRINK, 1.0)
+        scaled = cost * scale[..., None, None]
+        status, index, value, _, *rest = _native.exact_dense(scaled, call, (None,) * 5)
+        return status, index, value, np.broadcast_to(1 / scale, self.batch), *rest
+
+    def value(self, state: Arrays) -> Floats:
+        """Return the value that the caller asked for, in the caller's units."""
+        return self.problem.in_caller_units(state["value"], state["unit"])
+
+    def value_slope(self, state: Arrays) -> Floats:
+        """Return the derivative of that in ``state["value"]``, divided by the unit."""
+        with np.errstate(over="ignore"):
+            return np.asarray(state["unit"] ** (self.problem.p - 1))
+
+    def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
+        slope = cotangents[0] * self.value_slope(arrays)
+        plan = SparsePlan(self.problem, self.batch, arrays)
+        gradients = {}
+        if "cost" in wanted:
+            gradients["cost"] = plan.weighted_sum(slope, arrays["cost"].shape, self.dtype)
+        if "x" in wanted or "y" in wanted:
+            gradients["x"], gradients["y"] = plan.pull_on_points(slope, arrays)
+        for side, potential in (("a", arrays["f"]), ("b", arrays["g"])):
+            if side in wanted:
+                if self.problem.mass is not None:
+                    # Mass that stays behind costs nothing, and has the greatest potential.
+                    potential = potential - potential.max(axis=-1, keepdims=True)
+                scale = (slope * arrays["unit"])[..., None]
+                gradients[side] = self.weight_gradient(scale * potential, arrays[side])
+        return gradients
+
+    def value_specs(self) -> Sequence[Spec]:
+        return [Spec((), self.dtype)]
+
+    def state_specs(self) -> dict[str, Spec]:
+        entries = (self.problem.rows + self.problem.cols - 1,)
+        return {
+            **self.common_state_specs(),
+            "value": Spec((), np.float64),
+            "rows": Spec(entries, np.int32),
+            "cols": Spec(entries, np.int32),
+            "masses": Spec(entries, np.float64),
+        }
+
+
+class ExactDistance(ExactSolve):
+    """The p-th root of the optimal cost, taken before the unit can overflow it."""
+
+    def value(self, state: Arrays) -> Floats:
+        return np.asarray(state["unit"] * state["value"] ** (1 / self.problem.p))
+
+    def value_slope(self, state: Arrays) -> Floats:
+        value, p = state["value"], self.problem.p
+        # At distance zero the root has a kink, where zero is a subgradient.
+        return np.where(value > 0, np.where(value > 0, value, 1) ** (1 / p - 1) / p, 0)

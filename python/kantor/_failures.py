@@ -1,0 +1,74 @@
+"""Words for the statuses that the native solvers return."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kantor import _checks
+from kantor._errors import InfeasibleError
+from kantor._native import Status
+from kantor._operation import Arrays, Shape
+from kantor._problem import Problem
+
+
+def explain(status: int, index: int, batch: Shape, problem: Problem, arrays: Arrays) -> Exception:
+    """Return, or raise, the error for problem number `index` of a batch."""
+    place = tuple(int(k) for k in np.unravel_index(index, batch)) if batch else ()
+    where = f" in problem {list(place)} of the batch" if place else ""
+    _check_entries(problem, arrays)
+    totals = {side: _total(arrays[side], batch, place) for side in "ab"}
+
+    match status:
+        case Status.INVALID_WEIGHTS:
+            side = "b" if 0 < totals["a"] < np.inf or (problem.normalise and totals["a"]) else "a"
+            return ValueError(
+                f"{side} must have a positive, finite total{where}, got {totals[side]}"
+            )
+        case Status.UNEQUAL_TOTALS:
+            return ValueError(
+                f"the two totals ({totals['a']:.9g} and {totals['b']:.9g}) differ{where}: a and b "
+                "must hold the same mass. Normalise them, or pass mass= to move part of it, or "
+                "relax= with epsilon= for unbalanced transport"
+            )
+        case Status.EXCESS_MASS:
+            return ValueError(
+                f"mass ({problem.mass:.9g}) exceeds the smaller of the totals of a "
+                f"({totals['a']:.9g}) and b ({totals['b']:.9g}){where}"
+            )
+        case Status.INFEASIBLE:
+            return InfeasibleError(f"infeasible{where}: no plan avoids the forbidden pairs of cost")
+    subject = "cost" if problem.metric is None else "the distance between x and y"
+    return OverflowError(f"{subject} is too large for float64{where}; rescale the input")
+
+
+def _total(weights: NDArray[Any] | None, batch: Shape, place: Shape) -> float:
+    if weights is None:
+        return 1.0
+    with np.errstate(over="ignore"):
+        return float(np.broadcast_to(weights, (*batch, weights.shape[-1]))[place].sum())
+
+
+def _check_entries(problem: Problem, arrays: Arrays) -> None:
+    for name in ("cost", "x", "y", "a", "b"):
+        if (array := arrays.get(name)) is None:
+            continue
+        if name == "cost":
+            _checks.refuse(array, np.isnan(array), name, "contains NaN")
+            _checks.refuse(array, array == -np.inf, name, "contains -inf")
+        else:
+            _checks.finite(array, name)
+        if name in ("a", "b"):
+            _checks.refuse(array, array < 0, name, "has a negative weight")
+
+    if problem.metric == "cosine":
+        for name, side in (("x", "a"), ("y", "b")):
+            cloud, weights = arrays[name], arrays[side]
+            is_zero = ~cloud.any(axis=-1) & (True if weights is None else weights > 0)
+            if is_zero.any():
+                raise ValueError(
+                    f"{name} has a zero vector at index {np.argwhere(is_zero)[0].tolist()}, "
+                    "for which the cosine distance is undefined"
+                )

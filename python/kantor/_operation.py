@@ -1,0 +1,72 @@
+"""A computation and its gradients, stated once on NumPy arrays for every array library."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Shape: TypeAlias = tuple[int, ...]
+#: Arrays by name. An optional argument that was left out is None.
+Arrays: TypeAlias = dict[str, Any]
+Values: TypeAlias = Sequence[NDArray[Any]]
+
+#: How many trailing axes of each argument belong to one problem; the others are the batch.
+CORE_AXES = {"cost": 2, "x": 2, "y": 2, "v": 2, "a": 1, "b": 1, "init_f": 1, "init_g": 1}
+
+
+class Spec(NamedTuple):
+    """The shape, without the batch axes, and the type of a result."""
+
+    shape: Shape
+    dtype: DTypeLike
+
+
+class Operation:
+    """Maps arrays to values for the caller and to state that stays in full precision."""
+
+    #: The leading axes of every result.
+    batch: Shape
+    #: The float width of the values.
+    dtype: np.dtype[Any]
+    #: The arguments that have a gradient.
+    differentiable: Collection[str] = ()
+    #: How many of the values, from the first, have one.
+    differentiable_values = 0
+
+    def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        """Return the values and the state."""
+        raise NotImplementedError
+
+    def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
+        """Return the wanted gradients, shaped as their arguments. `arrays` includes the state."""
+        raise NotImplementedError
+
+    def value_specs(self) -> Sequence[Spec]:
+        """Describe the values, for libraries that trace."""
+        raise NotImplementedError
+
+    def state_specs(self) -> dict[str, Spec]:
+        """Describe the state likewise."""
+        return {}
+
+    def mapped(self, leading: Shape) -> Operation:
+        """Return this operation with further batch axes in front."""
+        result = copy.copy(self)
+        result.batch = (*leading, *self.batch)
+        return result
+
+
+def owners(shape: Shape, batch: Shape) -> NDArray[np.intp]:
+    """For each problem of a batch, the flat index of the entry of `shape` that it reads."""
+    return np.broadcast_to(np.arange(np.prod(shape, dtype=int)).reshape(shape), batch)
+
+
+def sum_to(array: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    """Undo the broadcasting of `shape` to that of `array`, by summing."""
+    padded = (1,) * (array.ndim - len(shape)) + tuple(shape)
+    axes = tuple(k for k, size in enumerate(padded) if size != array.shape[k])
+    return (array.sum(axis=axes) if axes else array).reshape(shape)

@@ -1,0 +1,106 @@
+"""Arithmetic with a batch of sparse plans."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kantor import _arrays
+from kantor._arrays import Floats
+from kantor._operation import Arrays, Shape, owners
+from kantor._problem import Problem
+
+
+class SparsePlan:
+    """The entries of an exact solve's plans, as flat arrays over the whole batch."""
+
+    def __init__(self, problem: Problem, batch: Shape, state: Arrays) -> None:
+        self.problem = problem
+        self.batch = batch
+        shape = (*batch, state["masses"].shape[-1])
+        rows, cols, masses = (np.broadcast_to(state[k], shape) for k in ("rows", "cols", "masses"))
+        used = masses > 0
+        self.members = np.flatnonzero(used) // shape[-1]
+        self.rows, self.cols, self.masses = rows[used], cols[used], masses[used]
+
+    def per_entry(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Give each entry the value of its problem."""
+        return np.broadcast_to(values, self.batch).reshape(-1)[self.members]
+
+    def locate(self, shape: Shape, nodes: NDArray[Any]) -> NDArray[np.intp]:
+        """Find each entry's node among all the rows of an array of shape ``(..., nodes, k)``."""
+        return np.asarray(self.per_entry(owners(shape[:-2], self.batch)) * shape[-2] + nodes)
+
+    def weighted_sum(self, weights: Floats, shape: Shape, dtype: np.dtype[Any]) -> Floats:
+        """Add up the weighted plans into a dense array that broadcasts to the batch."""
+        total = np.zeros(math.prod(shape), dtype)
+        places = self.locate(shape, self.rows) * shape[-1] + self.cols
+        np.add.at(total, places, (self.per_entry(weights) * self.masses).astype(dtype))
+        return total.reshape(shape)
+
+    def dense(self, dtype: np.dtype[Any]) -> Floats:
+        """Return the plans as matrices."""
+        shape = (*self.batch, self.problem.rows, self.problem.cols)
+        return self.weighted_sum(np.ones(()), shape, dtype)
+
+    def sparse(self, dtype: np.dtype[Any]) -> Any:
+        """Return the plans as one SciPy array."""
+        from scipy.sparse import coo_array
+
+        members = np.unravel_index(self.members, self.batch) if self.batch else ()
+        shape = (*self.batch, self.problem.rows, self.problem.cols)
+        return coo_array((self.masses.astype(dtype), (*members, self.rows, self.cols)), shape=shape)
+
+    def apply(self, v: Floats, *, transpose: bool) -> Floats:
+        """Multiply each plan, or its transpose, by a matrix."""
+        from scipy.sparse import coo_array
+
+        targets, sources = (self.cols, self.rows) if transpose else (self.rows, self.cols)
+        height = self.problem.cols if transpose else self.problem.rows
+        stacked = coo_array(
+            (self.masses, (self.members * height + targets, self.locate(v.shape, sources))),
+            shape=(math.prod(self.batch) * height, math.prod(v.shape[:-1])),
+        )
+        product = stacked @ v.reshape(stacked.shape[1], v.shape[-1])
+        return np.asarray(product).reshape(*self.batch, height, v.shape[-1])
+
+    def pull_on_points(self, weights: Floats, arrays: Arrays) -> tuple[Floats, Floats]:
+        """Differentiate ``weights * unit * <P, (distance / unit) ** p>`` in x and in y."""
+        metric, p = self.problem.metric, self.problem.p
+        x, y = _arrays.as_points(arrays["x"], arrays["y"], shift=metric != "cosine")
+        at_x, at_y = self.locate(x.shape, self.rows), self.locate(y.shape, self.cols)
+        distance, along_x, along_y = _distance_and_gradients(
+            x.reshape(-1, x.shape[-1])[at_x], y.reshape(-1, y.shape[-1])[at_y], metric
+        )
+        ratio = distance / self.per_entry(arrays["unit"])
+        force = (self.per_entry(weights) * self.masses * p * ratio ** (p - 1))[:, None]
+        return _sum_rows(force * along_x, at_x, x.shape), _sum_rows(force * along_y, at_y, y.shape)
+
+
+def _sum_rows(rows: Floats, places: NDArray[np.intp], shape: Shape) -> Floats:
+    flat = places[:, None] * shape[-1] + np.arange(shape[-1])
+    total = np.bincount(flat.reshape(-1), rows.reshape(-1), math.prod(shape))
+    return np.asarray(total, dtype=np.float64).reshape(shape)
+
+
+def _polar(vectors: Floats) -> tuple[Floats, Floats]:
+    """Return lengths and directions, at any scale; a zero vector has direction zero."""
+    size = np.abs(vectors).max(axis=-1, keepdims=True)
+    scaled = vectors / np.where(size > 0, size, 1)
+    norm = np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
+    return size * norm, scaled / norm
+
+
+def _distance_and_gradients(x: Floats, y: Floats, metric: str | None) -> tuple[Floats, ...]:
+    if metric == "cityblock":
+        signs = np.sign(x - y)
+        return np.abs(x - y).sum(axis=-1), signs, -signs
+    if metric == "euclidean":
+        length, direction = _polar(x - y)
+        return length[:, 0], direction, -direction
+    (x_length, u), (y_length, v) = _polar(x), _polar(y)
+    distance = np.square(u - v).sum(axis=-1, keepdims=True) / 2
+    return distance[:, 0], (u - v - distance * u) / x_length, (v - u - distance * v) / y_length

@@ -1,0 +1,92 @@
+"""A problem's shape and options, checked before any number is read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kantor import _checks
+from kantor._arrays import Floats
+from kantor._libraries import Inputs
+from kantor._operation import Shape
+
+
+@dataclass(slots=True)
+class Problem:
+    """Everything about a solve but its arrays."""
+
+    batch: Shape
+    rows: int
+    cols: int
+    #: The machine epsilon of the narrower weight array.
+    precision: float
+    #: None for a cost matrix.
+    metric: str | None = None
+    p: float = 1.0
+    #: Whether to scale each side to total 1, as the distances do.
+    normalise: bool = False
+    mass: float | None = None
+    #: Zero for as many as the process may use.
+    threads: int = 0
+    progress: bool = False
+
+    @property
+    def total_tolerance(self) -> float:
+        """The relative difference of totals that still counts as rounding."""
+        return 1e-6 if self.precision < 1e-8 else max(1e-5, 4 * self.precision)
+
+    def in_caller_units(self, values: Floats, unit: Floats) -> Floats:
+        """Multiply by ``unit ** p``, which may be out of range where the product is not."""
+        if (unit == 1).all() if unit.ndim else unit[()] == 1:
+            return values
+        with np.errstate(over="ignore", under="ignore"):
+            scaled = np.sign(values) * (np.abs(values) ** (1 / self.p) * unit) ** self.p
+        return np.where(unit == 1, values, scaled)
+
+    def set_options(self, mass: object, threads: object, progress: object) -> None:
+        """Check and record the options that every solver takes."""
+        if mass is not None:
+            self.mass = _checks.number(mass, "mass")
+        if threads is not None:
+            self.threads = min(_checks.count(threads, "threads"), 1024)
+        self.progress = bool(progress)
+
+
+def matrix_problem(inputs: Inputs) -> Problem:
+    """Read the shape of a problem on ``cost``, ``a`` and ``b``."""
+    cost = inputs.arrays["cost"]
+    if cost is None or cost.ndim < 2:
+        found = None if cost is None else f"shape {tuple(cost.shape)}"
+        raise ValueError(f"cost must have shape (..., n, m), got {found}")
+    rows = _checks.size(cost.shape[-2], "cost", "rows")
+    cols = _checks.size(cost.shape[-1], "cost", "columns")
+    batch = _checks.broadcast(
+        cost=tuple(cost.shape[:-2]),
+        a=_checks.weights_batch(inputs.arrays["a"], "a", rows, "rows of cost"),
+        b=_checks.weights_batch(inputs.arrays["b"], "b", cols, "columns of cost"),
+    )
+    return Problem(batch, rows, cols, _weight_precision(inputs))
+
+
+def points_problem(inputs: Inputs, p: object, metric: object) -> Problem:
+    """Read the shape of a problem on ``x``, ``y``, ``a`` and ``b``, and make lines 2-D."""
+    x = _checks.cloud_shape(inputs.arrays["x"], "x")
+    y = _checks.cloud_shape(inputs.arrays["y"], "y")
+    if x[-1] != y[-1]:
+        raise ValueError(f"x has {x[-1]} coordinates per point and y has {y[-1]}")
+    batch = _checks.broadcast(
+        x=x[:-2],
+        y=y[:-2],
+        a=_checks.weights_batch(inputs.arrays["a"], "a", x[-2], "samples of x"),
+        b=_checks.weights_batch(inputs.arrays["b"], "b", y[-2], "samples of y"),
+    )
+    for name in "xy":
+        if inputs.arrays[name].ndim == 1:
+            inputs.arrays[name] = inputs.arrays[name][:, None]
+    power = _checks.number(p, "p", least=1.0)
+    return Problem(batch, x[-2], y[-2], _weight_precision(inputs), _checks.metric(metric), power)
+
+
+def _weight_precision(inputs: Inputs) -> float:
+    return max(inputs.precisions.get("a", 0.0), inputs.precisions.get("b", 0.0))

@@ -1,0 +1,179 @@
+"""The result of a solve."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kantor import _arrays, _checks
+from kantor._arrays import Array, ArrayLike, Floats
+from kantor._libraries import Inputs, Library, untraced
+from kantor._operation import Arrays, Operation, Shape, Spec, Values, sum_to
+from kantor._plans import SparsePlan
+from kantor._problem import Problem
+
+if TYPE_CHECKING:
+    from scipy.sparse import coo_array
+
+
+@dataclass(frozen=True, eq=False)
+class Transport:
+    """An optimal plan with its cost and potentials, or a batch of them.
+
+    Arrays come back in the library, device and float width of the input, with the batch axes in
+    front. To automatic differentiation, all but ``cost`` and ``objective`` are constants.
+
+    Attributes
+    ----------
+    cost
+        The cost of the plan, ``sum(P * C)``.
+    objective
+        What was minimised. For an exact solve it is ``cost``.
+    """
+
+    __module__ = "kantor"
+
+    cost: Array
+    objective: Array
+    _problem: Problem = field(repr=False)
+    _library: Library = field(repr=False)
+    _dtype: np.dtype[Any] = field(repr=False)
+    _state: Arrays = field(repr=False)
+
+    @property
+    def potentials(self) -> tuple[Array, Array]:
+        """The dual variables ``(f, g)``, of shapes ``(..., n)`` and ``(..., m)``.
+
+        After an exact solve, ``f[i] + g[j] <= C[i, j]`` for every pair, with equality where the
+        plan has mass. Their constant is fixed by ``f @ a == g @ b`` or, in partial transport, by
+        ``f.max() == g.max()``.
+        """
+        problem, dtype = self._problem, self._dtype
+
+        def read(_: Shape, state: Arrays) -> Values:
+            unit = state["unit"][..., None]
+            return [_arrays.narrow(problem.in_caller_units(state[k], unit), dtype) for k in "fg"]
+
+        f, g = self._read(read, Spec((problem.rows,), dtype), Spec((problem.cols,), dtype))
+        return f, g
+
+    @property
+    def marginal_error(self) -> Array:
+        """The L1 distance of the plan's marginals from what they should be, over the total mass."""
+        return self._read_scalar("marginal_error", self._dtype)
+
+    @property
+    def iterations(self) -> Array:
+        """The number of pivots of the simplex."""
+        return self._read_scalar("iterations", self._library.width(np.dtype(np.int64)))
+
+    def plan(self) -> Array:
+        """Build the plan as a dense array of shape ``(..., n, m)``."""
+        problem, dtype = self._problem, self._dtype
+
+        def read(batch: Shape, state: Arrays) -> Values:
+            return [SparsePlan(problem, batch, state).dense(dtype)]
+
+        return self._read(read, Spec((problem.rows, problem.cols), dtype))[0]
+
+    @untraced
+    def sparse_plan(self) -> coo_array:
+        """Return the plan as a SciPy array; an exact one has fewer than ``n + m`` entries."""
+        if not isinstance(self._state["f"], np.ndarray):
+            raise TypeError("sparse_plan() cannot be traced by JAX; use plan() or apply()")
+        return SparsePlan(self._problem, self._problem.batch, self._state).sparse(self._dtype)
+
+    @untraced
+    def apply(self, v: ArrayLike, *, transpose: bool = False) -> Array:
+        """Compute ``P @ v`` without forming the plan.
+
+        Parameters
+        ----------
+        v
+            As for ``@``: a vector of length ``m``, or matrices of shape ``(..., m, k)``.
+        transpose
+            Compute ``P.mT @ v`` instead, where ``v`` has ``n`` rows.
+
+        Examples
+        --------
+        Where each point goes, on average:
+
+        >>> y = [[5.0, 1.0], [0.0, 1.0]]
+        >>> 2 * kantor.solve_points([[0.0, 0.0], [5.0, 0.0]], y).apply(y)
+        array([[0., 1.],
+               [5., 1.]])
+        """
+        inputs = Inputs(self._library, v=v)
+        v = inputs.arrays["v"]
+        length = self._problem.rows if transpose else self._problem.cols
+        if v is None or v.ndim == 0 or v.shape[-min(v.ndim, 2)] != length:
+            found = None if v is None else tuple(v.shape)
+            raise ValueError(f"v must have shape ({length},) or (..., {length}, k), got {found}")
+        matrix = v[:, None] if v.ndim == 1 else v
+        batch = _checks.broadcast(plan=self._problem.batch, v=tuple(matrix.shape[:-2]))
+        is_double = inputs.precisions["v"] == 2.0**-52 and not isinstance(v, np.ndarray)
+        dtype = inputs.library.width(_arrays.FLOAT64 if is_double else self._dtype)
+        operation = _Apply(self._problem, batch, dtype, matrix.shape[-1], bool(transpose))
+        (product,), _ = inputs.library.run(operation, {**self._state, "v": matrix})
+        return product[..., 0] if v.ndim == 1 else product
+
+    @untraced
+    def _read(self, read: Callable[[Shape, Arrays], Values], *specs: Spec) -> Sequence[Array]:
+        return self._library.run(_Read(self._problem.batch, self._dtype, read, specs), self._state)[
+            0
+        ]
+
+    def _read_scalar(self, name: str, dtype: np.dtype[Any]) -> Array:
+        return self._read(lambda _, state: [state[name].astype(dtype)], Spec((), dtype))[0]
+
+
+@dataclass
+class _Read(Operation):
+    """Some function of a solve's state."""
+
+    batch: Shape
+    dtype: np.dtype[Any]
+    read: Callable[[Shape, Arrays], Values]
+    specs: Sequence[Spec]
+
+    def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        return self.read(self.batch, arrays), {}
+
+    def value_specs(self) -> Sequence[Spec]:
+        return self.specs
+
+
+@dataclass
+class _Apply(Operation):
+    """The product of a plan and a matrix, which is differentiable in the matrix."""
+
+    problem: Problem
+    batch: Shape
+    dtype: np.dtype[Any]
+    width: int
+    transpose: bool
+    differentiable = ("v",)
+    differentiable_values = 1
+
+    def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        return [
+            self.multiply(arrays, arrays["v"], self.transpose).astype(self.dtype, copy=False)
+        ], {}
+
+    def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
+        gradient = self.multiply(arrays, cotangents[0], not self.transpose)
+        return {"v": sum_to(gradient, arrays["v"].shape)}
+
+    def multiply(self, state: Arrays, v: Floats, transpose: bool) -> Floats:
+        plan = SparsePlan(self.problem, self.batch, state)
+        return plan.apply(_arrays.as_float64(v), transpose=transpose)
+
+    def value_specs(self) -> Sequence[Spec]:
+        return [
+            Spec(
+                (self.problem.cols if self.transpose else self.problem.rows, self.width), self.dtype
+            )
+        ]

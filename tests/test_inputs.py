@@ -1,0 +1,156 @@
+"""Data as users hold it, and the errors for data that makes no sense."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import kantor
+
+
+def unaligned(array):
+    raw = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    raw[...] = array
+    return raw
+
+
+def strided(array):
+    return np.repeat(array, 3, axis=-1)[..., ::3]
+
+
+def as_pandas(array, **options):
+    return (pd.DataFrame if array.ndim == 2 else pd.Series)(array, **options)
+
+
+FORMS = {
+    "list": lambda array: array.tolist(),
+    "decimals": lambda array: np.vectorize(Decimal)(array),
+    "uint8": lambda array: array.astype(np.uint8),
+    "int64": lambda array: array.astype(np.int64),
+    "big-endian": lambda array: array.astype(">f8"),
+    "long double": lambda array: array.astype(np.longdouble),
+    "fortran": np.asfortranarray,
+    "strided": strided,
+    "reversed": lambda array: np.flip(np.flip(array).copy()),
+    "unaligned": unaligned,
+    "read-only": lambda array: np.broadcast_to(array, array.shape),
+    "masked": np.ma.asarray,
+    "pandas": as_pandas,
+    "nullable pandas": lambda array: as_pandas(array, dtype="Int64"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("size", [7, 330])
+def test_every_form_gives_the_same_answer(rng, form, size):
+    cost = rng.integers(256, size=(size, size)).astype(float)
+    x, y = rng.integers(256, size=(2, size, 3)).astype(float)
+    a = rng.integers(256, size=size).astype(float)
+    b = rng.permutation(a)
+    convert = FORMS[form]
+    assert kantor.solve(*map(convert, (cost, a, b))).cost == kantor.solve(cost, a, b).cost
+    assert kantor.wasserstein(*map(convert, (x, y, a, b))) == kantor.wasserstein(x, y, a, b)
+    assert kantor.wasserstein(convert(a), convert(x[:, 0])) == kantor.wasserstein(a, x[:, 0])
+
+
+def test_sparse_rows_are_points(rng):
+    x, y = rng.random((2, 9, 20)) * (rng.random((2, 9, 20)) < 0.3)
+    assert kantor.wasserstein(sparse.csr_matrix(x), sparse.csr_array(y)) == kantor.wasserstein(x, y)
+
+
+@pytest.mark.parametrize(
+    ("cost_type", "a", "expected"),
+    [
+        (np.float32, None, np.float32),
+        (np.float32, [0.5, 0.5], np.float32),
+        (np.float32, np.array([0.5, 0.5]), np.float64),
+        (np.float16, None, np.float32),
+        (np.int32, None, np.float64),
+        (bool, None, np.float64),
+    ],
+)
+def test_results_have_the_callers_width(cost_type, a, expected):
+    transport = kantor.solve(np.ones((2, 2), cost_type), a)
+    results = [transport.cost, transport.objective, transport.marginal_error, *transport.potentials]
+    results += [transport.plan(), transport.sparse_plan(), transport.apply([1, 2])]
+    assert {result.dtype for result in results} == {np.dtype(expected)}
+
+
+def test_totals_that_differ_by_rounding_rescale_b():
+    transport = kantor.solve([[1, 2], [3, 1]], [0.5, 0.5], np.array([0.25, 0.75]) * (1 + 9e-7))
+    assert_allclose(transport.plan().sum(axis=0), [0.25, 0.75], rtol=1e-15)
+    with pytest.raises(ValueError, match=r"totals \(1 and 1.000002\) differ"):
+        kantor.solve([[1, 2], [3, 1]], [0.5, 0.5], np.array([0.25, 0.75]) * (1 + 2e-6))
+
+
+def test_inputs_are_not_modified(rng):
+    arrays = [rng.random((6, 6)), rng.random((6, 6)), rng.random(6), rng.random(6)]
+    copies = [array.copy() for array in arrays]
+    kantor.wasserstein(*arrays, metric="cosine")
+    kantor.solve(arrays[0], *arrays[2:], mass=0.5)
+    for array, copy in zip(arrays, copies, strict=True):
+        assert_array_equal(array, copy)
+
+
+COST = np.ones((2, 3))
+CLOUD = np.ones((2, 3))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({"cost": [1, 2]}, ValueError, r"cost must have shape.*\(2,\)"),
+        ({"cost": None}, ValueError, "cost must have shape"),
+        ({"cost": np.ones((0, 3))}, ValueError, "cost has no rows"),
+        ({"cost": [[1, 2], [3]]}, TypeError, "cost must be an array of real numbers"),
+        ({"cost": [["1", "2"]]}, TypeError, "cost must be an array of real numbers"),
+        ({"cost": COST + 0j}, TypeError, "cost must be.*complex"),
+        ({"cost": -np.inf * COST}, ValueError, "cost contains -inf"),
+        ({"cost": np.ma.masked_equal(COST, 1)}, ValueError, "cost has masked entries"),
+        ({"cost": [[1, 1], [1, np.nan]], "a": [1, 0]}, ValueError, "cost contains NaN"),
+        ({"cost": np.broadcast_to(1.0, (2**30, 1))}, ValueError, "the limit is"),
+        ({"a": 1.0}, ValueError, "a must have a weight for each of the 2 rows"),
+        ({"b": [1, 1]}, ValueError, r"length of b \(2\).*3 columns"),
+        ({"a": [0, 0]}, ValueError, "a must have a positive, finite total"),
+        ({"b": [1e308] * 3}, ValueError, "b must have a positive, finite total"),
+        ({"b": [np.nan, 1, 1]}, ValueError, "b contains NaN"),
+        ({"a": [np.inf, 1]}, ValueError, "a contains an infinite value"),
+        ({"a": np.ones((4, 2)), "b": np.ones((5, 3))}, ValueError, r"a \(4,\), b \(5,\)"),
+        ({"a": [[0.5, 0.5], [1, 1], [2, 2]]}, ValueError, r"differ in problem \[1\]"),
+        ({"mass": 1.1}, ValueError, r"mass \(1.1\) exceeds"),
+        ({"mass": -1}, ValueError, "mass must be.*at least 0, got -1"),
+        ({"mass": "1"}, TypeError, "mass must be a real number"),
+        ({"threads": 0}, ValueError, "threads must be at least 1"),
+        ({"threads": 1.5}, TypeError, "threads must be an integer"),
+        ({"init": 3}, TypeError, "init must be a Transport"),
+        ({"init": kantor.solve(COST.T)}, ValueError, "init has potentials of shapes"),
+        ({"init": (np.zeros((2, 2)), np.zeros(3))}, ValueError, "init has potentials of shapes"),
+        ({"init": ([np.nan, 0], np.zeros(3))}, ValueError, "init_f contains NaN"),
+    ],
+)
+def test_bad_matrix_problems(arguments, error, words):
+    with pytest.raises(error, match=words):
+        kantor.solve(**{"cost": COST, **arguments})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({"y": np.ones((2, 4))}, ValueError, "x has 3 coordinates per point and y has 4"),
+        ({"x": []}, ValueError, "x has no samples"),
+        ({"x": 1.0}, ValueError, "x must have shape"),
+        ({"y": np.inf * CLOUD}, ValueError, "y contains an infinite value"),
+        ({"x": [np.nan, 1], "y": [1, 2]}, ValueError, "x contains NaN"),
+        ({"x": pd.DataFrame({"k": ["u", "v"]})}, TypeError, "x must be an array of real numbers"),
+        ({"p": 0.5}, ValueError, "p must be finite and at least 1, got 0.5"),
+        ({"p": np.inf}, ValueError, "p must be finite"),
+        ({"metric": "sqeuclidean"}, ValueError, "metric must be one of.*got 'sqeuclidean'"),
+    ],
+)
+@pytest.mark.parametrize("function", [kantor.solve_points, kantor.wasserstein])
+def test_bad_point_problems(function, arguments, error, words):
+    with pytest.raises(error, match=words):
+        function(**{"x": CLOUD, "y": CLOUD, **arguments})

@@ -1,0 +1,38 @@
+"""Reference optima on public data. These tests skip where the data is absent."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import kantor
+from benchmarks import datasets
+
+
+def test_all_dotmark_32_pairs():
+    data = datasets.load("dotmark")
+    images = data["images32"].reshape(10, 10, -1)
+    cost = cdist(datasets.pixels(32), datasets.pixels(32), "sqeuclidean")
+    transport = kantor.solve(cost, images[:, :1], images[:, 1:])
+    np.testing.assert_array_equal(transport.cost, data["ref_cost32"])
+
+
+def test_dotmark_64_pairs():
+    data = datasets.load("dotmark")
+    images = data["images64"].reshape(10, 10, -1)
+    pixels = datasets.pixels(64)
+    on_matrix = kantor.solve(cdist(pixels, pixels, "sqeuclidean"), images[:, 0], images[:, 1])
+    on_points = kantor.solve_points(pixels, pixels, images[:, 0], images[:, 1])
+    np.testing.assert_array_equal(on_matrix.cost, data["ref_cost64"])
+    np.testing.assert_array_equal(on_points.cost, data["ref_cost64"])
+
+
+@pytest.mark.parametrize(
+    ("load", "expected"), [(datasets.cytometry, 7.256532294312), (datasets.colours, 0.074471956940)]
+)
+def test_clouds(load, expected):
+    assert kantor.solve_points(*load()).cost == pytest.approx(expected, rel=1e-9)
+
+
+def test_usps_against_mnist():
+    cost = cdist(*datasets.digits(), "sqeuclidean")
+    assert kantor.solve(cost / cost.max()).cost == pytest.approx(0.377772593495, rel=1e-9)
