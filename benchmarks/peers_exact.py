@@ -5,6 +5,7 @@ import sys
 from functools import partial
 
 import numpy as np
+import ot
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
@@ -22,8 +23,6 @@ def agrees_with(expected):
 
 
 def pot(cost, a, b):
-    import ot
-
     return ot.emd2(a, b, cost, numItermax=10**12)
 
 
@@ -32,7 +31,6 @@ def scipy_assignment(cost, _a, _b):
 
 
 def dense(title, problems, seed, peer=pot, peer_name="POT"):
-    pot(np.ones((1, 1)), np.ones(1), np.ones(1))
     with Table(title, peer_name) as table:
         for name, make in problems.items():
             try:

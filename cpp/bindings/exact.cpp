@@ -10,6 +10,7 @@
 namespace kantor::bindings {
 namespace {
 
+using simplex::Detail;
 using simplex::Transport;
 
 // Potentials f and g, then the rows, columns and masses of a plan.
@@ -36,11 +37,12 @@ class BatchInit {
   Batched<double, 1> masses_;
 };
 
-// A basic plan has fewer entries than there are nodes; the rest of its run is zero.
+// A basic plan has fewer entries than there are nodes; the rest of its run is zero. With no
+// rows and columns, only the scalars are kept.
 class Results {
  public:
   Results(const Shape& batch, Index rows, Index cols)
-      : entries_(Size{rows} + cols - 1),
+      : entries_(std::max<Size>(Size{rows} + cols - 1, 0)),
         cost_(batch),
         unit_(batch),
         marginal_error_(batch),
@@ -57,6 +59,7 @@ class Results {
     *unit_[k] = transport.unit;
     *marginal_error_[k] = transport.marginal_error;
     *iterations_[k] = transport.pivots;
+    if (entries_ == 0) return Status::ok;
     std::ranges::copy(transport.f, f_[k]);
     std::ranges::copy(transport.g, g_[k]);
     for (Size entry = 0; entry < entries_; ++entry) {
@@ -86,10 +89,12 @@ class Results {
 
 // `prepare(team)` runs once and returns the function that solves one problem.
 template <class Prepare>
-py::tuple solve_batch(const Call& call, const Init& init, Index rows, Index cols, Prepare prepare) {
+py::tuple solve_batch(const Call& call, const Init& init, Detail detail, Index rows, Index cols,
+                      Prepare prepare) {
   const BatchWeights weights(call, rows, cols);
   const BatchInit earlier(init, call.batch);
-  const Results results(call.batch, rows, cols);
+  const bool full = detail == Detail::full;
+  const Results results(call.batch, full ? rows : 0, full ? cols : 0);
   const double work = static_cast<double>(rows) * cols + 2000.0 * (rows + cols);
   return results.to_python(without_gil(call, [&](Team& whole_team) {
     const auto solve = prepare(whole_team);
@@ -102,28 +107,32 @@ py::tuple solve_batch(const Call& call, const Init& init, Index rows, Index cols
 }
 
 template <class T>
-py::tuple exact_dense(const Array<T>& array, const Call& call, const Init& init) {
+py::tuple exact_dense(const Array<T>& array, const Call& call, const Init& init, bool cost_only) {
+  const Detail detail = cost_only ? Detail::cost_only : Detail::full;
   const Batched<T, 2> costs(array, call.batch);
-  return solve_batch(call, init, costs.extent(0), costs.extent(1), [&](Team& whole_team) {
+  return solve_batch(call, init, detail, costs.extent(0), costs.extent(1), [&](Team& whole_team) {
     std::optional<CostBounds> shared;
     if (costs.is_shared() && count_of(call.batch) > 0)
       shared = simd::find_bounds(costs[0], whole_team);
-    return [&costs, shared](Size k, const Weights& weights, const simplex::Earlier& earlier,
-                            Team& team) {
+    return [&costs, shared, detail](Size k, const Weights& weights, const simplex::Earlier& earlier,
+                                    Team& team) {
       const CostBounds bounds = shared ? *shared : simd::find_bounds(costs[k], team);
       if (bounds.has_invalid) return Transport::failure(Status::invalid_cost);
-      return solve_transport(simplex::DenseSource<T>(costs[k], bounds), weights, earlier, team);
+      return solve_transport(simplex::DenseSource<T>(costs[k], bounds), weights, earlier, detail,
+                             team);
     };
   });
 }
 
 py::tuple exact_points(const Array<double>& x_array, const Array<double>& y_array, int metric,
-                       double p, const Call& call, const Init& init) {
+                       double p, const Call& call, const Init& init, bool cost_only) {
+  const Detail detail = cost_only ? Detail::cost_only : Detail::full;
   const Batched<double, 2> x(x_array, call.batch);
   const Batched<double, 2> y(y_array, call.batch);
-  return solve_batch(call, init, x.extent(0), y.extent(0), [&](Team&) {
+  return solve_batch(call, init, detail, x.extent(0), y.extent(0), [&](Team&) {
     return [&](Size k, const Weights& weights, const simplex::Earlier& earlier, Team& team) {
-      return solve_points(x[k], y[k], static_cast<simd::Metric>(metric), p, weights, earlier, team);
+      return solve_points(x[k], y[k], static_cast<simd::Metric>(metric), p, weights, earlier,
+                          detail, team);
     };
   });
 }

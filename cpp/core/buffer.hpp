@@ -1,8 +1,10 @@
-// Uninitialised storage for matrices.
+// Large allocations. They ask for huge pages: faulting small ones in takes longer than filling
+// them.
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "core/types.hpp"
 
@@ -12,21 +14,39 @@
 
 namespace kantor {
 
-template <class T>
-using Buffer = std::unique_ptr<T[]>;
-
-// Asks for huge pages: faulting small ones in takes longer than filling them.
-template <class T>
-Buffer<T> make_buffer(Size count) {
-  Buffer<T> buffer(new T[count]);
+inline void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
 #ifdef __linux__
   constexpr std::size_t kHugePage = std::size_t{1} << 21U;
-  void* start = buffer.get();
-  std::size_t bytes = count * sizeof(T);
   if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
     madvise(start, bytes, MADV_HUGEPAGE);
 #endif
+}
+
+// Uninitialised storage.
+template <class T>
+using Buffer = std::unique_ptr<T[]>;
+
+template <class T>
+Buffer<T> make_buffer(Size count) {
+  Buffer<T> buffer(new T[count]);
+  advise_huge_pages(buffer.get(), count * sizeof(T));
   return buffer;
+}
+
+// An empty vector with room for `count` elements.
+template <class T>
+std::vector<T> reserved(std::size_t count) {
+  std::vector<T> items;
+  items.reserve(count);
+  advise_huge_pages(items.data(), count * sizeof(T));
+  return items;
+}
+
+template <class T>
+std::vector<T> filled(std::size_t count, const T& value = {}) {
+  std::vector<T> items = reserved<T>(count);
+  items.resize(count, value);
+  return items;
 }
 
 }  // namespace kantor

@@ -5,10 +5,12 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/types.hpp"
 #include "core/watch.hpp"
 
@@ -22,55 +24,94 @@ struct Keyed {
 
 namespace detail {
 
+inline constexpr Size kShortRun = 24;
+
 // An unsigned integer that sorts as `key` does, with -0 equal to 0.
 template <class Key>
-auto ordered_bits(Key key) {
+std::uint64_t ordered_bits(Key key) {
   using Bits = std::conditional_t<sizeof(Key) == 8, std::uint64_t, std::uint32_t>;
   constexpr int kSignShift = 8 * sizeof(Bits) - 1;
   const auto bits = std::bit_cast<Bits>(key + Key{0});
   return bits ^ (static_cast<Bits>(0 - (bits >> kSignShift)) | (Bits{1} << kSignShift));
 }
 
+template <class Key>
+void insertion_sort(std::span<Keyed<Key>> items) {
+  for (Size k = 1; k < std::ssize(items); ++k) {
+    const Keyed<Key> item = items[k];
+    Size place = k;
+    for (; place > 0 && item.key < items[place - 1].key; --place) items[place] = items[place - 1];
+    items[place] = item;
+  }
+}
+
+template <class Key>
+void sort_run(std::span<Keyed<Key>> items, Keyed<Key>* spare, Watch& watch);
+
+// Sorts by the three leading digits in which the keys differ, then each run that those leave tied.
 template <int DigitBits, class Key>
-void radix_sort(std::vector<Keyed<Key>>& items, Watch& watch) {
-  constexpr int kDigits = (8 * sizeof(Key) + DigitBits - 1) / DigitBits;
+void radix_sort(std::span<Keyed<Key>> items, Keyed<Key>* spare, Watch& watch) {
+  constexpr int kDigits = 3;
   constexpr Size kPollEvery = Size{1} << 22;
-  const auto digit = [](const Keyed<Key>& item, int place) {
-    return (ordered_bits(item.key) >> (place * DigitBits)) & ((1U << DigitBits) - 1);
+  std::uint64_t least = ~std::uint64_t{0};
+  std::uint64_t most = 0;
+  for (const auto& item : items) {
+    least = std::min(least, ordered_bits(item.key));
+    most = std::max(most, ordered_bits(item.key));
+  }
+  if (least == most) return;
+  const int shift =
+      std::max(static_cast<int>(std::bit_width(most - least)) - kDigits * DigitBits, 0);
+  const auto prefix = [=](const Keyed<Key>& item) {
+    return (ordered_bits(item.key) - least) >> shift;
+  };
+  const auto digit = [=](const Keyed<Key>& item, int place) {
+    return (prefix(item) >> (place * DigitBits)) & ((1U << DigitBits) - 1);
   };
 
   std::array<std::array<Index, 1U << DigitBits>, kDigits> counts{};
   for (const auto& item : items) {
     for (int place = 0; place < kDigits; ++place) ++counts[place][digit(item, place)];
   }
-  std::vector<Keyed<Key>> sorted(items.size());
+  const Size size = std::ssize(items);
+  Keyed<Key>* from = items.data();
+  Keyed<Key>* to = spare;
   for (int place = 0; place < kDigits; ++place) {
-    auto& next = counts[place];
-    if (next[digit(items[0], place)] == std::ssize(items)) continue;
     Index start = 0;
-    for (Index& slot : next) start += std::exchange(slot, start);
-    for (Size k = 0; k < std::ssize(items); ++k) {
+    for (Index& slot : counts[place]) start += std::exchange(slot, start);
+    for (Size k = 0; k < size; ++k) {
       if (k % kPollEvery == kPollEvery - 1) watch.poll();
-      sorted[next[digit(items[k], place)]++] = items[k];
+      to[counts[place][digit(from[k], place)]++] = from[k];
     }
-    items.swap(sorted);
+    std::swap(from, to);
+  }
+  std::copy_n(from, size, items.data());
+
+  for (Size first = 0, last = 1; shift > 0 && first < size; first = last++) {
+    while (last < size && prefix(items[last]) == prefix(items[first])) ++last;
+    if (last - first > 1) sort_run(items.subspan(first, last - first), spare, watch);
+  }
+}
+
+template <class Key>
+void sort_run(std::span<Keyed<Key>> items, Keyed<Key>* spare, Watch& watch) {
+  if (std::ssize(items) <= kShortRun) {
+    insertion_sort(items);
+  } else if (items.size() <= 1024) {
+    radix_sort<7>(items, spare, watch);
+  } else {
+    radix_sort<11>(items, spare, watch);
   }
 }
 
 }  // namespace detail
 
-// Sorts by key. The items arrive in order of index, and equal keys keep that order.
+// Equal keys keep their order.
 template <class Key>
 void sort_by_key(std::vector<Keyed<Key>>& items, Watch& watch) {
-  if (items.size() > 4096) {
-    detail::radix_sort<11>(items, watch);
-  } else if (items.size() > 12 * sizeof(Key)) {
-    detail::radix_sort<8>(items, watch);
-  } else {
-    std::ranges::sort(items, [](const Keyed<Key>& left, const Keyed<Key>& right) {
-      return left.key != right.key ? left.key < right.key : left.index < right.index;
-    });
-  }
+  const Size size = std::ssize(items);
+  const auto spare = size > detail::kShortRun ? make_buffer<Keyed<Key>>(size) : nullptr;
+  detail::sort_run(std::span(items), spare.get(), watch);
 }
 
 }  // namespace kantor

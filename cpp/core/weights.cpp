@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/buffer.hpp"
 #include "core/indices.hpp"
 #include "core/sum.hpp"
 
@@ -24,14 +25,14 @@ bool read_side(VectorView<double> weights, bool normalise, Side& side) {
   side.size = weights.size;
   if (weights.data == nullptr) {
     side.nodes = all_indices(weights.size);
-    side.weights.assign(weights.size, 1.0 / weights.size);
+    side.weights = filled(weights.size, 1.0 / weights.size);
     side.total = 1;
     return true;
   }
 
   const double scale = normalise ? 1 / unit_for(weights) : 1;
-  side.nodes.reserve(weights.size);
-  side.weights.reserve(weights.size);
+  side.nodes = reserved<Index>(weights.size);
+  side.weights = reserved<double>(weights.size);
   for (Index k = 0; k < weights.size; ++k) {
     if (!(weights[k] >= 0)) return false;
     if (weights[k] * scale == 0) continue;

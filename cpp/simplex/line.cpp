@@ -39,7 +39,7 @@ bool is_finite(VectorView<double> positions) {
 }
 
 Sorted sort_points(VectorView<double> positions, std::span<const Index> nodes, Watch& watch) {
-  Sorted sorted(nodes.size());
+  Sorted sorted = filled<Keyed<double>>(nodes.size());
   for (Size k = 0; k < std::ssize(nodes); ++k) sorted[k] = {positions[nodes[k]], nodes[k]};
   sort_by_key(sorted, watch);
   return sorted;
@@ -49,7 +49,7 @@ std::vector<double> weights_in_order(const Side& side, const Sorted& sorted) {
   const bool is_whole = std::ssize(side.nodes) == side.size;
   const std::vector<double> scattered = is_whole ? std::vector<double>{} : side.scattered();
   const std::vector<double>& by_node = is_whole ? side.weights : scattered;
-  std::vector<double> weights(sorted.size());
+  std::vector<double> weights = filled<double>(sorted.size());
   for (Size k = 0; k < std::ssize(sorted); ++k) weights[k] = by_node[sorted[k].index];
   return weights;
 }
@@ -58,8 +58,7 @@ std::vector<double> weights_in_order(const Side& side, const Sorted& sorted) {
 template <int Words>
 std::vector<Shipment> monotone_plan(const Sorted& x, const Sorted& y, const Marginals& marginals) {
   Masses<Words> masses(marginals);
-  std::vector<Shipment> plan;
-  plan.reserve(x.size() + y.size());
+  std::vector<Shipment> plan = reserved<Shipment>(x.size() + y.size());
   for (Index row = 0, col = 0; row < std::ssize(x);) {
     const auto amount = std::min(masses.rows[row], masses.cols[col]);
     plan.push_back({{row, col, std::abs(x[row].key - y[col].key)}, masses.format.decode(amount)});
@@ -83,6 +82,8 @@ void drop_leaks(std::vector<Shipment>& plan, const Marginals& marginals, double 
 // freedom, which is used to change f as little as possible.
 void staircase_potentials(const Sorted& x, const Sorted& y, const LineCost& cost,
                           Transport& transport) {
+  transport.f = filled<double>(x.size());
+  transport.g = filled<double>(y.size());
   double f = 0;
   double g = transport.plan[0].cost;
   const Shipment* last = transport.plan.data();
@@ -97,8 +98,8 @@ void staircase_potentials(const Sorted& x, const Sorted& y, const LineCost& cost
       f = std::min(std::max(f, least), most);
       g = step.cost - f;
     }
-    transport.f[x[step.row].index] = f;
-    transport.g[y[step.col].index] = g;
+    transport.f[step.row] = f;
+    transport.g[step.col] = g;
     last = &step;
   }
 }
@@ -125,10 +126,16 @@ void c_transform(std::span<const Keyed<double>> targets, std::span<const Keyed<d
   c_transform(targets.subspan(middle + 1), sources.subspan(best), cost, known, wanted);
 }
 
+std::vector<double> unsort(std::span<const double> by_rank, const Sorted& sorted, Index size) {
+  std::vector<double> by_node = filled<double>(size);
+  for (Size k = 0; k < std::ssize(sorted); ++k) by_node[sorted[k].index] = by_rank[k];
+  return by_node;
+}
+
 }  // namespace
 
 Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const Weights& weights,
-                     Team& team) {
+                     Detail detail, Team& team) {
   if (!is_finite(x) || !is_finite(y)) return Transport::failure(Status::invalid_points);
   Watch& watch = team.watch();
   Sorted sorted_x;
@@ -157,9 +164,12 @@ Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const
   for (Arc& arc : transport.plan) arc.cost = cost.of_length(arc.cost);
   watch.poll();
 
-  transport.f.resize(x.size);
-  transport.g.resize(y.size);
-  staircase_potentials(sorted_x, sorted_y, cost, transport);
+  if (detail == Detail::full) staircase_potentials(sorted_x, sorted_y, cost, transport);
+  summarise(marginals.a, marginals.b, weights, detail, transport);
+  if (detail == Detail::cost_only) return transport;
+
+  transport.f = unsort(transport.f, sorted_x, x.size);
+  transport.g = unsort(transport.g, sorted_y, y.size);
   const Sorted empty_x = sort_points(x, other_indices(weights.a.nodes, x.size), watch);
   const Sorted empty_y = sort_points(y, other_indices(weights.b.nodes, y.size), watch);
   c_transform(empty_x, sorted_y, cost, transport.g, transport.f);
@@ -173,7 +183,6 @@ Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const
     arc.row = sorted_x[arc.row].index;
     arc.col = sorted_y[arc.col].index;
   }
-  summarise(weights, transport);
   return transport;
 }
 

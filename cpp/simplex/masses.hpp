@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/fixed_point.hpp"
 #include "core/sum.hpp"
 #include "core/types.hpp"
@@ -65,7 +66,7 @@ class Masses {
   }
 
   Mass encode(std::span<const double> weights, bool has_slack, std::vector<Mass>& masses) const {
-    masses.reserve(weights.size());
+    masses = reserved<Mass>(weights.size());
     Mass sum;
     for (const double weight : weights.first(weights.size() - (has_slack ? 1 : 0))) {
       sum += masses.emplace_back(at_least_one(weight));

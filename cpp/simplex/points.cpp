@@ -23,13 +23,13 @@ double longest_move(const simd::Geometry& geometry, const Transport& transport) 
 // costs vanish. The unit is then bisected between one under which costs overflow and the longest
 // move of a known plan, under which they cannot.
 Transport solve_in_fitting_unit(const simd::Geometry& geometry, const Weights& weights,
-                                const Earlier& earlier, Team& team) {
+                                const Earlier& earlier, Detail detail, Team& team) {
   double unit = simd::unit_for(geometry.diameter(weights.a.nodes, weights.b.nodes), geometry.p);
   double too_small = 0;
   double large_enough = kInfinity;
   while (true) {
     Transport transport = solve_transport(PointSource(geometry, unit), weights,
-                                          unit == 1 ? earlier : Earlier{}, team);
+                                          unit == 1 ? earlier : Earlier{}, detail, team);
     transport.unit = unit;
     const double mean_cost = transport.cost * weights.divisor / weights.moved;
     const bool is_first = large_enough == kInfinity;
@@ -52,15 +52,15 @@ Transport solve_in_fitting_unit(const simd::Geometry& geometry, const Weights& w
 }  // namespace
 
 Transport solve_points(MatrixView<double> x, MatrixView<double> y, simd::Metric metric, double p,
-                       const Weights& weights, const Earlier& earlier, Team& team) {
+                       const Weights& weights, const Earlier& earlier, Detail detail, Team& team) {
   if (x.cols == 1 && metric != simd::Metric::cosine && !weights.is_partial()) {
     return solve_line({x.data, x.rows, x.row_stride}, {y.data, y.rows, y.row_stride}, p, weights,
-                      team);
+                      detail, team);
   }
   const simd::Geometry geometry =
       simd::read_geometry(x, y, weights.a.nodes, weights.b.nodes, metric, p);
   if (geometry.status != Status::ok) return Transport::failure(geometry.status);
-  return solve_in_fitting_unit(geometry, weights, earlier, team);
+  return solve_in_fitting_unit(geometry, weights, earlier, detail, team);
 }
 
 }  // namespace kantor::simplex

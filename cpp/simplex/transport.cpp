@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/buffer.hpp"
 #include "core/indices.hpp"
 #include "core/sum.hpp"
 #include "simplex/slack_cost.hpp"
@@ -74,8 +75,7 @@ Hint hint_from(const Earlier& earlier, const Side& rows, const Side& cols, const
   return hint;
 }
 
-// Solves between the nodes that have weight. Potentials are numbered as those, the plan as the
-// caller's nodes.
+// Solves between the nodes that have weight, and numbers the result as those.
 Solution solve_on_support(const CostSource& source, const Weights& weights, Earlier earlier,
                           Team& team) {
   const bool transposed = source.prefers_transposed(static_cast<Index>(weights.a.nodes.size()),
@@ -99,12 +99,10 @@ Solution solve_on_support(const CostSource& source, const Weights& weights, Earl
   std::erase_if(solution.plan, [&](const Arc& arc) {
     return arc.row == std::ssize(rows.nodes) || arc.col == std::ssize(cols.nodes);
   });
-  for (Arc& arc : solution.plan) {
-    arc.row = rows.nodes[arc.row];
-    arc.col = cols.nodes[arc.col];
-    if (transposed) std::swap(arc.row, arc.col);
+  if (transposed) {
+    for (Arc& arc : solution.plan) std::swap(arc.row, arc.col);
+    std::swap(solution.f, solution.g);
   }
-  if (transposed) std::swap(solution.f, solution.g);
   return solution;
 }
 
@@ -130,63 +128,78 @@ void extend_potentials(const CostSource& source, const Side& side, bool side_is_
   potentials = std::move(all);
 }
 
-double mean_potential(const Side& side, std::span<const double> potentials) {
+double mean_potential(std::span<const double> weights, double total,
+                      std::span<const double> potentials) {
   CompensatedSum sum;
-  for (Size k = 0; k < std::ssize(side.nodes); ++k) {
-    sum.add(side.weights[k] / side.total * potentials[side.nodes[k]]);
-  }
+  for (Size k = 0; k < std::ssize(weights); ++k) sum.add(weights[k] / total * potentials[k]);
   return sum.value();
+}
+
+// How far the plan's sums over `end` miss the weights or, in partial transport, exceed them.
+double misplaced_mass(std::span<const Shipment> plan, Index Arc::* end,
+                      std::span<const double> weights, bool partial) {
+  std::vector<double> sums = filled<double>(weights.size());
+  for (const Shipment& shipment : plan) sums[shipment.*end] += shipment.mass;
+  double error = 0;
+  for (Size k = 0; k < std::ssize(weights); ++k) {
+    error += partial ? std::max(sums[k] - weights[k], 0.0) : std::abs(sums[k] - weights[k]);
+  }
+  return error;
+}
+
+// Rounding leaves specks of mass that show in neither the marginals nor the cost.
+void drop_specks(std::vector<Shipment>& plan, std::span<const double> a, std::span<const double> b,
+                 double moved) {
+  double gross = 0;
+  for (const Shipment& shipment : plan) gross += shipment.mass * std::abs(shipment.cost);
+  std::erase_if(plan, [&](const Shipment& shipment) {
+    return shipment.mass * std::abs(shipment.cost) <= 0x1p-60 * gross &&
+           shipment.mass < kEpsilon * std::min({a[shipment.row], b[shipment.col], moved});
+  });
 }
 
 }  // namespace
 
 Transport solve_transport(const CostSource& source, const Weights& weights, const Earlier& earlier,
-                          Team& team) {
+                          Detail detail, Team& team) {
   Transport transport{solve_on_support(source, weights, earlier, team)};
   if (transport.status != Status::ok) return transport;
+  summarise(weights.a.weights, weights.b.weights, weights, detail, transport);
+  for (Arc& arc : transport.plan) {
+    arc.row = weights.a.nodes[arc.row];
+    arc.col = weights.b.nodes[arc.col];
+  }
+  if (detail == Detail::cost_only) return transport;
+
   extend_potentials(source, weights.a, false, weights.is_partial(), weights.b.nodes, transport.g,
                     transport.f, team);
   extend_potentials(source, weights.b, true, weights.is_partial(), all_indices(weights.a.size),
                     transport.f, transport.g, team);
-  summarise(weights, transport);
   return transport;
 }
 
-void summarise(const Weights& weights, Transport& transport) {
-  std::vector<double> a = weights.a.scattered();
-  std::vector<double> b = weights.b.scattered();
+void summarise(std::span<const double> a, std::span<const double> b, const Weights& weights,
+               Detail detail, Transport& transport) {
+  if (detail == Detail::full) {
+    drop_specks(transport.plan, a, b, weights.moved);
+    const bool partial = weights.is_partial();
+    const double error = misplaced_mass(transport.plan, &Arc::row, a, partial) +
+                         misplaced_mass(transport.plan, &Arc::col, b, partial);
+    transport.marginal_error = error / std::sqrt(weights.a.total) / std::sqrt(weights.b.total);
 
-  // Rounding leaves specks of mass that show in neither the marginals nor the cost.
-  double gross = 0;
-  for (const Shipment& shipment : transport.plan) gross += shipment.mass * std::abs(shipment.cost);
-  std::erase_if(transport.plan, [&](const Shipment& shipment) {
-    return shipment.mass < kEpsilon * std::min({a[shipment.row], b[shipment.col], weights.moved}) &&
-           shipment.mass * std::abs(shipment.cost) <= 0x1p-60 * gross;
-  });
+    const double excess = partial ? std::ranges::max(transport.f) - std::ranges::max(transport.g)
+                                  : mean_potential(a, weights.a.total, transport.f) -
+                                        mean_potential(b, weights.b.total, transport.g);
+    for (double& potential : transport.f) potential -= excess / 2;
+    for (double& potential : transport.g) potential += excess / 2;
+  }
 
   CompensatedSum cost;
-  CompensatedSum moved;
   for (Shipment& shipment : transport.plan) {
-    a[shipment.row] -= shipment.mass;
-    b[shipment.col] -= shipment.mass;
-    moved.add(shipment.mass);
     shipment.mass /= weights.divisor;
     cost.add(shipment.mass * shipment.cost);
   }
   transport.cost = cost.value();
-
-  const bool partial = weights.is_partial();
-  double error = partial ? std::abs(moved.value() - weights.moved) : 0;
-  for (const auto* rests : {&a, &b}) {
-    for (const double rest : *rests) error += partial ? std::max(-rest, 0.0) : std::abs(rest);
-  }
-  transport.marginal_error = error / std::sqrt(weights.a.total) / std::sqrt(weights.b.total);
-
-  const double excess =
-      partial ? std::ranges::max(transport.f) - std::ranges::max(transport.g)
-              : mean_potential(weights.a, transport.f) - mean_potential(weights.b, transport.g);
-  for (double& potential : transport.f) potential -= excess / 2;
-  for (double& potential : transport.g) potential += excess / 2;
 }
 
 }  // namespace kantor::simplex

@@ -31,10 +31,15 @@ struct Transport : Solution {
   static Transport failure(Status status) { return {{status, {}, {}, {}}}; }
 };
 
-Transport solve_transport(const CostSource& source, const Weights& weights, const Earlier& earlier,
-                          Team& team);
+// What the caller needs of a solve.
+enum class Detail : std::uint8_t { cost_only, full };
 
-// Tidies the plan, sums its cost and fixes the constant in the potentials.
-void summarise(const Weights& weights, Transport& transport);
+Transport solve_transport(const CostSource& source, const Weights& weights, const Earlier& earlier,
+                          Detail detail, Team& team);
+
+// Tidies the plan, sums its cost and fixes the constant in the potentials. The nodes are numbered
+// as in `a` and `b`, which are the weights of `weights` in some order.
+void summarise(std::span<const double> a, std::span<const double> b, const Weights& weights,
+               Detail detail, Transport& transport);
 
 }  // namespace kantor::simplex

@@ -27,6 +27,8 @@ class ExactSolve(Solver):
 
     step = "pivots"
     differentiable_values = 1
+    #: Whether the plan and the potentials may be left out.
+    cost_only = False
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
         state = dict(zip(_RESULTS, self.solve(arrays), strict=True))
@@ -35,9 +37,9 @@ class ExactSolve(Solver):
     def call_native(self, arrays: Arrays, call: _native.Call) -> tuple[Any, ...]:
         hints = (*self.initial_potentials(arrays), *map(arrays.get, _HINTS))
         if self.problem.metric is not None:
-            return _native.exact_points(*self.clouds(arrays), call, hints)
+            return _native.exact_points(*self.clouds(arrays), call, hints, self.cost_only)
         cost = _arrays.as_floats(arrays["cost"])
-        result = _native.exact_dense(cost, call, hints)
+        result = _native.exact_dense(cost, call, hints, self.cost_only)
         if result[0] == _native.Status.OUT_OF_RANGE:
             return self.solve_near_overflow(cost, call)
         return result
@@ -47,7 +49,7 @@ class ExactSolve(Solver):
         size = np.abs(cost, where=np.isfinite(cost), out=np.zeros_like(cost)).max(axis=(-2, -1))
         scale = np.where(size > 2.0**900, _SHRINK, 1.0)
         scaled = cost * scale[..., None, None]
-        status, index, value, _, *rest = _native.exact_dense(scaled, call, (None,) * 5)
+        status, index, value, _, *rest = _native.exact_dense(scaled, call, (None,) * 5, False)
         return status, index, value, np.broadcast_to(1 / scale, self.batch), *rest
 
     def value(self, state: Arrays) -> Floats:
@@ -92,6 +94,10 @@ class ExactSolve(Solver):
 
 class ExactDistance(ExactSolve):
     """The p-th root of the optimal cost, taken before the unit can overflow it."""
+
+    def evaluate(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        self.cost_only = True
+        return self.forward(arrays)
 
     def value(self, state: Arrays) -> Floats:
         return np.asarray(state["unit"] * state["value"] ** (1 / self.problem.p))

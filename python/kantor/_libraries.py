@@ -24,7 +24,7 @@ class Library:
 
     def run(self, operation: Operation, arrays: Arrays) -> tuple[Sequence[Array], Arrays]:
         """Return the operation's values as arrays of this library, and its state."""
-        values, state = operation.forward(arrays)
+        values, state = operation.evaluate(arrays)
         return [value[()] for value in values], state
 
     def precision(self, array: Array) -> float:
@@ -55,7 +55,7 @@ class Foreign(Library):
         }
 
     def run(self, operation: Operation, arrays: Arrays) -> tuple[Sequence[Array], Arrays]:
-        values, state = operation.forward(self.on_host(arrays))
+        values, state = operation.evaluate(self.on_host(arrays))
         return [self.from_numpy(value) for value in values], state
 
 

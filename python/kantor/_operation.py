@@ -41,6 +41,10 @@ class Operation:
         """Return the values and the state."""
         raise NotImplementedError
 
+    def evaluate(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        """Do as `forward`, knowing that no gradient will be asked for."""
+        return self.forward(arrays)
+
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
         """Return the wanted gradients, shaped as their arguments. `arrays` includes the state."""
         raise NotImplementedError
