@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet
-BUILD := $(PIP) --no-build-isolation --no-deps -Ccmake.define.KANTOR_WERROR=ON
+BUILD := $(PIP) --no-build-isolation --no-deps
 NATIVE := $(shell find cpp -name '*.cpp' -o -name '*.hpp')
 SOURCES := pyproject.toml CMakeLists.txt $(NATIVE) $(shell find python -name '*.py*' ! -name '*.pyc')
 
@@ -53,7 +53,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed: $(SOURCES) .venv/build.group .venv/run.group .venv/xsimd
-	PATH="$(abspath $(BIN)):$$PATH" $(BUILD) -Cbuild-dir=build/release .
+	PATH="$(abspath $(BIN)):$$PATH" $(BUILD) -Cbuild-dir=build/release -Ccmake.define.KANTOR_WERROR=ON .
 	touch $@
 
 # Only pythran's headers are used, and its pin on setuptools would clash with torch's.
@@ -65,7 +65,7 @@ $(BIN)/python:
 comma := ,
 define run_sanitized
 PATH="$(abspath $(BIN)):$$PATH" $(BUILD) -Cbuild-dir=build/$(2) -Ccmake.build-type=RelWithDebInfo \
-	-Ccmake.define.KANTOR_SANITIZE=$(1) -Ccmake.define.KANTOR_WERROR=OFF --upgrade --target build/$(2)-site .
+	-Ccmake.define.KANTOR_SANITIZE=$(1) --upgrade --target build/$(2)-site .
 PYTHONPATH=build/$(2)-site ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 \
 	OPENBLAS_NUM_THREADS=1 KANTOR_EXAMPLES=40 setarch -R env \
 	LD_PRELOAD="$$($(CXX) -print-file-name=lib$(2).so) $$($(CXX) -print-file-name=libstdc++.so)" \

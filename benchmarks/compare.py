@@ -12,9 +12,9 @@ def main():
         os.environ.pop(variable, None)
     sys.path[0] = str(Path(__file__).parents[1])
     import kantor
-    from benchmarks import peers_exact
+    from benchmarks import peers_entropic, peers_exact
 
-    suites = peers_exact.SUITES
+    suites = peers_exact.SUITES | peers_entropic.SUITES
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", nargs="*", help=f"any of {', '.join(suites)}; by default all")
     parser.add_argument("--seed", type=int, default=1)

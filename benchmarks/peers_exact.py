@@ -13,7 +13,7 @@ import kantor
 
 from . import exact_workloads as workloads
 from .datasets import MissingDataError
-from .timing import Table, best_time
+from .timing import PEAK_MEMORY, Table, best_time
 
 
 def agrees_with(expected):
@@ -74,8 +74,6 @@ def line(seed):
 
 MEMORY_PROBE = """
 import numpy as np, kantor
-from pathlib import Path
-def peak(): return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 rng = np.random.default_rng({seed})
 x, y = rng.normal(size=(2, 10_000, 2)).astype("{dtype}")
 cost = (-2 * x) @ y.T
@@ -90,7 +88,8 @@ def memory(seed):
     print("| --- | ---: | ---: |", flush=True)
     for dtype in ("float64", "float32"):
         subprocess.run(
-            [sys.executable, "-c", MEMORY_PROBE.format(seed=seed, dtype=dtype)], check=True
+            [sys.executable, "-c", PEAK_MEMORY + MEMORY_PROBE.format(seed=seed, dtype=dtype)],
+            check=True,
         )
 
 

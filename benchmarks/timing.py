@@ -5,6 +5,13 @@ import time
 
 BUDGET = 1.0
 
+#: Defines `peak()`, in bytes, for a probe that runs in a process of its own. Linux only.
+PEAK_MEMORY = """
+def peak():
+    with open("/proc/self/status") as status:
+        return int(status.read().split("VmHWM:")[1].split()[0]) * 1024
+"""
+
 
 def best_time(function):
     """Return the least wall time of as many calls as fit in about a second, and the result."""

@@ -109,3 +109,19 @@ def assert_certified(transport, cost, a=None, b=None, mass=None, rtol=1e-10):
     assert (cost - f[:, None] - g >= -slack).all()
     assert_allclose(transport.cost, plan.data @ used, rtol=rtol, atol=1e-15 * scale * a.sum())
     assert_allclose(dual, transport.cost, rtol=0, atol=rtol * scale * (a.sum() + b.sum()))
+
+
+def dykstra(cost, a, b, epsilon, mass):
+    """The entropic partial plan, by alternating KL projections (Benamou et al. 2015)."""
+    plan = np.outer(a, b) * np.exp(-cost / epsilon)
+    projections = [
+        lambda p: p * np.minimum(a / p.sum(axis=1), 1)[:, None],
+        lambda p: p * np.minimum(b / p.sum(axis=0), 1),
+        lambda p: p * mass / p.sum(),
+    ]
+    corrections = [1.0] * 3
+    for _, (k, project) in itertools.product(range(3000), enumerate(projections)):
+        shifted = plan * corrections[k]
+        plan = project(shifted)
+        corrections[k] = shifted / plan
+    return plan

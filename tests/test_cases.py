@@ -9,7 +9,6 @@ import pytest
 import kantor
 
 CASES = json.loads(Path(__file__).with_name("cases.json").read_text())
-CASES = [case for case in CASES if "epsilon" not in case["args"]]
 
 ERRORS = {
     "tiny_totals_differ_twofold": (ValueError, r"totals \(3e-08 and 6e-08\) differ.*mass=.*relax="),

@@ -146,3 +146,22 @@ def test_costs_at_the_ends_of_the_double_range(rng):
 def test_a_tiny_partial_mass_takes_the_cheapest_pair(rng, mass):
     cost = 1 + rng.random((30, 40))
     assert_allclose(kantor.solve(cost, mass=mass).cost, mass * cost.min(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("penalty", [1e18, np.inf])
+@pytest.mark.parametrize(("dtype", "size"), [(np.float64, 100), (np.float32, 20), (np.float32, 60)])
+def test_rounding_does_not_leak_from_the_tails_of_a_gaussian(rng, penalty, dtype, size):
+    a = np.exp(-0.5 * ((np.linspace(0, 1, size) - 0.3) / 0.05) ** 2).reshape(-1, 2)
+    b = a.sum(axis=1, keepdims=True) * rng.dirichlet([1, 1], len(a))
+    labels = np.arange(size) // 2
+    cost = np.where(labels[:, None] == labels, 1, penalty)
+    a, b = (
+        np.maximum(weights.ravel() / a.sum(), np.finfo(dtype).tiny).astype(dtype)
+        for weights in (a, b)
+    )
+    assert_allclose(kantor.solve(cost, a, b).cost, 1, rtol=1e-6)
+
+
+def test_counts_are_exact():
+    a, b = np.float32([4e6, 4e6]), np.float32([4e6 + 1, 4e6 - 1])
+    assert kantor.solve([[0, 1], [1, 0]], a, b).cost == 1

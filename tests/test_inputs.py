@@ -1,6 +1,7 @@
 """Data as users hold it, and the errors for data that makes no sense."""
 
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,13 @@ def test_every_form_gives_the_same_answer(rng, form, size):
     convert = FORMS[form]
     assert kantor.solve(*map(convert, (cost, a, b))).cost == kantor.solve(cost, a, b).cost
     assert kantor.wasserstein(*map(convert, (x, y, a, b))) == kantor.wasserstein(x, y, a, b)
+    for distance in (
+        partial(kantor.sinkhorn_divergence, epsilon=1e3),
+        partial(kantor.sliced_wasserstein, rng=0),
+    ):
+        assert_allclose(distance(*map(convert, (x, y, a, b))), distance(x, y, a, b), rtol=1e-12)
+    entropic = kantor.solve(*map(convert, (cost, a, b)), epsilon=9)
+    assert_allclose(entropic.plan(), kantor.solve(cost, a, b, epsilon=9).plan(), rtol=1e-12)
     assert kantor.wasserstein(convert(a), convert(x[:, 0])) == kantor.wasserstein(a, x[:, 0])
 
 
@@ -123,6 +131,17 @@ CLOUD = np.ones((2, 3))
         ({"mass": 1.1}, ValueError, r"mass \(1.1\) exceeds"),
         ({"mass": -1}, ValueError, "mass must be.*at least 0, got -1"),
         ({"mass": "1"}, TypeError, "mass must be a real number"),
+        ({"epsilon": 0}, ValueError, "epsilon must be finite and greater than 0, got 0"),
+        ({"epsilon": 1, "relax": (1, 2, 3)}, ValueError, "relax must be one number or a pair"),
+        ({"epsilon": 1, "relax": (1, -1)}, ValueError, "relax must be.*got -1"),
+        ({"epsilon": 1, "relax": 1, "mass": 1}, ValueError, "relax and mass exclude each other"),
+        ({"epsilon": 1, "tol": None}, ValueError, "needs max_iter"),
+        ({"epsilon": 1, "max_iter": 0}, ValueError, "max_iter must be at least 1"),
+        ({"epsilon": 1, "cost": np.nan * COST}, ValueError, "cost contains NaN"),
+        ({"epsilon": 1, "relax": 1, "a": [-1, 1]}, ValueError, "a has a negative weight"),
+        ({"relax": 1}, ValueError, "relax needs epsilon"),
+        ({"max_iter": 10}, ValueError, "max_iter needs epsilon"),
+        ({"tol": 1e-3}, ValueError, "tol needs epsilon"),
         ({"threads": 0}, ValueError, "threads must be at least 1"),
         ({"threads": 1.5}, TypeError, "threads must be an integer"),
         ({"init": 3}, TypeError, "init must be a Transport"),
@@ -150,7 +169,10 @@ def test_bad_matrix_problems(arguments, error, words):
         ({"metric": "sqeuclidean"}, ValueError, "metric must be one of.*got 'sqeuclidean'"),
     ],
 )
-@pytest.mark.parametrize("function", [kantor.solve_points, kantor.wasserstein])
+@pytest.mark.parametrize(
+    "function",
+    [kantor.solve_points, kantor.wasserstein, partial(kantor.sinkhorn_divergence, epsilon=1)],
+)
 def test_bad_point_problems(function, arguments, error, words):
     with pytest.raises(error, match=words):
         function(**{"x": CLOUD, "y": CLOUD, **arguments})

@@ -60,6 +60,7 @@ def test_rounding_does_not_leak_between_far_clusters(d):
 def test_a_tiny_far_weight_counts(d):
     x, y = np.array([0, 1e40])[:, None] * np.eye(d)[0], np.zeros((1, d))
     assert_allclose(kantor.wasserstein(x, y, [1, 1e-80]), 1, rtol=1e-12)
+    assert_allclose(kantor.wasserstein(x, x, [1, 1e-250], [1, 2e-250]), 1e-85, rtol=1e-12)
 
 
 @pytest.mark.parametrize("d", [1, 3])
@@ -101,6 +102,7 @@ def test_nanosecond_timestamps_keep_their_last_digits(dtype):
     start = 1_700_000_000_000_000_000
     x, y = (np.array([start + t for t in times], dtype) for times in ([0, 7, 19], [2, 11, 16]))
     assert kantor.wasserstein(x, y, p=1) == pytest.approx(3, rel=1e-14)
+    assert kantor.wasserstein(x, y.astype(np.int64), p=1) == pytest.approx(3, rel=1e-14)
 
 
 @pytest.mark.parametrize("d", [1, 4])
@@ -109,3 +111,14 @@ def test_batches_of_clouds(rng, d):
     distances = kantor.wasserstein(x, y, None, b)
     expected = [[kantor.wasserstein(cloud[0], y, None, weights) for weights in b] for cloud in x]
     assert_allclose(distances, expected, rtol=1e-15)
+
+
+@pytest.mark.parametrize("far", [1e150, 1e300, np.finfo(float).max])
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_far_point_in_both_clouds_changes_nothing(rng, far, p):
+    x, y = rng.random((2, 12, 2))
+    expected = kantor.wasserstein(x[1:], y[1:], p=p)
+    x[0] = y[0] = far
+    padding = np.arange(12) > 0
+    assert_allclose(kantor.wasserstein(x, y, padding, padding, p=p), expected, rtol=1e-12)
+    assert_allclose(kantor.wasserstein(x, y, p=p), expected * (11 / 12) ** (1 / p), rtol=1e-12)

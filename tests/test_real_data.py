@@ -36,3 +36,24 @@ def test_clouds(load, expected):
 def test_usps_against_mnist():
     cost = cdist(*datasets.digits(), "sqeuclidean")
     assert kantor.solve(cost / cost.max()).cost == pytest.approx(0.377772593495, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "exact", "entropic"),
+    [
+        ("caltech", "amazon", 0.166020353773, 0.18836991),
+        ("caltech", "webcam", 0.229286131546, 0.24826345),
+        ("caltech", "dslr", 0.245737838549, 0.26213043),
+        ("amazon", "webcam", 0.245449571875, 0.26405062),
+        ("amazon", "dslr", 0.255344493361, 0.27171124),
+        ("webcam", "dslr", 0.342770905629, 0.35159572),
+    ],
+)
+def test_office_caltech(source, target, exact, entropic):
+    cost = cdist(datasets.office(source), datasets.office(target), "sqeuclidean")
+    for scaled in (cost / cost.max(), cost.T / cost.max()):
+        assert kantor.solve(scaled).cost == pytest.approx(exact, rel=1e-9)
+        assert kantor.solve(scaled, epsilon=0.01).cost == pytest.approx(entropic, rel=1e-6)
+        assert kantor.solve(scaled, epsilon=0.01, tol=1e-9).cost == pytest.approx(
+            entropic, abs=1e-8
+        )

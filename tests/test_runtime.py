@@ -40,18 +40,20 @@ def assert_identical(first, second):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("kind", ["ties", "matrix", "points", "batch"])
-def test_result_does_not_depend_on_the_thread_count(rng, kind):
+@pytest.mark.parametrize("kind", ["ties", "matrix", "points", "batch", "shared"])
+@pytest.mark.parametrize("epsilon", [None, 0.3, 0.004])
+def test_result_does_not_depend_on_the_thread_count(rng, kind, epsilon):
     x, y = rng.normal(size=(2, 1100, 10))
     solver, arguments = {
         "ties": (kantor.solve, [rng.integers(50, size=(1100, 1100))]),
         "matrix": (kantor.solve, [cdist(x, y), simplex_point(rng, 1100)]),
         "points": (kantor.solve_points, [x, y]),
         "batch": (kantor.solve, [rng.random((50, 30, 30))]),
+        "shared": (kantor.solve, [rng.random((30, 30)), simplex_point(rng, 50, 30)]),
     }[kind]
-    serial = solver(*arguments, threads=1)
+    serial = solver(*arguments, epsilon=epsilon, threads=1)
     for threads in (2, 5):
-        assert_identical(solver(*arguments, threads=threads), serial)
+        assert_identical(solver(*arguments, epsilon=epsilon, threads=threads), serial)
 
 
 @pytest.mark.threads
@@ -107,6 +109,7 @@ def test_solving_after_fork():
     "call",
     [
         "kantor.solve_points(*rng.normal(size=(2, 400_000, 20)))",
+        "kantor.solve_points(*rng.normal(size=(2, 400_000, 3)), epsilon=0.1)",
         "kantor.solve(np.broadcast_to(rng.random((600, 600)), (20_000, 600, 600)))",
     ],
 )
@@ -160,10 +163,15 @@ def test_build_info():
     assert info["simd"] in ("sse2", "avx2", "avx512", "neon")
 
 
-@pytest.mark.parametrize(("shape", "words"), [((9, 4, 4), "9/9"), ((50, 50), "pivots")])
-def test_progress_bar(rng, capsys, shape, words):
+@pytest.mark.parametrize(
+    ("shape", "epsilon", "words"),
+    [((9, 4, 4), None, "9/9"), ((50, 50), None, "pivots"), ((50, 50), 0.1, "iterations")],
+)
+def test_progress_bar(rng, capsys, shape, epsilon, words):
     cost = rng.random(shape)
-    assert_identical(kantor.solve(cost, progress=True), kantor.solve(cost))
+    assert_identical(
+        kantor.solve(cost, epsilon=epsilon, progress=True), kantor.solve(cost, epsilon=epsilon)
+    )
     assert words in capsys.readouterr().err
 
 

@@ -14,14 +14,24 @@ from .oracles import simplex_point
 
 
 @pytest.fixture(params=[(), (3,), (2, 3)], ids=str)
-def transport(request, rng):
-    return kantor.solve(rng.random((*request.param, 5, 7)), simplex_point(rng, 5))
+def batch(request):
+    return request.param
+
+
+@pytest.fixture(params=["exact", "entropic", "entropic points"])
+def transport(request, rng, batch):
+    options = {} if request.param == "exact" else {"epsilon": 0.1, "tol": 1e-13}
+    if "points" in request.param:
+        return kantor.solve_points(rng.random((*batch, 5, 2)), rng.random((7, 2)), **options)
+    return kantor.solve(rng.random((*batch, 5, 7)), simplex_point(rng, 5), **options)
 
 
 def test_sparse_plan_is_the_plan(transport):
     assert isinstance(transport.sparse_plan(), sparse.coo_array)
     assert_array_equal(transport.sparse_plan().toarray(), transport.plan())
-    assert np.all(transport.marginal_error < 1e-15)
+    assert np.all(
+        transport.marginal_error < (1e-15 if transport.objective is transport.cost else 1e-13)
+    )
 
 
 @pytest.mark.parametrize("shape", [(-1,), (-1, 4), (3, -1, 1), (6, 1, 1, -1, 2)])

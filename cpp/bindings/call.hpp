@@ -29,6 +29,12 @@ struct Call {
 struct Failure {
   Status status = Status::ok;
   Size problem = 0;
+
+  // What goes back to Python: the status, the problem and then the results.
+  template <class... Outputs>
+  py::tuple with(const Outputs&... outputs) const {
+    return py::make_tuple(static_cast<int>(status), problem, outputs.array()...);
+  }
 };
 
 class BatchWeights {
@@ -93,5 +99,6 @@ Failure for_each_problem(Size count, double work_each, Team& team, Solve solve) 
 }
 
 void bind_exact(py::module_& module);
+void bind_entropic(py::module_& module);
 
 }  // namespace kantor::bindings

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "bindings/call.hpp"
-#include "simd/bounds.hpp"
+#include "costs/bounds.hpp"
 #include "simplex/dense_cost.hpp"
 #include "simplex/points.hpp"
 
@@ -73,9 +73,7 @@ class Results {
   }
 
   py::tuple to_python(const Failure& failure) const {
-    return py::make_tuple(static_cast<int>(failure.status), failure.problem, cost_.array(),
-                          unit_.array(), marginal_error_.array(), iterations_.array(), f_.array(),
-                          g_.array(), rows_.array(), cols_.array(), masses_.array());
+    return failure.with(cost_, unit_, marginal_error_, iterations_, f_, g_, rows_, cols_, masses_);
   }
 
  private:
@@ -113,10 +111,10 @@ py::tuple exact_dense(const Array<T>& array, const Call& call, const Init& init,
   return solve_batch(call, init, detail, costs.extent(0), costs.extent(1), [&](Team& whole_team) {
     std::optional<CostBounds> shared;
     if (costs.is_shared() && count_of(call.batch) > 0)
-      shared = simd::find_bounds(costs[0], whole_team);
+      shared = costs::find_bounds(costs[0], whole_team);
     return [&costs, shared, detail](Size k, const Weights& weights, const simplex::Earlier& earlier,
                                     Team& team) {
-      const CostBounds bounds = shared ? *shared : simd::find_bounds(costs[k], team);
+      const CostBounds bounds = shared ? *shared : costs::find_bounds(costs[k], team);
       if (bounds.has_invalid) return Transport::failure(Status::invalid_cost);
       return solve_transport(simplex::DenseSource<T>(costs[k], bounds), weights, earlier, detail,
                              team);
@@ -131,7 +129,7 @@ py::tuple exact_points(const Array<double>& x_array, const Array<double>& y_arra
   const Batched<double, 2> y(y_array, call.batch);
   return solve_batch(call, init, detail, x.extent(0), y.extent(0), [&](Team&) {
     return [&](Size k, const Weights& weights, const simplex::Earlier& earlier, Team& team) {
-      return solve_points(x[k], y[k], static_cast<simd::Metric>(metric), p, weights, earlier,
+      return solve_points(x[k], y[k], static_cast<costs::Metric>(metric), p, weights, earlier,
                           detail, team);
     };
   });

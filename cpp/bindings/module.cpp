@@ -13,11 +13,13 @@ PYBIND11_MODULE(_core, module) {
   using Side = std::optional<Array<double>>;
   py::class_<Call>(module, "Call")
       .def(py::init([](Shape batch, Side a, Side b, std::optional<double> mass, bool normalise,
-                       double total_tolerance, double rounding, int threads, py::object report) {
-        const WeightOptions weights{mass, normalise, total_tolerance, rounding};
+                       bool is_relaxed, double total_tolerance, double rounding, int threads,
+                       py::object report) {
+        const WeightOptions weights{mass, normalise, is_relaxed, total_tolerance, rounding};
         return Call{std::move(batch), std::move(a), std::move(b),
                     weights,          threads,      std::move(report)};
       }));
 
   bind_exact(module);
+  bind_entropic(module);
 }

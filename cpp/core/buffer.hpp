@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <new>
 #include <vector>
 
 #include "core/types.hpp"
@@ -22,15 +23,39 @@ inline void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std
 #endif
 }
 
-// Uninitialised storage.
+// A vector load that straddles two cache lines costs as much as two.
+inline constexpr std::align_val_t kCacheLine{64};
+
 template <class T>
-using Buffer = std::unique_ptr<T[]>;
+struct AlignedAllocator {
+  using value_type = T;
+
+  AlignedAllocator() = default;
+  template <class Other>
+  explicit AlignedAllocator(const AlignedAllocator<Other>& /*other*/) {}
+
+  static T* allocate(std::size_t count) {
+    void* start = ::operator new(count * sizeof(T), kCacheLine);
+    advise_huge_pages(start, count * sizeof(T));
+    return static_cast<T*>(start);
+  }
+  static void deallocate(T* start, std::size_t /*count*/) { ::operator delete(start, kCacheLine); }
+
+  // As a deleter.
+  void operator()(T* start) const { deallocate(start, 0); }
+  bool operator==(const AlignedAllocator&) const = default;
+};
+
+template <class T>
+using Aligned = std::vector<T, AlignedAllocator<T>>;
+
+// Uninitialised storage for numbers.
+template <class T>
+using Buffer = std::unique_ptr<T[], AlignedAllocator<T>>;
 
 template <class T>
 Buffer<T> make_buffer(Size count) {
-  Buffer<T> buffer(new T[count]);
-  advise_huge_pages(buffer.get(), count * sizeof(T));
-  return buffer;
+  return Buffer<T>(AlignedAllocator<T>::allocate(count));
 }
 
 // An empty vector with room for `count` elements.

@@ -24,6 +24,9 @@ enum class Status : std::uint8_t {
   excess_mass,  // more is to be moved than one side holds
   infeasible,
   out_of_range,  // the costs in use are too near the largest double to be summed
+  not_converged,
+  cost_changed,  // a matrix is no longer the one that was solved
+  interrupted,
 };
 
 // A borrowed vector; the stride counts elements.

@@ -54,6 +54,17 @@ Status limit_mass(double mass, double tolerance, Weights& weights) {
   return Status::ok;
 }
 
+// Counts are exact, unless they are too large for their type to tell from their neighbours.
+bool are_counts(VectorView<double> weights, double rounding) {
+  for (Index k = 0; weights.data != nullptr && k < weights.size; ++k) {
+    const double weight = weights[k];
+    if (weight * std::max(rounding, 2 * kEpsilon) > 2 ||
+        weight != static_cast<double>(static_cast<std::int64_t>(weight)))
+      return false;
+  }
+  return weights.data != nullptr;
+}
+
 Status equalise_totals(const WeightOptions& options, Weights& weights) {
   const double ratio = weights.a.total / weights.b.total;
   if (options.normalise) {
@@ -79,10 +90,15 @@ Weights read_weights(VectorView<double> a, VectorView<double> b, const WeightOpt
   weights.rounding = std::clamp(options.rounding, 16 * kEpsilon, kMostRounding);
   if (!read_side(a, options.normalise, weights.a) || !read_side(b, options.normalise, weights.b)) {
     weights.status = Status::invalid_weights;
+  } else if (options.is_relaxed && !options.normalise) {
+    weights.moved = -1;
   } else if (options.mass) {
     weights.status = limit_mass(*options.mass, options.total_tolerance, weights);
   } else {
+    const bool is_exact = weights.a.total == weights.b.total && are_counts(a, options.rounding) &&
+                          are_counts(b, options.rounding);
     weights.status = equalise_totals(options, weights);
+    if (is_exact) weights.rounding = 0;
   }
   return weights;
 }

@@ -15,6 +15,9 @@ struct WeightOptions {
   // Scale each side to total 1.
   bool normalise = false;
 
+  // The totals need not agree: the marginals are penalties.
+  bool is_relaxed = false;
+
   // Totals that differ by no more than this, relatively, are taken to be equal.
   double total_tolerance = 0;
 
@@ -42,7 +45,8 @@ struct Weights {
   Side a;
   Side b;
 
-  // How much is to move; less than a side's total only in partial transport.
+  // How much is to move; less than a side's total only in partial transport. Negative if the
+  // marginals are relaxed.
   double moved = 0;
 
   // The relative error of the weights, counting any difference between their totals.
@@ -51,7 +55,7 @@ struct Weights {
   // Masses are to be divided by this in the end. Dividing first would disturb exact ties.
   double divisor = 1;
 
-  bool is_partial() const { return moved < a.total || moved < b.total; }
+  bool is_partial() const { return moved >= 0 && (moved < a.total || moved < b.total); }
 };
 
 // A view without data stands for uniform weights of total 1.

@@ -37,6 +37,40 @@ inline Index tag_of(double tagged) {
   return static_cast<Index>(std::bit_cast<std::uint64_t>(tagged) & kTagMask);
 }
 
+// Rows of a Gibbs kernel are padded with zeros to whole registers.
+[[gnu::always_inline]] constexpr Size padded(Index count) { return (Size{count} + 15) / 16 * 16; }
+
+// The width of a tile of the matrix product.
+inline constexpr int kGramBytes = 192;
+
+struct Moments {
+  double sum;
+  double weighted;
+};
+
+enum class Contraction : std::uint8_t { product, differences, signs };
+
+// Kernels in either precision. A panel is up to `kTile` padded rows, one after another.
+template <class Real>
+struct PanelKernels {
+  void (*exponentiate)(Real* values, Size count);
+
+  // `out[j] = exp((least - (cost[j] - g[j])) * inverse)`, padded. Prefetches `upcoming`.
+  void (*gibbs)(const double* cost, const double* g, Index count, double least, double inverse,
+                Real* out, const double* upcoming);
+
+  // `out = panel v`
+  void (*dots)(const Real* panel, Index rows, Size pitch, const Real* v, double* out);
+
+  // `sums += panel' factors`. Prefetches the panel at `upcoming`.
+  void (*add_rows)(const Real* panel, Index rows, Size pitch, const double* factors, double* sums,
+                   const Real* upcoming);
+
+  // Squared distances from a tile of `kTile` points to one of `kGramBytes`, by their products.
+  void (*gram_tile)(const Real* x, const Real* x_norms, const Real* y, const Real* y_norms,
+                    Size dims, Real* out, Size pitch);
+};
+
 struct Kernels {
   const char* name;
 
@@ -67,8 +101,6 @@ struct Kernels {
   void (*blend)(const double* const* rows, const double* weights, double ceiling, Index count,
                 double* mean);
 
-  void (*exponentiate)(float* values, Size count);
-
   // Half a Sinkhorn sweep and the sums for the other half: `u = a / (kernel v)`, then
   // `col_sums += kernel' u`. The pitch is a multiple of 16.
   void (*scale_rows)(const float* kernel, Index rows, Index pitch, const float* a, const float* v,
@@ -91,6 +123,36 @@ struct Kernels {
 
   // One such cost, equal to the bit; `y` points into its tile.
   double (*point_cost)(const PointMetric& metric, const double* x, const double* y);
+
+  void (*logarithm)(double* values, Size count);
+
+  // Writes each j with `cost[j] - g[j] <= cutoff` to `found` and returns their number.
+  Index (*select_below)(const double* cost, const double* g, Index count, double cutoff,
+                        Index* found);
+
+  // The sums of a padded `row` and of `row * (cost - offset)`.
+  Moments (*moments)(const double* row, const double* cost, const double* offset, Index count);
+
+  // Multiplies a padded `row` by `(constant + slope * (t - cost)) * cost ^ power`.
+  void (*modulate)(double* row, const double* cost, const double* t, Index count, double constant,
+                   double slope, double power);
+
+  // `out[r, dim]` is the sum over j of `panel[r, j]` times `columns[dim, j]`, or times
+  // `x[r, dim] - columns[dim, j]`, or times the sign of that.
+  void (*contract)(Contraction kind, const double* panel, Index rows, Size pitch, const double* x,
+                   const double* columns, Size dims, double* out);
+
+  PanelKernels<float> f32;
+  PanelKernels<double> f64;
+
+  template <class Real>
+  const PanelKernels<Real>& panels() const {
+    if constexpr (sizeof(Real) == sizeof(float)) {
+      return f32;
+    } else {
+      return f64;
+    }
+  }
 };
 
 // The best table that this processor runs, or the one named by KANTOR_SIMD.

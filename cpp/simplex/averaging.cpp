@@ -7,13 +7,17 @@
 #include "core/hash.hpp"
 #include "core/indices.hpp"
 #include "core/sum.hpp"
-#include "simd/bounds.hpp"
+#include "costs/bounds.hpp"
+#include "costs/matrix_rows.hpp"
 #include "simd/kernels.hpp"
 #include "simplex/clustering.hpp"
 #include "simplex/dense_cost.hpp"
 
 namespace kantor::simplex {
 namespace {
+
+using costs::RowBands;
+using costs::RowReader;
 
 static_assert(kGroupSize == simd::kBlendRows);
 
@@ -80,7 +84,7 @@ Groups group_by_costs(std::span<const double> mass, Index others, Index group_si
 class Blender {
  public:
   Blender(const RowCost& cost, const Groups& rows, double ceiling)
-      : reader_(cost), rows_(rows), ceiling_(ceiling), mean_(cost.cols()) {}
+      : reader_(cost.source()), rows_(rows), ceiling_(ceiling), mean_(cost.cols()) {}
 
   // Returns the group's own rows, and leaves their mean in `mean()`.
   std::span<const double* const> blend(Index group) {
@@ -135,7 +139,7 @@ bool is_clearly_better(const RowCost& cost, std::span<const double> g,
   for (Index col = 0; col < cost.cols(); ++col)
     column_gain += b[col] / mass * (g[col] - rival[col]);
 
-  RowReader reader(cost);
+  RowReader reader(cost.source());
   double sum = 0;
   double squares = 0;
   for (Index k = 0; k < kSamples; ++k) {
@@ -212,8 +216,10 @@ std::unique_ptr<Cost> average(const BlockAverages& blocks, Team& team) {
   });
 
   const MatrixView<T> matrix{entries.get(), rows, cols, cols, 1};
-  return std::make_unique<DenseCost<T>>(matrix, all_indices(rows), all_indices(cols),
-                                        simd::find_bounds(matrix, team), std::move(entries));
+  return std::make_unique<DenseCost<T>>(
+      std::make_unique<costs::MatrixRows<T>>(matrix, all_indices(rows), all_indices(cols),
+                                             std::move(entries)),
+      costs::find_bounds(matrix, team));
 }
 
 }  // namespace

@@ -29,10 +29,17 @@ class Ceiling {
   bool is_in_range() const { return depth_ <= kLimit; }
 
   // The greatest magnitude of a clipped cost.
-  double magnitude() const { return std::max(depth_, has_slight_nodes() ? 3 * height_ : height_); }
+  double magnitude() const {
+    return std::max(depth_, height_ + surcharge(std::ranges::min(marginals_.a)) +
+                                surcharge(std::ranges::min(marginals_.b)));
+  }
 
-  // Slight nodes pay extra, which steers leaks to nodes that can absorb them.
-  double surcharge(double weight) const { return is_slight(weight, marginals_) ? height_ : 0; }
+  // Slight nodes pay extra, and more the lighter they are. That steers each leak to about the
+  // heaviest node that could have caused it.
+  double surcharge(double weight) const {
+    if (!is_slight(weight, marginals_)) return 0;
+    return height_ * (1 + (std::ilogb(4 * leak_allowance(marginals_)) - std::ilogb(weight)) / 8.0);
+  }
 
   double over(const Arc& arc) const {
     return height_ + surcharge(marginals_.a[arc.row]) + surcharge(marginals_.b[arc.col]);
@@ -46,7 +53,7 @@ class Ceiling {
 
   // Each descent ends well below the last, so the ceiling cannot move for ever.
   bool lower_to(double height) {
-    if (!(height < height_ && height < lowest_yet_ / 2)) return false;
+    if (height >= height_ || height >= lowest_yet_ / 2) return false;
     height_ = lowest_yet_ = height;
     return true;
   }
@@ -65,11 +72,6 @@ class Ceiling {
 
  private:
   static constexpr double kLimit = 0x1p960;
-
-  bool has_slight_nodes() const {
-    return is_slight(std::min(std::ranges::min(marginals_.a), std::ranges::min(marginals_.b)),
-                     marginals_);
-  }
 
   const Marginals& marginals_;
   double depth_;

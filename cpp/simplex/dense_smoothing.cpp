@@ -20,14 +20,12 @@ constexpr int kMostStages = 12;
 constexpr float kLikely = 1e-5F;
 constexpr float kListed = 1e-12F;
 
-constexpr Index kPadding = 16;  // the floats in the widest register
-
 class DenseSmoothing {
  public:
   DenseSmoothing(const Cost& cost, const Marginals& marginals)
       : rows_(cost.rows()),
         cols_(cost.cols()),
-        pitch_((cols_ + kPadding - 1) / kPadding * kPadding),
+        pitch_(static_cast<Index>(simd::padded(cols_))),
         costs_(cost.entries()),
         kernel_(Size{rows_} * pitch_),
         a_(relative_weights(marginals.a, marginals)),
@@ -121,7 +119,7 @@ class DenseSmoothing {
             static_cast<float>(std::clamp((costs[col] - f[row] - g[col]) * inverse, -40.0, 0.0));
       }
     }
-    kernels.exponentiate(kernel_.data(), std::ssize(kernel_));
+    kernels.f32.exponentiate(kernel_.data(), std::ssize(kernel_));
     for (Index row = 0; row < rows_; ++row) {
       std::fill_n(kernel_.begin() + Size{row} * pitch_ + cols_, pitch_ - cols_, 0.0F);
     }
@@ -147,7 +145,7 @@ class DenseSmoothing {
   Index cols_;
   Index pitch_;
   std::vector<double> costs_;
-  std::vector<float> kernel_;
+  Aligned<float> kernel_;
   std::vector<float> a_, b_, inverse_b_;
   std::vector<float> u_, v_, log_v_, velocity_;
   std::vector<float> col_sums_;

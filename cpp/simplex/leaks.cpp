@@ -9,9 +9,9 @@
 namespace kantor::simplex {
 namespace {
 
-bool is_too_large_to_leak(const Shipment& shipment, const Marginals& marginals) {
+bool is_too_large_to_leak(const Shipment& shipment, const Marginals& marginals, double slop) {
   const double lighter_end = std::min(marginals.a[shipment.row], marginals.b[shipment.col]);
-  return shipment.mass > std::min(leak_allowance(marginals), lighter_end / 4);
+  return shipment.mass > std::min(leak_allowance(marginals), lighter_end / 4) + slop;
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ double dearest_in_bulk(std::span<const Shipment> plan, const Marginals& marginal
 }
 
 std::optional<double> cheapest_real(std::span<const Shipment> plan, const Marginals& marginals,
-                                    const std::function<bool(const Arc&)>& suspect) {
+                                    const std::function<bool(const Arc&)>& suspect, double slop) {
   std::vector<Shipment> suspects;
   std::ranges::copy_if(plan, std::back_inserter(suspects), suspect);
   if (suspects.empty()) return std::nullopt;
@@ -63,11 +63,11 @@ std::optional<double> cheapest_real(std::span<const Shipment> plan, const Margin
 
   const auto is_unbalanced = [&](Index node) {
     const Index part = parts.find(node);
-    return std::abs(excess[part]) > marginals.rounding * weight[part];
+    return std::abs(excess[part]) > marginals.rounding * weight[part] + slop;
   };
   std::optional<double> cheapest;
   for (const Shipment& shipment : suspects) {
-    if (is_too_large_to_leak(shipment, marginals) || is_unbalanced(cols + shipment.row) ||
+    if (is_too_large_to_leak(shipment, marginals, slop) || is_unbalanced(cols + shipment.row) ||
         is_unbalanced(shipment.col)) {
       cheapest = std::min(cheapest.value_or(kInfinity), shipment.cost);
     }

@@ -33,8 +33,9 @@ double dearest_in_bulk(std::span<const Shipment> plan, const Marginals& marginal
 
 // The least cost among the `suspect` shipments that rounding cannot account for, if there are any.
 // It can account for them if, without them, each connected part of the plan still balances to
-// within the rounding of its own weights.
+// within the rounding of its own weights, plus `slop`.
 std::optional<double> cheapest_real(std::span<const Shipment> plan, const Marginals& marginals,
-                                    const std::function<bool(const Arc&)>& suspect);
+                                    const std::function<bool(const Arc&)>& suspect,
+                                    double slop = 0);
 
 }  // namespace kantor::simplex

@@ -6,7 +6,7 @@
 
 #include "core/indices.hpp"
 #include "core/sort.hpp"
-#include "simd/cloud.hpp"
+#include "costs/cloud.hpp"
 #include "simplex/leaks.hpp"
 
 namespace kantor::simplex {
@@ -159,7 +159,7 @@ Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const
 
   const double longest = std::ranges::max(transport.plan, {}, &Arc::cost).cost;
   if (longest == kInfinity) return Transport::failure(Status::out_of_range);
-  transport.unit = simd::unit_for(longest, p);
+  transport.unit = costs::unit_for(longest, p);
   const LineCost cost{transport.unit, p};
   for (Arc& arc : transport.plan) arc.cost = cost.of_length(arc.cost);
   watch.poll();

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "simd/cloud.hpp"
+#include "costs/cloud.hpp"
 #include "simplex/cost.hpp"
 
 namespace kantor::simplex {
@@ -11,13 +11,13 @@ namespace kantor::simplex {
 // Costs are `(distance / unit) ^ p`.
 class PointSource : public CostSource {
  public:
-  PointSource(const simd::Geometry& geometry, double unit) : geometry_(geometry), unit_(unit) {}
+  PointSource(const costs::Geometry& geometry, double unit) : geometry_(geometry), unit_(unit) {}
 
   std::unique_ptr<Cost> select(std::span<const Index> rows, std::span<const Index> cols,
                                bool transposed, Team& team) const override;
 
  private:
-  const simd::Geometry& geometry_;
+  const costs::Geometry& geometry_;
   double unit_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "simplex/line.hpp"
 #include "simplex/point_cost.hpp"
@@ -10,37 +11,39 @@ namespace kantor::simplex {
 namespace {
 
 // A mean cost between this and its inverse owes nothing to costs that left the range of doubles.
-constexpr double kLeastMeanCost = 1e-200;
+constexpr double kLeastMeanCost = 1e-120;
 
-double longest_move(const simd::Geometry& geometry, const Transport& transport) {
+double longest_move(const costs::Geometry& geometry, const Transport& transport) {
   double longest = 0;
   for (const Arc& arc : transport.plan)
     longest = std::max(longest, geometry.distance(arc.row, arc.col));
   return longest;
 }
 
-// With a large p, the moves of the optimal plan can be so much shorter than the diameter that their
-// costs vanish. The unit is then bisected between one under which costs overflow and the longest
-// move of a known plan, under which they cannot.
-Transport solve_in_fitting_unit(const simd::Geometry& geometry, const Weights& weights,
+// With a large p or a far outlier, the moves of the optimal plan can be so much shorter than the
+// diameter that their costs vanish. The unit is then bisected between one under which costs
+// overflow and the longest move of a known plan, under which they cannot.
+template <class Read>
+Transport solve_in_fitting_unit(costs::Geometry geometry, Read read_at, const Weights& weights,
                                 const Earlier& earlier, Detail detail, Team& team) {
-  double unit = simd::unit_for(geometry.diameter(weights.a.nodes, weights.b.nodes), geometry.p);
+  double unit = costs::unit_for(geometry.diameter(weights.a.nodes, weights.b.nodes), geometry.p);
   double too_small = 0;
   double large_enough = kInfinity;
   while (true) {
+    const bool is_first = large_enough == kInfinity;
+    if (unit != 1 || !is_first) geometry = read_at(unit);
+    if (unit < geometry.shortest()) return Transport::failure(Status::out_of_range);
     Transport transport = solve_transport(PointSource(geometry, unit), weights,
                                           unit == 1 ? earlier : Earlier{}, detail, team);
     transport.unit = unit;
     const double mean_cost = transport.cost * weights.divisor / weights.moved;
-    const bool is_first = large_enough == kInfinity;
     if (transport.status == Status::ok && !(mean_cost > 1 / kLeastMeanCost)) {
       if (mean_cost >= kLeastMeanCost) return transport;
       const double longest = longest_move(geometry, transport);
-      if (longest == 0 || longest > unit * std::pow(0.25, 1 / geometry.p) || longest == unit)
-        return transport;
+      if (longest == 0 || longest >= unit * std::pow(0.25, 1 / geometry.p)) return transport;
       large_enough = longest;
     } else if (is_first || unit >= large_enough) {
-      return transport;
+      return transport.status == Status::ok ? transport : Transport::failure(Status::out_of_range);
     } else {
       too_small = unit;
     }
@@ -51,16 +54,18 @@ Transport solve_in_fitting_unit(const simd::Geometry& geometry, const Weights& w
 
 }  // namespace
 
-Transport solve_points(MatrixView<double> x, MatrixView<double> y, simd::Metric metric, double p,
+Transport solve_points(MatrixView<double> x, MatrixView<double> y, costs::Metric metric, double p,
                        const Weights& weights, const Earlier& earlier, Detail detail, Team& team) {
-  if (x.cols == 1 && metric != simd::Metric::cosine && !weights.is_partial()) {
+  if (x.cols == 1 && metric != costs::Metric::cosine && !weights.is_partial()) {
     return solve_line({x.data, x.rows, x.row_stride}, {y.data, y.rows, y.row_stride}, p, weights,
                       detail, team);
   }
-  const simd::Geometry geometry =
-      simd::read_geometry(x, y, weights.a.nodes, weights.b.nodes, metric, p);
-  if (geometry.status != Status::ok) return Transport::failure(geometry.status);
-  return solve_in_fitting_unit(geometry, weights, earlier, detail, team);
+  const auto read_at = [&](double length) { return costs::read_geometry(x, y, metric, p, length); };
+  costs::Geometry geometry = read_at(1);
+  if (geometry.status != Status::ok || !geometry.has_directions(weights.a.nodes, weights.b.nodes)) {
+    return Transport::failure(Status::invalid_points);
+  }
+  return solve_in_fitting_unit(std::move(geometry), read_at, weights, earlier, detail, team);
 }
 
 }  // namespace kantor::simplex

@@ -1,13 +1,13 @@
 // Exact transport between point clouds.
 #pragma once
 
-#include "simd/cloud.hpp"
+#include "costs/cloud.hpp"
 #include "simplex/transport.hpp"
 
 namespace kantor::simplex {
 
 // The result is in a unit of length chosen so that p-th powers neither overflow nor vanish.
-Transport solve_points(MatrixView<double> x, MatrixView<double> y, simd::Metric metric, double p,
+Transport solve_points(MatrixView<double> x, MatrixView<double> y, costs::Metric metric, double p,
                        const Weights& weights, const Earlier& earlier, Detail detail, Team& team);
 
 }  // namespace kantor::simplex

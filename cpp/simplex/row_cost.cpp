@@ -11,6 +11,9 @@
 namespace kantor::simplex {
 namespace {
 
+using costs::RowBands;
+using costs::RowReader;
+
 constexpr double kLargest = std::numeric_limits<double>::max();
 
 // One worker's share of a search.
@@ -144,7 +147,7 @@ class RowSearch {
   const RowCost& cost_;
   const Search& request_;
   const simd::Kernels& kernels_ = simd::kernels();
-  RowReader reader_{cost_};
+  RowReader reader_{cost_.source()};
   std::vector<Index> selected_;
   std::vector<Ranked> ranked_;
 
@@ -157,14 +160,14 @@ class RowSearch {
 std::vector<double> RowCost::entries() const {
   std::vector<double> all;
   all.reserve(Size{rows()} * cols());
-  RowReader(*this).for_each(0, rows(), [&](Index, const double* entries, const double*) {
+  RowReader(source()).for_each(0, rows(), [&](Index, const double* entries, const double*) {
     all.insert(all.end(), entries, entries + cols());
   });
   return all;
 }
 
 void RowCost::search(const Search& request, Team& team, std::vector<Arc>& found) const {
-  const RowBands bands(rows(), work_per_row(), team);
+  const RowBands bands(rows(), source().work_per_row(), team);
   const int workers = bands.workers();
   std::vector<RowSearch> searches;
   searches.reserve(workers);
@@ -180,8 +183,8 @@ void RowCost::search(const Search& request, Team& team, std::vector<Arc>& found)
 }
 
 std::vector<double> RowCost::c_transform(std::span<const double> g, Team& team) const {
-  const RowBands bands(rows(), work_per_row(), team);
-  std::vector<RowReader> readers(bands.workers(), RowReader(*this));
+  const RowBands bands(rows(), source().work_per_row(), team);
+  std::vector<RowReader> readers(bands.workers(), RowReader(source()));
   std::vector<double> f(rows());
   bands.run(team, [&](Size, Index first, Index last, int worker) {
     readers[worker].for_each(first, last, [&](Index row, const double* entries, const double*) {

@@ -114,7 +114,7 @@ void Smoothing::build_kernel(double epsilon) {
     active += static_cast<Size>(exponent < kNegligible);
   }
   active_ = active;
-  simd::kernels().exponentiate(exponents_.data(), active_);
+  simd::kernels().f32.exponentiate(exponents_.data(), active_);
   for (Size k = 0; k < active_; ++k) {
     entries_[k] = {arcs_[sources_[k]].row, arcs_[sources_[k]].col, exponents_[k]};
   }
@@ -122,7 +122,7 @@ void Smoothing::build_kernel(double epsilon) {
     if (col_least_[col] < kInfinity) g_[col] += col_least_[col];
     v_[col] = log_v_[col] = static_cast<float>(-std::min(col_least_[col] * inverse, kNegligible));
   }
-  simd::kernels().exponentiate(v_.data(), std::ssize(v_));
+  simd::kernels().f32.exponentiate(v_.data(), std::ssize(v_));
 }
 
 void Smoothing::scale_rows() {

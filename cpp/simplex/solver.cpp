@@ -23,9 +23,14 @@ constexpr double kGapTolerance = 0x1p-32;
 // A far outlier or a common offset can dominate the total, and the plan must still be right.
 constexpr double kPriceTolerance = 0x1p-14;
 
-// The error in reduced costs that does no harm to a plan.
-double affordable_error(std::span<const Shipment> plan, const Marginals& marginals,
-                        const Ceiling& ceiling) {
+// The errors that do no harm to a plan.
+struct Affordable {
+  double gap;  // per unit of mass
+  double price;
+};
+
+Affordable affordable_error(std::span<const Shipment> plan, const Marginals& marginals,
+                            const Ceiling& ceiling) {
   constexpr Size kSamples = 32;
   const Size step = 1 + std::ssize(plan) / kSamples;
   const double mass = total(marginals.a);
@@ -45,7 +50,8 @@ double affordable_error(std::span<const Shipment> plan, const Marginals& margina
   }
   const double difference =
       differences.empty() ? kInfinity : quantile(std::move(differences), 0.49);
-  return std::min(kGapTolerance * mean_cost, kPriceTolerance * difference);
+  const double gap = kGapTolerance * mean_cost;
+  return {gap, std::min(gap, kPriceTolerance * difference)};
 }
 
 // What one attempt hands to the next.
@@ -73,16 +79,28 @@ class Attempt {
 
   // Returns whether the solution is final. If not, the start is left at this attempt's tree.
   bool run() {
+    // A first plan that costs nothing is optimal unless costs are negative, and needs no pivot.
+    read_plan();
+    if (ceiling_.suited_to(dearest_in_bulk(solution_.plan, marginals_)) == 0 &&
+        ceiling_.lower_to(0))
+      reprice();
+
     while (true) {
       descend();
       if (list_violated_arcs()) continue;
       const auto clipped = [&](const Arc& arc) { return ceiling_.clips(arc); };
-      const std::optional<double> stuck = cheapest_real(solution_.plan, marginals_, clipped);
-      if (!stuck) {
+      if (!cheapest_real(solution_.plan, marginals_, clipped)) {
         std::erase_if(solution_.plan, clipped);
         break;
       }
       if (list_detours_for_leaks()) continue;
+      const std::optional<double> stuck =
+          cheapest_real(solution_.plan, marginals_, clipped, masses_.error());
+      if (!stuck) {
+        // Only wider masses can tell whether that is real.
+        is_precise_ = false;
+        break;
+      }
       if (!ceiling_.raise_over(*stuck)) {
         solution_.status = ceiling_.verdict();
         return true;
@@ -136,13 +154,13 @@ class Attempt {
                                                 format_.encode(tolerance_), team_.watch());
       const double dearest_tree_arc = read_plan();
       read_potentials();
-      const double affordable = affordable_error(solution_.plan, marginals_, ceiling_);
-      is_precise_ = rounding_error() <= affordable / 2;
+      const Affordable affordable = affordable_error(solution_.plan, marginals_, ceiling_);
+      is_precise_ = price_error() <= affordable.price / 4 && mass_error() <= affordable.gap / 4;
       const double height = ceiling_.suited_to(dearest_in_bulk(solution_.plan, marginals_));
       if ((dearest_tree_arc > height || !is_precise_) && ceiling_.lower_to(height)) {
         reprice();
-      } else if (is_precise_ && tolerance_ > affordable / 2) {
-        tolerance_ = affordable / 4;
+      } else if (is_precise_ && tolerance_ > affordable.price / 2) {
+        tolerance_ = affordable.price / 4;
       } else {
         return;
       }
@@ -223,10 +241,20 @@ class Attempt {
     return start_.list.add(detours) > 0;
   }
 
-  // How far the rounding of prices and masses can move the cost of a unit of mass.
-  double rounding_error() const {
-    double error =
-        2 * format_.error() + masses_.error() / total(marginals_.a) * 4 * ceiling_.magnitude();
+  // How far the rounding of masses can move the cost of a unit of mass. If it has cut a weight
+  // short, the rest of that weight may have to cross the ceiling.
+  double mass_error() const {
+    const double lightest =
+        std::min(std::ranges::min(marginals_.a), std::ranges::min(marginals_.b));
+    const bool is_cut_short = masses_.format.error() > kEpsilon * lightest;
+    const double dearest =
+        std::max(ceiling_.magnitude(), is_cut_short ? cost_.bounds().highest : 0);
+    return masses_.error() / total(marginals_.a) * 4 * dearest;
+  }
+
+  // How far the rounding of prices can move a reduced cost.
+  double price_error() const {
+    double error = 2 * format_.error();
     if constexpr (PriceWords == 1) {
       const auto magnitude = [](double potential) { return std::abs(potential); };
       error += 2 * kSearchError *
@@ -263,7 +291,8 @@ Solution solve(const Cost& cost, const Marginals& marginals, const Hint& hint, T
   // Slack is a difference of totals, which two words must not round away.
   const bool fits_two_words = marginals.moved > 0x1p-50 * total(marginals.a);
   const bool done = fits_two_words && (Attempt<2, 1>(cost, marginals, progress, team).run() ||
-                                       Attempt<2, 2>(cost, marginals, progress, team).run());
+                                       Attempt<2, 2>(cost, marginals, progress, team).run() ||
+                                       Attempt<2, 6>(cost, marginals, progress, team).run());
   if (!done) Attempt<kExactWords, kExactWords>(cost, marginals, progress, team).run();
   return std::move(progress.solution);
 }

@@ -146,6 +146,7 @@ Start find_start(const Cost& cost, const Marginals& marginals, const Hint& hint,
   if (is_small(cost)) return start_by_dense_smoothing(cost, marginals, team.watch());
   Guess guess = guess_from_coarse(cost, marginals, team);
   Shortlist list = shortlist(cost, guess, team);
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a tentative guess is given up
   return *refine(cost, marginals, std::move(guess), std::move(list), false, team);
 }
 

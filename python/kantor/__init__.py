@@ -1,6 +1,6 @@
 """Fast optimal transport that returns a right answer or raises."""
 
-from kantor._distances import wasserstein
+from kantor._distances import sinkhorn_divergence, sliced_wasserstein, wasserstein
 from kantor._errors import ConvergenceError, InfeasibleError
 from kantor._native import build_info
 from kantor._solve import solve, solve_points
@@ -13,6 +13,8 @@ __all__ = [
     "InfeasibleError",
     "Transport",
     "build_info",
+    "sinkhorn_divergence",
+    "sliced_wasserstein",
     "solve",
     "solve_points",
     "wasserstein",

@@ -63,10 +63,14 @@ def as_points(x: NDArray[Any], y: NDArray[Any], *, shift: bool) -> tuple[Floats,
     Integers beyond 2**53, such as times in nanoseconds, would lose their last digits. If a common
     `shift` is allowed, they are first measured from the least of them.
     """
-    if shift and x.dtype.kind in "iu" and x.dtype.kind == y.dtype.kind and x.size and y.size:
-        low = np.minimum(*(cloud.min(axis=tuple(range(cloud.ndim - 1))) for cloud in (x, y)))
-        if max(int(x.max()), int(y.max()), -int(low.min())) > 2**53:
-            x, y = ((cloud - low).view(np.uint64) for cloud in (x, y))
+    are_integers = x.dtype.kind in "iu" and y.dtype.kind in "iu"
+    if shift and are_integers and max(x.itemsize, y.itemsize) == 8 and x.size and y.size:
+        lows = (cloud.min(axis=tuple(range(cloud.ndim - 1))).tolist() for cloud in (x, y))
+        low = list(map(min, *lows))
+        if max(int(x.max()), int(y.max()), -min(low)) > 2**53:
+            # Unsigned arithmetic wraps around, so the differences are right for either kind.
+            origin = np.array([value % 2**64 for value in low], np.uint64)
+            x, y = (cloud.astype(np.uint64) - origin for cloud in (x, y))
     return as_float64(x), as_float64(y)
 
 
@@ -93,3 +97,11 @@ def snapshot(arrays: dict[str, Any], without: Container[str] = ()) -> dict[str, 
         for name, array in arrays.items()
         if name not in without
     }
+
+
+def polar(vectors: Floats) -> tuple[Floats, Floats]:
+    """Return lengths and directions, at any scale; a zero vector has direction zero."""
+    size = np.abs(vectors).max(axis=-1, keepdims=True)
+    scaled = vectors / np.where(size > 0, size, 1)
+    norm = np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
+    return size * norm, scaled / norm

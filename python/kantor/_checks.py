@@ -21,6 +21,8 @@ MOST_POINTS = 2**30 - 1
 def number(value: object, name: str, *, least: float = 0.0, strict: bool = False) -> float:
     """Return a finite real number that is at least, or if `strict` above, `least`."""
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        if getattr(value, "requires_grad", False):
+            raise TypeError(f"{name} has no gradient; pass a plain number")
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real):
         raise TypeError(f"{name} must be a real number, got {value!r}")

@@ -5,6 +5,10 @@ from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
 _Init: TypeAlias = tuple[_Array | None, ...]
+_Cost: TypeAlias = _Array | tuple[_Array, _Array, int, float, float, float, bool]
+_Weighting: TypeAlias = tuple[float | _Array | None, ...]
+# A status, the problem that it concerns, and the results.
+_Result: TypeAlias = tuple[Any, ...]
 
 simd: str
 
@@ -16,6 +20,7 @@ class Call:
         b: _Array | None,
         mass: float | None,
         normalise: bool,
+        is_relaxed: bool,
         total_tolerance: float,
         rounding: float,
         threads: int,
@@ -23,8 +28,31 @@ class Call:
         /,
     ) -> None: ...
 
+class Settings:
+    def __init__(
+        self,
+        epsilon: float,
+        relax_a: float,
+        relax_b: float,
+        tolerance: float,
+        max_iterations: int,
+        is_symmetric: bool,
+        /,
+    ) -> None: ...
+
+def entropic_solve(
+    cost: _Cost, call: Call, settings: Settings, start: _Array | None, /
+) -> _Result: ...
+def entropic_adjoint(cost: _Cost, call: Call, settings: Settings, h: _Array, /) -> _Result: ...
+def entropic_plan(cost: _Cost, call: Call, weighting: _Weighting, out: _Array, /) -> _Result: ...
+def entropic_apply(
+    cost: _Cost, call: Call, weighting: _Weighting, v: _Array, transposed: bool, /
+) -> _Result: ...
+def entropic_pull(
+    cost: _Cost, call: Call, weighting: _Weighting, wants_x: bool, wants_y: bool, /
+) -> _Result: ...
 def available_threads() -> int: ...
-def exact_dense(cost: _Array, call: Call, init: _Init, cost_only: bool, /) -> tuple[Any, ...]: ...
+def exact_dense(cost: _Array, call: Call, init: _Init, cost_only: bool, /) -> _Result: ...
 def exact_points(
     x: _Array, y: _Array, metric: int, p: float, call: Call, init: _Init, cost_only: bool, /
-) -> tuple[Any, ...]: ...
+) -> _Result: ...

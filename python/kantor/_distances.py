@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import numbers
+from typing import Any
+
+from kantor import _arrays, _checks
 from kantor._arrays import Array, ArrayLike
+from kantor._divergence import SinkhornDivergence
 from kantor._exact import ExactDistance
 from kantor._libraries import Inputs, untraced
-from kantor._problem import points_problem
+from kantor._problem import Problem, Tolerance, points_problem
+from kantor._sliced import SlicedDistance, given_directions, random_directions
 from kantor._warm_start import Init, read_init
 
 
@@ -44,8 +50,108 @@ def wasserstein(
     5.0
     """
     inputs = Inputs(x=x, y=y, a=a, b=b)
+    problem = _between_distributions(inputs, p, metric, threads, progress)
+    arrays = inputs.arrays if init is None else inputs.arrays | read_init(init, problem, inputs)
+    return inputs.library.run(ExactDistance(problem, inputs.dtype), arrays)[0][0]
+
+
+@untraced
+def sinkhorn_divergence(
+    x: ArrayLike,
+    y: ArrayLike,
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    *,
+    epsilon: float,
+    p: float = 2,
+    metric: str = "euclidean",
+    relax: float | None = None,
+    tol: Tolerance = "auto",
+    max_iter: int | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Array:
+    """Compute ``OT(x, y) - OT(x, x) / 2 - OT(y, y) / 2``, where OT is the entropic objective.
+
+    It is zero for equal inputs and never negative, and tends to ``wasserstein(x, y) ** p`` as
+    ``epsilon`` falls. No root is taken.
+
+    Parameters
+    ----------
+    x, y, a, b
+        As for `wasserstein`.
+    p, metric
+        Euclidean with ``p`` up to 2, or cityblock or cosine with ``p=1``. For other costs the
+        expression can be negative, and they are refused.
+    epsilon, relax, tol, max_iter, threads, progress
+        As for `solve`, but ``relax`` is one number.
+
+    Examples
+    --------
+    >>> x = np.array([[0.0, 0.0], [1.0, 2.0]])
+    >>> round(float(kantor.sinkhorn_divergence(x, x + [3, 0], epsilon=1.0)), 6)
+    9.0
+    """
+    inputs = Inputs(x=x, y=y, a=a, b=b)
+    problem = _between_distributions(inputs, p, metric, threads, progress)
+    if problem.p > (2 if metric == "euclidean" else 1):
+        raise ValueError(
+            f"p must be {'at most 2' if metric == 'euclidean' else 1} with metric={metric!r}, "
+            f"or the Sinkhorn divergence could be negative; got {p!r}"
+        )
+    epsilon = _checks.number(epsilon, "epsilon", strict=True)
+    relax = relax if relax is None else _checks.number(relax, "relax", strict=True)
+    problem.set_entropy(epsilon, relax, tol, max_iter, inputs.dtype)
+    return inputs.library.run(SinkhornDivergence(problem, inputs.dtype), inputs.arrays)[0][0]
+
+
+@untraced
+def sliced_wasserstein(
+    x: ArrayLike,
+    y: ArrayLike,
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    *,
+    p: float = 2,
+    projections: int | ArrayLike = 128,
+    rng: Any = None,
+    threads: int | None = None,
+) -> Array:
+    """Compute the p-mean of the Wasserstein distances between projections on random lines.
+
+    Parameters
+    ----------
+    x, y, a, b, p, threads
+        As for `wasserstein`.
+    projections
+        How many directions to draw, or the directions themselves as a NumPy array of shape
+        ``(k, d)``. A batch shares them.
+    rng
+        A seed or a ``numpy.random.Generator``. Under ``jax.jit`` the directions are drawn once,
+        when the function is traced.
+
+    Examples
+    --------
+    >>> x = np.array([[0.0, 0.0], [1.0, 2.0]])
+    >>> float(kantor.sliced_wasserstein(x, x + [3, 1], p=1, projections=np.eye(2)))
+    2.0
+    """
+    inputs = Inputs(x=x, y=y, a=a, b=b)
+    problem = _between_distributions(inputs, p, "euclidean", threads, False)
+    dims = inputs.arrays["x"].shape[-1]
+    if isinstance(projections, numbers.Number):
+        directions = random_directions(_checks.count(projections, "projections"), dims, rng)
+    else:
+        directions = given_directions(_arrays.as_numbers(projections, "projections"), dims)
+    return inputs.library.run(SlicedDistance(problem, inputs.dtype, directions), inputs.arrays)[0][
+        0
+    ]
+
+
+def _between_distributions(
+    inputs: Inputs, p: object, metric: object, threads: object, progress: object
+) -> Problem:
     problem = points_problem(inputs, p, metric)
     problem.set_options(None, threads, progress)
     problem.normalise = True
-    arrays = inputs.arrays if init is None else inputs.arrays | read_init(init, problem, inputs)
-    return inputs.library.run(ExactDistance(problem, inputs.dtype), arrays)[0][0]
+    return problem

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kantor._transport import Transport
@@ -20,7 +20,8 @@ class ConvergenceError(RuntimeError):
     Attributes
     ----------
     transport
-        The state reached, whose ``marginal_error`` says how far off it is.
+        The state reached, whose ``marginal_error`` says how far off it is. None if the call
+        was not to `solve` or `solve_points`.
     """
 
     __module__ = "kantor"
@@ -28,3 +29,5 @@ class ConvergenceError(RuntimeError):
     def __init__(self, message: str, transport: Transport | None = None) -> None:
         super().__init__(message)
         self.transport = transport
+        # The values and the state, on their way out to where they can be made a Transport.
+        self._reached: tuple[Any, Any] | None = None

@@ -10,8 +10,8 @@ import numpy as np
 from kantor import _arrays, _native
 from kantor._arrays import Floats
 from kantor._operation import Arrays, Spec, Values
-from kantor._plans import SparsePlan
 from kantor._solver import Solver
+from kantor._sparse_plan import SparsePlan
 
 # Between points, "value" and the potentials are multiples of `unit ** p`. The plan is a list of
 # entries, padded with zeros.
@@ -37,7 +37,7 @@ class ExactSolve(Solver):
     def call_native(self, arrays: Arrays, call: _native.Call) -> tuple[Any, ...]:
         hints = (*self.initial_potentials(arrays), *map(arrays.get, _HINTS))
         if self.problem.metric is not None:
-            return _native.exact_points(*self.clouds(arrays), call, hints, self.cost_only)
+            return _native.exact_points(*self.problem.clouds(arrays), call, hints, self.cost_only)
         cost = _arrays.as_floats(arrays["cost"])
         result = _native.exact_dense(cost, call, hints, self.cost_only)
         if result[0] == _native.Status.OUT_OF_RANGE:

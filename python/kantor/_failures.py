@@ -14,12 +14,20 @@ from kantor._operation import Arrays, Shape
 from kantor._problem import Problem
 
 
+def place_in(batch: Shape, index: int) -> str:
+    """Return the words that locate a problem, if it is one of a batch."""
+    return (
+        f" in problem {[int(k) for k in np.unravel_index(index, batch)]} of the batch"
+        if batch
+        else ""
+    )
+
+
 def explain(status: int, index: int, batch: Shape, problem: Problem, arrays: Arrays) -> Exception:
     """Return, or raise, the error for problem number `index` of a batch."""
-    place = tuple(int(k) for k in np.unravel_index(index, batch)) if batch else ()
-    where = f" in problem {list(place)} of the batch" if place else ""
-    _check_entries(problem, arrays)
-    totals = {side: _total(arrays[side], batch, place) for side in "ab"}
+    where = place_in(batch, index)
+    check_entries(problem, arrays)
+    totals = {side: _total(arrays[side], batch, index) for side in "ab"}
 
     match status:
         case Status.INVALID_WEIGHTS:
@@ -40,18 +48,23 @@ def explain(status: int, index: int, batch: Shape, problem: Problem, arrays: Arr
             )
         case Status.INFEASIBLE:
             return InfeasibleError(f"infeasible{where}: no plan avoids the forbidden pairs of cost")
-    subject = "cost" if problem.metric is None else "the distance between x and y"
-    return OverflowError(f"{subject} is too large for float64{where}; rescale the input")
+    subject = "cost, a and b" if problem.metric is None else "the distances between x and y"
+    return OverflowError(f"{subject} span more than float64 can hold{where}; rescale the input")
 
 
-def _total(weights: NDArray[Any] | None, batch: Shape, place: Shape) -> float:
+def _total(weights: NDArray[Any] | None, batch: Shape, index: int) -> float:
     if weights is None:
         return 1.0
     with np.errstate(over="ignore"):
-        return float(np.broadcast_to(weights, (*batch, weights.shape[-1]))[place].sum())
+        return float(
+            np.broadcast_to(weights, (*batch, weights.shape[-1]))[
+                np.unravel_index(index, batch)
+            ].sum()
+        )
 
 
-def _check_entries(problem: Problem, arrays: Arrays) -> None:
+def check_entries(problem: Problem, arrays: Arrays) -> None:
+    """Raise if an argument holds a number that it must not."""
     for name in ("cost", "x", "y", "a", "b"):
         if (array := arrays.get(name)) is None:
             continue

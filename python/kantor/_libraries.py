@@ -27,6 +27,10 @@ class Library:
         values, state = operation.evaluate(arrays)
         return [value[()] for value in values], state
 
+    def from_numpy(self, array: NDArray[Any]) -> Array:
+        """Return an array of this library, on the caller's device."""
+        return array[()]
+
     def precision(self, array: Array) -> float:
         """Return the machine epsilon of a floating-point array, and 0 for any other."""
         return _PRECISIONS.get(array.dtype.char, 0.0)
@@ -41,10 +45,6 @@ class Foreign(Library):
 
     def to_numpy(self, array: Array) -> NDArray[Any]:
         """Return the same numbers on the host, without a copy where that is possible."""
-        raise NotImplementedError
-
-    def from_numpy(self, array: NDArray[Any]) -> Array:
-        """Return an array of this library, on the caller's device."""
         raise NotImplementedError
 
     def on_host(self, arrays: Arrays) -> Arrays:

@@ -12,6 +12,12 @@ from kantor import _core
 from kantor._operation import Shape
 
 Call = _core.Call
+Settings = _core.Settings
+entropic_adjoint = _core.entropic_adjoint
+entropic_apply = _core.entropic_apply
+entropic_plan = _core.entropic_plan
+entropic_pull = _core.entropic_pull
+entropic_solve = _core.entropic_solve
 exact_dense = _core.exact_dense
 exact_points = _core.exact_points
 
@@ -27,6 +33,8 @@ class Status(enum.IntEnum):
     EXCESS_MASS = 5
     INFEASIBLE = 6
     OUT_OF_RANGE = 7
+    NOT_CONVERGED = 8
+    COST_CHANGED = 9
 
 
 def build_info() -> dict[str, Any]:

@@ -2,14 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from kantor import _checks
+from kantor import _arrays, _checks
 from kantor._arrays import Floats
 from kantor._libraries import Inputs
-from kantor._operation import Shape
+from kantor._operation import Arrays, Shape
+
+Relax: TypeAlias = float | tuple[float, float] | None
+Tolerance: TypeAlias = float | Literal["auto"] | None
+
+DEFAULT_MAX_ITER = 500_000
+
+
+@dataclass(frozen=True, slots=True)
+class Entropy:
+    """The options of an entropic solve."""
+
+    epsilon: float
+    #: Infinite where the marginal is a constraint.
+    relax: tuple[float, float]
+    #: Zero for a fixed budget.
+    tol: float
+    max_iter: int
+    #: Whether the caller works in single precision.
+    is_single: bool
 
 
 @dataclass(slots=True)
@@ -27,6 +48,8 @@ class Problem:
     #: Whether to scale each side to total 1, as the distances do.
     normalise: bool = False
     mass: float | None = None
+    #: None for an exact solve.
+    entropy: Entropy | None = None
     #: Zero for as many as the process may use.
     threads: int = 0
     progress: bool = False
@@ -43,6 +66,40 @@ class Problem:
         with np.errstate(over="ignore", under="ignore"):
             scaled = np.sign(values) * (np.abs(values) ** (1 / self.p) * unit) ** self.p
         return np.where(unit == 1, values, scaled)
+
+    def clouds(self, arrays: Arrays) -> tuple[Floats, Floats, int, float]:
+        """Return the native arguments that describe a cost between points."""
+        x, y = _arrays.as_points(arrays["x"], arrays["y"], shift=self.metric != "cosine")
+        return x, y, _checks.METRICS.index(self.metric), self.p
+
+    def set_entropy(
+        self, epsilon: object, relax: object, tol: object, max_iter: object, dtype: np.dtype[Any]
+    ) -> None:
+        """Check and record the options of an entropic solve, or their absence."""
+        is_default_tol = isinstance(tol, str) and tol == "auto"
+        if epsilon is None:
+            if relax is not None or max_iter is not None or not is_default_tol:
+                name = "relax" if relax is not None else "tol" if max_iter is None else "max_iter"
+                raise ValueError(f"{name} needs epsilon; without it the solve is exact")
+            return
+        if relax is not None and self.mass is not None:
+            raise ValueError("relax and mass exclude each other; pass one of them")
+        if self.mass == 0:
+            raise ValueError("mass must be greater than 0 with epsilon, got 0")
+        if tol is None and max_iter is None:
+            raise ValueError("tol=None asks for a fixed budget, which needs max_iter")
+        is_single = dtype == _arrays.FLOAT32
+        if is_default_tol:
+            tol = 1e-4 if is_single else 1e-6
+        self.entropy = Entropy(
+            _checks.number(epsilon, "epsilon", strict=True),
+            _relax_pair(relax),
+            0.0 if tol is None else _checks.number(tol, "tol", strict=True),
+            DEFAULT_MAX_ITER
+            if max_iter is None
+            else min(_checks.count(max_iter, "max_iter"), 2**60),
+            is_single,
+        )
 
     def set_options(self, mass: object, threads: object, progress: object) -> None:
         """Check and record the options that every solver takes."""
@@ -86,6 +143,20 @@ def points_problem(inputs: Inputs, p: object, metric: object) -> Problem:
             inputs.arrays[name] = inputs.arrays[name][:, None]
     power = _checks.number(p, "p", least=1.0)
     return Problem(batch, x[-2], y[-2], _weight_precision(inputs), _checks.metric(metric), power)
+
+
+def _relax_pair(relax: object) -> tuple[float, float]:
+    if relax is None:
+        return math.inf, math.inf
+    is_pair = isinstance(relax, tuple | list) or getattr(relax, "ndim", 0) == 1
+    sides: Any = relax if is_pair else (relax, relax)
+    if len(sides) != 2:
+        raise ValueError(f"relax must be one number or a pair, got {relax!r}")
+    first, second = (
+        math.inf if side == math.inf else _checks.number(side, "relax", strict=True)
+        for side in sides
+    )
+    return first, second
 
 
 def _weight_precision(inputs: Inputs) -> float:

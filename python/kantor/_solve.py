@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from kantor import _arrays
 from kantor._arrays import ArrayLike
+from kantor._entropic import EntropicSolve, geometry
+from kantor._errors import ConvergenceError
 from kantor._exact import ExactSolve
 from kantor._libraries import Inputs, untraced
-from kantor._problem import Problem, matrix_problem, points_problem
+from kantor._problem import Problem, Relax, Tolerance, matrix_problem, points_problem
 from kantor._transport import Transport
 from kantor._warm_start import Init, read_init
 
@@ -17,7 +19,11 @@ def solve(
     a: ArrayLike | None = None,
     b: ArrayLike | None = None,
     *,
+    epsilon: float | None = None,
+    relax: Relax = None,
     mass: float | None = None,
+    tol: Tolerance = "auto",
+    max_iter: int | None = None,
     init: Init = None,
     threads: int | None = None,
     progress: bool = False,
@@ -31,10 +37,23 @@ def solve(
         batch, and broadcast with those of the weights.
     a, b
         Non-negative weights of shapes ``(..., n)`` and ``(..., m)``, with equal totals unless
-        ``mass`` is given. By default uniform with total 1.
+        ``relax`` or ``mass`` is given. By default uniform with total 1.
+    epsilon
+        None for the exact problem. Otherwise ``epsilon * KL(P | a b' / T)`` is added to the
+        objective, where ``T = sqrt(a.sum() * b.sum())``. It is in the units of the cost.
+    relax
+        Replace the constraints by the penalties ``relax * KL(P.sum(1) | a)`` and
+        ``relax * KL(P.sum(0) | b)``. One number or a pair; ``inf`` keeps a constraint. Needs
+        ``epsilon``.
     mass
         Move only this much, taking at most ``a`` from the rows and giving at most ``b`` to the
         columns.
+    tol
+        How far, in L1 and over ``T``, an entropic plan's marginals may be from what optimality
+        requires: by default 1e-6 in float64 and 1e-4 in float32. None spends ``max_iter``
+        iterations and claims nothing.
+    max_iter
+        The most iterations of an entropic solve; by default 500,000.
     init
         An earlier result, or potentials ``(f, g)``, of a similar problem. It changes the time
         taken, not the optimum.
@@ -47,12 +66,14 @@ def solve(
     Returns
     -------
     Transport
-        Proved optimal against every pair.
+        Proved optimal against every pair or, with ``epsilon``, measured to meet ``tol``.
 
     Raises
     ------
     InfeasibleError
         If no plan avoids the forbidden pairs.
+    ConvergenceError
+        If an entropic solve does not reach ``tol``.
 
     Examples
     --------
@@ -62,12 +83,16 @@ def solve(
     >>> transport.plan()
     array([[1., 2.],
            [1., 0.]])
+    >>> kantor.solve([[0, 1], [1, 0]], epsilon=0.5).plan().round(3)
+    array([[0.44, 0.06],
+           [0.06, 0.44]])
     """
     if _arrays.is_sparse(cost):
         raise TypeError("cost must be dense, with +inf for forbidden pairs; got a sparse array")
     inputs = Inputs(cost=cost, a=a, b=b)
     problem = matrix_problem(inputs)
     problem.set_options(mass, threads, progress)
+    problem.set_entropy(epsilon, relax, tol, max_iter, inputs.dtype)
     return _run(problem, inputs, init)
 
 
@@ -80,7 +105,11 @@ def solve_points(
     *,
     p: float = 2,
     metric: str = "euclidean",
+    epsilon: float | None = None,
+    relax: Relax = None,
     mass: float | None = None,
+    tol: Tolerance = "auto",
+    max_iter: int | None = None,
     init: Init = None,
     threads: int | None = None,
     progress: bool = False,
@@ -98,7 +127,7 @@ def solve_points(
         Any finite power of at least 1.
     metric
         ``"euclidean"``, ``"cityblock"`` or ``"cosine"``.
-    mass, init, threads, progress
+    epsilon, relax, mass, tol, max_iter, init, threads, progress
         As for `solve`.
 
     Examples
@@ -109,10 +138,25 @@ def solve_points(
     inputs = Inputs(x=x, y=y, a=a, b=b)
     problem = points_problem(inputs, p, metric)
     problem.set_options(mass, threads, progress)
+    problem.set_entropy(epsilon, relax, tol, max_iter, inputs.dtype)
     return _run(problem, inputs, init)
 
 
 def _run(problem: Problem, inputs: Inputs, init: Init) -> Transport:
     arrays = inputs.arrays if init is None else inputs.arrays | read_init(init, problem, inputs)
-    (cost,), state = inputs.library.run(ExactSolve(problem, inputs.dtype), arrays)
-    return Transport(cost, cost, problem, inputs.library, inputs.dtype, state)
+    library, dtype = inputs.library, inputs.dtype
+    if problem.entropy is None:
+        (cost,), state = library.run(ExactSolve(problem, dtype), arrays)
+        return Transport(cost, cost, problem, library, dtype, state)
+    try:
+        (cost, objective), state = library.run(EntropicSolve(problem, dtype), arrays)
+    except ConvergenceError as error:
+        if error._reached is not None:
+            values, state = error._reached
+            cost, objective = map(library.from_numpy, values)
+            error.transport = Transport(cost, objective, problem, library, dtype, state)
+        raise
+    # A traced call's state cannot hold the arguments, which the plan is computed from.
+    if arrays.keys().isdisjoint(state):
+        state |= geometry(arrays)
+    return Transport(cost, objective, problem, library, dtype, state)

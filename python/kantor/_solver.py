@@ -36,7 +36,9 @@ class Solver(Operation):
             return self.check(self.call_native(arrays, self.call(arrays)), arrays)
         with _native.progress_bar(self.batch, self.step) as report:
             result = self.check(self.call_native(arrays, self.call(arrays, report)), arrays)
-            report(math.prod(self.batch), int(result[3].sum()))
+            report(
+                math.prod(self.batch), int(result[3].sum())
+            )  # the fourth result counts the steps
         return result
 
     def check(self, result: tuple[Any, ...], arrays: Arrays) -> tuple[Any, ...]:
@@ -56,17 +58,12 @@ class Solver(Operation):
             b if b is None else _arrays.as_float64(b),
             problem.mass,
             problem.normalise,
+            problem.entropy is not None and min(problem.entropy.relax) < math.inf,
             problem.total_tolerance,
             2 * problem.precision,
             problem.threads,
             report,
         )
-
-    def clouds(self, arrays: Arrays) -> tuple[Floats, Floats, int, float]:
-        """Return the native arguments that describe a cost between points."""
-        metric = self.problem.metric
-        x, y = _arrays.as_points(arrays["x"], arrays["y"], shift=metric != "cosine")
-        return x, y, _checks.METRICS.index(metric), self.problem.p
 
     def initial_potentials(self, arrays: Arrays) -> tuple[Floats | None, Floats | None]:
         """Return the potentials to start from, if there are any."""

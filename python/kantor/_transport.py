@@ -10,10 +10,11 @@ import numpy as np
 
 from kantor import _arrays, _checks
 from kantor._arrays import Array, ArrayLike, Floats
+from kantor._gibbs_plan import GibbsPlan
 from kantor._libraries import Inputs, Library, untraced
 from kantor._operation import Arrays, Operation, Shape, Spec, Values, sum_to
-from kantor._plans import SparsePlan
 from kantor._problem import Problem
+from kantor._sparse_plan import SparsePlan
 
 if TYPE_CHECKING:
     from scipy.sparse import coo_array
@@ -31,7 +32,8 @@ class Transport:
     cost
         The cost of the plan, ``sum(P * C)``.
     objective
-        What was minimised. For an exact solve it is ``cost``.
+        What was minimised. For an exact solve it is ``cost``; for an entropic one it includes the
+        penalties.
     """
 
     __module__ = "kantor"
@@ -48,8 +50,10 @@ class Transport:
         """The dual variables ``(f, g)``, of shapes ``(..., n)`` and ``(..., m)``.
 
         After an exact solve, ``f[i] + g[j] <= C[i, j]`` for every pair, with equality where the
-        plan has mass. Their constant is fixed by ``f @ a == g @ b`` or, in partial transport, by
-        ``f.max() == g.max()``.
+        plan has mass. After an entropic one, the plan is
+        ``a[i] * b[j] / T * exp((f[i] + g[j] - C[i, j]) / epsilon)`` with
+        ``T = sqrt(a.sum() * b.sum())``. In balanced transport their constant is fixed by
+        ``f @ a == g @ b``.
         """
         problem, dtype = self._problem, self._dtype
 
@@ -67,7 +71,7 @@ class Transport:
 
     @property
     def iterations(self) -> Array:
-        """The number of pivots of the simplex."""
+        """The number of pivots of an exact solve, or of sweeps over the cost of an entropic one."""
         return self._read_scalar("iterations", self._library.width(np.dtype(np.int64)))
 
     def plan(self) -> Array:
@@ -75,16 +79,16 @@ class Transport:
         problem, dtype = self._problem, self._dtype
 
         def read(batch: Shape, state: Arrays) -> Values:
-            return [SparsePlan(problem, batch, state).dense(dtype)]
+            return [_plan(problem, batch, state).dense(dtype)]
 
         return self._read(read, Spec((problem.rows, problem.cols), dtype))[0]
 
     @untraced
     def sparse_plan(self) -> coo_array:
         """Return the plan as a SciPy array; an exact one has fewer than ``n + m`` entries."""
-        if not isinstance(self._state["f"], np.ndarray):
+        if not all(isinstance(array, np.ndarray) for array in self._state.values()):
             raise TypeError("sparse_plan() cannot be traced by JAX; use plan() or apply()")
-        return SparsePlan(self._problem, self._problem.batch, self._state).sparse(self._dtype)
+        return _plan(self._problem, self._problem.batch, self._state).sparse(self._dtype)
 
     @untraced
     def apply(self, v: ArrayLike, *, transpose: bool = False) -> Array:
@@ -130,6 +134,10 @@ class Transport:
         return self._read(lambda _, state: [state[name].astype(dtype)], Spec((), dtype))[0]
 
 
+def _plan(problem: Problem, batch: Shape, state: Arrays) -> SparsePlan | GibbsPlan:
+    return (SparsePlan if problem.entropy is None else GibbsPlan)(problem, batch, state)
+
+
 @dataclass
 class _Read(Operation):
     """Some function of a solve's state."""
@@ -168,7 +176,7 @@ class _Apply(Operation):
         return {"v": sum_to(gradient, arrays["v"].shape)}
 
     def multiply(self, state: Arrays, v: Floats, transpose: bool) -> Floats:
-        plan = SparsePlan(self.problem, self.batch, state)
+        plan = _plan(self.problem, self.batch, state)
         return plan.apply(_arrays.as_float64(v), transpose=transpose)
 
     def value_specs(self) -> Sequence[Spec]:

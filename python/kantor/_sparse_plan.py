@@ -70,7 +70,7 @@ class SparsePlan:
     def pull_on_points(self, weights: Floats, arrays: Arrays) -> tuple[Floats, Floats]:
         """Differentiate ``weights * unit * <P, (distance / unit) ** p>`` in x and in y."""
         metric, p = self.problem.metric, self.problem.p
-        x, y = _arrays.as_points(arrays["x"], arrays["y"], shift=metric != "cosine")
+        x, y = self.problem.clouds(arrays)[:2]
         at_x, at_y = self.locate(x.shape, self.rows), self.locate(y.shape, self.cols)
         distance, along_x, along_y = _distance_and_gradients(
             x.reshape(-1, x.shape[-1])[at_x], y.reshape(-1, y.shape[-1])[at_y], metric
@@ -86,21 +86,13 @@ def _sum_rows(rows: Floats, places: NDArray[np.intp], shape: Shape) -> Floats:
     return np.asarray(total, dtype=np.float64).reshape(shape)
 
 
-def _polar(vectors: Floats) -> tuple[Floats, Floats]:
-    """Return lengths and directions, at any scale; a zero vector has direction zero."""
-    size = np.abs(vectors).max(axis=-1, keepdims=True)
-    scaled = vectors / np.where(size > 0, size, 1)
-    norm = np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
-    return size * norm, scaled / norm
-
-
 def _distance_and_gradients(x: Floats, y: Floats, metric: str | None) -> tuple[Floats, ...]:
     if metric == "cityblock":
         signs = np.sign(x - y)
         return np.abs(x - y).sum(axis=-1), signs, -signs
     if metric == "euclidean":
-        length, direction = _polar(x - y)
+        length, direction = _arrays.polar(x - y)
         return length[:, 0], direction, -direction
-    (x_length, u), (y_length, v) = _polar(x), _polar(y)
+    (x_length, u), (y_length, v) = _arrays.polar(x), _arrays.polar(y)
     distance = np.square(u - v).sum(axis=-1, keepdims=True) / 2
     return distance[:, 0], (u - v - distance * u) / x_length, (v - u - distance * v) / y_length

@@ -1,19 +1,19 @@
-#include "simd/bounds.hpp"
+#include "costs/bounds.hpp"
 
 #include <algorithm>
 #include <vector>
 
 #include "simd/kernels.hpp"
 
-namespace kantor::simd {
+namespace kantor::costs {
 namespace {
 
 void cover(const float* cost, Size count, CostBounds& bounds) {
-  kernels().bound_f32(cost, count, bounds);
+  simd::kernels().bound_f32(cost, count, bounds);
 }
 
 void cover(const double* cost, Size count, CostBounds& bounds) {
-  kernels().bound_f64(cost, count, bounds);
+  simd::kernels().bound_f64(cost, count, bounds);
 }
 
 template <class T>
@@ -57,4 +57,4 @@ CostBounds find_bounds(MatrixView<T> matrix, Team& team) {
 template CostBounds find_bounds(MatrixView<float>, Team&);
 template CostBounds find_bounds(MatrixView<double>, Team&);
 
-}  // namespace kantor::simd
+}  // namespace kantor::costs

@@ -1,13 +1,11 @@
-#include "simd/cloud.hpp"
+#include "costs/cloud.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-namespace kantor::simd {
+namespace kantor::costs {
 namespace {
-
-constexpr int kTargetExponent = 400;
 
 // Returns the greatest magnitude, which is not finite if any coordinate is not.
 double copy_points(MatrixView<double> points, Cloud& cloud) {
@@ -35,33 +33,28 @@ double magnitude(std::span<const double> point) {
   return largest;
 }
 
-// False if one of the `needed` points has no direction.
-bool normalise(Cloud& cloud, std::span<const Index> needed) {
+void normalise(Cloud& cloud) {
   for (Index k = 0; k < cloud.size; ++k) {
     const std::span point(cloud[k], cloud.dims);
     const double largest = magnitude(point);
-    if (largest == 0) {
-      if (std::ranges::binary_search(needed, k)) return false;
-      continue;
-    }
+    if (largest == 0) continue;
     scale(point, -std::ilogb(largest));
     double squares = 0;
     for (const double value : point) squares += value * value;
     const double length = std::sqrt(squares);
     for (double& value : point) value /= length;
   }
-  return true;
 }
 
+// Accurate at any scale, unlike the kernels.
 double length_of(const Geometry& geometry, const double* from, const double* to) {
-  const bool cityblock = geometry.metric == Metric::cityblock;
-  double sum = 0;
+  double length = 0;
   for (Index dim = 0; dim < geometry.x.dims; ++dim) {
-    const double offset = to[dim] - from[dim];
-    sum += cityblock ? std::abs(offset) : offset * offset;
+    const double offset = std::abs(to[dim] - from[dim]);
+    length = geometry.metric == Metric::cityblock ? length + offset : std::hypot(length, offset);
   }
-  if (geometry.metric == Metric::cosine) return std::ldexp(sum, -2 * geometry.exponent - 1);
-  return std::ldexp(cityblock ? sum : std::sqrt(sum), -geometry.exponent);
+  length = std::ldexp(length, -geometry.exponent);
+  return geometry.metric == Metric::cosine ? length * length / 2 : length;
 }
 
 }  // namespace
@@ -93,6 +86,14 @@ PointMetric Geometry::in_units_of(double unit) const {
 
 double Geometry::distance(Index row, Index col) const { return length_of(*this, x[row], y[col]); }
 
+bool Geometry::has_directions(std::span<const Index> rows, std::span<const Index> cols) const {
+  const auto all_nonzero = [](const Cloud& cloud, std::span<const Index> points) {
+    return std::ranges::all_of(points,
+                               [&](Index k) { return magnitude({cloud[k], cloud[k + 1]}) > 0; });
+  };
+  return metric != Metric::cosine || (all_nonzero(x, rows) && all_nonzero(y, cols));
+}
+
 double Geometry::diameter(std::span<const Index> rows, std::span<const Index> cols) const {
   std::vector<double> low(x.dims, kInfinity);
   std::vector<double> high(x.dims, -kInfinity);
@@ -112,21 +113,26 @@ double unit_for(double length, double p) {
   return std::min(length, std::numeric_limits<double>::max());
 }
 
-Geometry read_geometry(MatrixView<double> x, MatrixView<double> y, std::span<const Index> rows,
-                       std::span<const Index> cols, Metric metric, double p) {
+Geometry read_geometry(MatrixView<double> x, MatrixView<double> y, Metric metric, double p,
+                       double length) {
   Geometry geometry{.status = Status::ok, .x = {}, .y = {}, .metric = metric, .p = p};
   double largest = std::max(copy_points(x, geometry.x), copy_points(y, geometry.y));
   if (largest < kInfinity && metric == Metric::cosine) {
-    largest = normalise(geometry.x, rows) && normalise(geometry.y, cols) ? 1 : kInfinity;
+    normalise(geometry.x);
+    normalise(geometry.y);
+    largest = 1;
   }
   if (largest == kInfinity) {
     geometry.status = Status::invalid_points;
     return geometry;
   }
-  geometry.exponent = largest > 0 ? kTargetExponent - std::ilogb(largest) : 0;
+  const int octaves = std::ilogb(length);
+  const int wanted = std::abs(octaves) < 32 ? 0 : -octaves / (metric == Metric::cosine ? 2 : 1);
+  geometry.exponent = largest > 0 ? std::min(wanted, 1021 - std::ilogb(largest)) : 0;
+  if (geometry.exponent == 0) return geometry;
   scale(geometry.x.coordinates, geometry.exponent);
   scale(geometry.y.coordinates, geometry.exponent);
   return geometry;
 }
 
-}  // namespace kantor::simd
+}  // namespace kantor::costs

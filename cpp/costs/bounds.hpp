@@ -4,9 +4,9 @@
 #include "core/team.hpp"
 #include "core/types.hpp"
 
-namespace kantor::simd {
+namespace kantor::costs {
 
 template <class T>
 CostBounds find_bounds(MatrixView<T> matrix, Team& team);
 
-}  // namespace kantor::simd
+}  // namespace kantor::costs

@@ -1,14 +1,19 @@
 // Point clouds in the form that the distance kernels read.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/types.hpp"
 #include "simd/kernels.hpp"
 
-namespace kantor::simd {
+namespace kantor::costs {
+
+using simd::kTile;
+using simd::PointMetric;
 
 enum class Metric : std::uint8_t { euclidean, cityblock, cosine };
 
@@ -39,14 +44,14 @@ class TiledCloud {
 
   Index dims_;
   Index tiles_;
-  std::vector<double> coordinates_;
+  Aligned<double> coordinates_;
 };
 
 // Two clouds and the cost between them, reduced to a power of a Euclidean or cityblock distance.
 //
-// Coordinates are scaled by a power of two to the middle of the exponent range, so squared
-// differences neither overflow nor vanish. The cosine distance is half the squared distance between
-// directions, a form that stays accurate for small angles.
+// Coordinates are scaled by a power of two, so that distances within a factor of 1e150 of a given
+// length can be squared. Longer ones become forbidden pairs. The cosine distance is half the
+// squared distance between directions, a form that stays accurate for small angles.
 struct Geometry {
   Status status = Status::ok;
   Cloud x;
@@ -61,6 +66,18 @@ struct Geometry {
   // In the caller's lengths.
   double distance(Index row, Index col) const;
 
+  // The shortest and the longest distance that the kernels can compute, in the caller's lengths.
+  double shortest() const {
+    return std::ldexp(1.0, (metric == Metric::cosine ? 2 : 1) * (-460 - exponent));
+  }
+  double longest() const {
+    return std::ldexp(1.0, (metric == Metric::cosine ? 2 : 1) * (510 - exponent));
+  }
+
+  // False if one of these points is a zero vector under the cosine metric. Others may be: they
+  // are padding.
+  bool has_directions(std::span<const Index> rows, std::span<const Index> cols) const;
+
   // At least the greatest distance between the given points.
   double diameter(std::span<const Index> rows, std::span<const Index> cols) const;
 };
@@ -68,8 +85,7 @@ struct Geometry {
 // A unit in which the p-th power of `length` is moderate: 1 if that will do.
 double unit_for(double length, double p);
 
-// Points without weight may be zero vectors under the cosine metric: they are padding.
-Geometry read_geometry(MatrixView<double> x, MatrixView<double> y, std::span<const Index> rows,
-                       std::span<const Index> cols, Metric metric, double p);
+Geometry read_geometry(MatrixView<double> x, MatrixView<double> y, Metric metric, double p,
+                       double length);
 
-}  // namespace kantor::simd
+}  // namespace kantor::costs

@@ -1,0 +1,98 @@
+// The engine of the entropic iteration on the CPU. Its interface is described in problem.hpp.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/weights.hpp"
+#include "costs/rows.hpp"
+#include "sinkhorn/kernel.hpp"
+#include "sinkhorn/problem.hpp"
+
+namespace kantor::sinkhorn {
+
+// Sweeps see only the rows and columns that have weight; the iteration sees all of them.
+class CpuEngine {
+ public:
+  // `shared`, if given, is a kernel over all nodes that other solves may be reading.
+  CpuEngine(const costs::RowsSource& source, const Weights& weights, const Kernel* shared,
+            std::function<bool()> is_feasible, Team& team);
+
+  Index rows() const { return a_.size; }
+  Index cols() const { return b_.size; }
+  double* allocate(Size count);
+
+  template <class Body>
+  void each(Index count, Body body) const {
+    for (Index i = 0; i < count; ++i) body(i);
+  }
+
+  template <int K, class Body>
+  std::array<double, K> sums(Index count, Body body) const {
+    std::array<double, K> terms{};
+    for (Index i = 0; i < count; ++i) body(i, terms.data());
+    return terms;
+  }
+
+  template <class Value>
+  double maximum(Index count, Value value) const {
+    double result = -kInfinity;
+    for (Index i = 0; i < count; ++i) result = greater(result, value(i));
+    return result;
+  }
+
+  static void exp(double* values, Index count);
+  void set_epsilon(double epsilon) { epsilon_ = epsilon; }
+  double cost(Index row, Index col) const;
+  void mean_row(double reach, double* out) const;
+  double evaluate(const double* h, const RowLaw& law, double* lse, double* log_c);
+  void product(const double* w, const double* d, double* out);
+  void squares(const double* w, double* out);
+  double precision() const;
+  bool refine() { return !std::exchange(is_precise_, true); }
+  void row_moments(const double* h, const double* offset, const RowLaw& law, double* lse,
+                   double* mean, double* log_c);
+  void column_moments(const double* k, const double* offset, double* lse, double* mean);
+  bool is_feasible() const { return is_feasible_(); }
+  bool count_step() const;
+
+ private:
+  bool is_in_reach(const Kernel& kernel);
+  void find_kernel();
+  void scatter_scaled(std::span<const double> sums, int power, double* out) const;
+
+  const costs::RowsSource& source_;
+  const Side& a_;
+  const Side& b_;
+  std::function<bool()> is_feasible_;
+  Team& team_;
+  std::unique_ptr<costs::Rows> cost_;
+  double epsilon_ = 0;
+  bool is_precise_ = false;
+
+  const Kernel* shared_;
+  std::unique_ptr<Kernel> own_;
+  Storage storage_ = Storage::single;
+  const Kernel* kernel_ = nullptr;
+  Kernel::Workspace workspace_;
+
+  // At the point last evaluated, over the nodes that have weight:
+  // p[i, j] = K[i, j] * v[j] / row_sums[i], and v = exp(h - base - centre).
+  std::vector<double> h_;
+  std::vector<double> v_;
+  std::vector<double> row_sums_;
+  double centre_ = 0;
+  std::vector<double> scratch_;
+
+  std::vector<std::unique_ptr<double[]>> blocks_;
+  std::span<double> free_;
+};
+
+// What `mean_row` computes, for the rows and columns of `cost`.
+std::vector<double> mean_of_some_rows(const costs::Rows& cost, double reach);
+
+}  // namespace kantor::sinkhorn

@@ -1,0 +1,138 @@
+#include "sinkhorn/plan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "sinkhorn/gibbs.hpp"
+
+namespace kantor::sinkhorn {
+namespace {
+
+using costs::kPanelRows;
+using costs::Rows;
+
+Aligned<double> scaled(VectorView<double> values, double factor) {
+  Aligned<double> result(values.size);
+  for (Index k = 0; k < values.size; ++k) result[k] = factor * values[k];
+  return result;
+}
+
+// Calls `visit(first_row, count, panel)` on each panel of `W * C ^ power`, padded with zeros.
+template <class Visit>
+Status for_each_panel(const Rows& cost, const Weighting& weighting, double power, double extra_work,
+                      Team& team, Visit visit) {
+  const simd::Kernels& kernels = simd::kernels();
+  const double epsilon = weighting.epsilon;
+  const Aligned<double> g = scaled(weighting.h, epsilon);
+  const Aligned<double> t =
+      weighting.beta != 0 ? scaled(weighting.t, epsilon) : Aligned<double>(g.size());
+  const Size pitch = simd::padded(cost.cols());
+
+  const costs::RowBands bands(cost.rows(), 3 * cost.work_per_row() + extra_work, team);
+  std::vector<costs::RowReader> readers(bands.workers(), costs::RowReader(cost));
+  std::vector panels(bands.workers(), Aligned<double>(kPanelRows * pitch));
+  double largest_h = 0;
+  for (const double potential : g) {
+    if (std::isfinite(potential)) largest_h = std::max(largest_h, std::abs(potential) / epsilon);
+  }
+  std::atomic<bool> has_changed = false;
+  const auto fill = [&](Index i, const double* costs, const double* upcoming, double* row) {
+    if (weighting.k[i] == -kInfinity) {
+      std::fill_n(row, pitch, 0.0);
+      return;
+    }
+    gibbs_row(costs, g, epsilon * weighting.k[i], epsilon, row, upcoming);
+    if (weighting.row_sums.data != nullptr) {
+      const double sum = kernels.moments(row, costs, t.data(), cost.cols()).sum;
+      const double tolerance = 1e-9 + 64 * kEpsilon * (std::abs(weighting.k[i]) + largest_h);
+      if (!(std::abs(sum - weighting.row_sums[i]) <= tolerance * sum + 1e-200)) has_changed = true;
+    }
+    if (weighting.alpha != 1 || weighting.beta != 0 || power != 0) {
+      const double constant =
+          weighting.alpha + (weighting.beta != 0 ? weighting.beta * weighting.s[i] : 0);
+      kernels.modulate(row, costs, t.data(), cost.cols(), constant, weighting.beta / epsilon,
+                       power);
+    }
+  };
+  bands.run(team, [&](Size, Index first, Index last, int worker) {
+    double* const panel = panels[worker].data();
+    for (; first < last; first += kPanelRows) {
+      const Index count = std::min(kPanelRows, last - first);
+      readers[worker].for_each(first, first + count,
+                               [&](Index i, const double* costs, const double* upcoming) {
+                                 fill(i, costs, upcoming, panel + (i - first) * pitch);
+                               });
+      visit(first, count, panel);
+    }
+  });
+  return has_changed ? Status::cost_changed : Status::ok;
+}
+
+// The columns of a matrix as padded rows.
+Aligned<double> transpose(MatrixView<double> matrix) {
+  const Size pitch = simd::padded(matrix.rows);
+  Aligned<double> result(pitch * matrix.cols);
+  for (Index i = 0; i < matrix.rows; ++i) {
+    for (Index j = 0; j < matrix.cols; ++j) result[j * pitch + i] = matrix(i, j);
+  }
+  return result;
+}
+
+}  // namespace
+
+template <class T>
+Status add_plan(const Rows& cost, const Weighting& weighting, T* out, Team& team) {
+  const Size width = cost.cols();
+  const Size pitch = simd::padded(cost.cols());
+  return for_each_panel(cost, weighting, 0, 0, team,
+                        [&](Index first, Index count, const double* panel) {
+                          for (Size k = 0; k < count; ++k) {
+                            for (Size j = 0; j < width; ++j)
+                              out[(first + k) * width + j] += static_cast<T>(panel[k * pitch + j]);
+                          }
+                        });
+}
+
+Status apply_plan(const Rows& cost, const Weighting& weighting, MatrixView<double> v, double* out,
+                  Team& team) {
+  const Aligned<double> columns = transpose(v);
+  const double work = static_cast<double>(cost.cols()) * v.cols / 4;
+  return for_each_panel(
+      cost, weighting, 0, work, team, [&](Index first, Index count, const double* panel) {
+        simd::kernels().contract(simd::Contraction::product, panel, count,
+                                 simd::padded(cost.cols()), nullptr, columns.data(), v.cols,
+                                 out + Size{first} * v.cols);
+      });
+}
+
+void pull_on_points(const Rows& cost, const Weighting& weighting, const costs::Geometry& geometry,
+                    bool transposed, double* out, Team& team) {
+  const costs::Cloud& x = transposed ? geometry.y : geometry.x;
+  const costs::Cloud& y = transposed ? geometry.x : geometry.y;
+  const Index dims = x.dims;
+  const Aligned<double> columns = transpose({y[0], y.size, dims, dims, 1});
+
+  // The gradient of C is p * C ^ power times the difference of the points, or times its signs.
+  const bool is_cityblock = geometry.metric == costs::Metric::cityblock;
+  const double power = 1 - (geometry.metric == costs::Metric::euclidean ? 2 : 1) / geometry.p;
+  const auto kind = is_cityblock ? simd::Contraction::signs : simd::Contraction::differences;
+  const double work = static_cast<double>(cost.cols()) * dims / 4;
+  for_each_panel(
+      cost, weighting, power, work, team, [&](Index first, Index count, const double* panel) {
+        double* const pulls = out + Size{first} * dims;
+        simd::kernels().contract(kind, panel, count, simd::padded(cost.cols()), x[first],
+                                 columns.data(), dims, pulls);
+        for (double& pull : std::span(pulls, Size{count} * dims)) {
+          pull = geometry.p * (is_cityblock ? pull : std::ldexp(pull, -geometry.exponent));
+        }
+      });
+}
+
+template Status add_plan(const Rows&, const Weighting&, float*, Team&);
+template Status add_plan(const Rows&, const Weighting&, double*, Team&);
+
+}  // namespace kantor::sinkhorn

@@ -1,0 +1,43 @@
+// Entropic transport on the CPU.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/weights.hpp"
+#include "sinkhorn/adjoint.hpp"
+#include "sinkhorn/kernel.hpp"
+
+namespace kantor::sinkhorn {
+
+// The kernel of a cost that every problem of a batch has, built once.
+class SharedKernel {
+ public:
+  SharedKernel(const costs::RowsSource& source, Index rows, Index cols, const Settings& settings,
+               Team& team);
+
+  // Null if the cost spans so many epsilons that each problem needs a kernel of its own.
+  const Kernel* get() const { return kernel_.get(); }
+
+ private:
+  std::unique_ptr<costs::Rows> cost_;
+  std::unique_ptr<Kernel> kernel_;
+};
+
+struct Problem {
+  const costs::RowsSource& source;
+  const Weights& weights;
+  const Settings& settings;
+  const Kernel* shared;
+
+  // Whether some plan avoids the forbidden pairs. It is asked only if the iteration stalls.
+  std::function<bool()> is_feasible;
+};
+
+// `start` may have no data.
+Status solve(const Problem& problem, VectorView<double> start, const Results& results, Team& team);
+
+Status solve_adjoint(const Problem& problem, VectorView<double> h, const Adjoint& adjoint,
+                     Team& team);
+
+}  // namespace kantor::sinkhorn

@@ -1,0 +1,299 @@
+"""The entropic solver: optimality conditions, independent solvers, and convergence."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from scipy.special import kl_div
+
+import kantor
+
+from .oracles import dykstra, highs, simplex_point
+
+pytestmark = pytest.mark.kernels
+
+
+def assert_optimal(transport, cost, a, b, epsilon, relax=None, mass=None, tol=1e-6):
+    """Check the optimality conditions, which suffice because the problem is convex."""
+    unit = np.sqrt(a.sum() * b.sum())
+    plan = transport.plan().astype(float)
+    rows, cols = plan.sum(axis=1), plan.sum(axis=0)
+    f, g = transport.potentials
+    assert np.isfinite(f).all()
+    assert np.isfinite(g).all()
+    assert transport.marginal_error <= tol
+    allowed = np.isfinite(cost)
+    assert not plan[~allowed].any()
+    # The exponent of the plan is a difference of terms as large as the potentials over epsilon.
+    rounding = (
+        10 * np.finfo(f.dtype).eps + 2e-15 * np.abs(np.r_[f[a > 0], g[b > 0]]).max() / epsilon
+    )
+    assert_allclose(
+        transport.cost, plan[allowed] @ cost[allowed], rtol=1e-9 + rounding, atol=1e-13 * unit
+    )
+
+    reference = np.outer(a, b) / unit
+    if f.dtype == np.float64:
+        with np.errstate(divide="ignore"):
+            expected = np.exp(np.log(reference) + (f[:, None] + g - cost) / epsilon)
+        assert_allclose(plan, expected, rtol=1e-6, atol=1e-200)
+    if mass is not None:
+        excess = np.maximum(rows - a, 0).sum() + np.maximum(cols - b, 0).sum()
+        assert excess + abs(plan.sum() - mass) <= 2 * tol * unit
+        for sums, weights, potential in ((rows, a, f), (cols, b, g)):
+            is_full = potential < potential[weights > 0].max() - 1e-3 * epsilon
+            assert np.abs(sums - weights)[is_full].sum() <= 2 * tol * unit
+        return
+    relax_a, relax_b = np.broadcast_to(np.inf if relax is None else relax, 2)
+    error = (
+        np.abs(rows - a * np.exp(-f * (a > 0) / relax_a)).sum()
+        + np.abs(cols - b * np.exp(-g * (b > 0) / relax_b)).sum()
+    )
+    assert error <= (tol + rounding) * unit
+
+
+@st.composite
+def problems(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n, m = draw(st.integers(1, 25)), draw(st.integers(1, 25))
+    cost = draw(
+        st.sampled_from(
+            [
+                rng.random((n, m)),
+                rng.normal(size=(n, m)) + 3,
+                rng.integers(3, size=(n, m)).astype(float),
+                cdist(rng.normal(size=(n, 2)), rng.random((m, 2)), "sqeuclidean"),
+                np.where(rng.random((n, m)) < 0.3, np.inf, rng.random((n, m))),
+                np.where(rng.random((n, m)) < 0.1, 30, rng.random((n, m))),
+            ]
+        )
+    )
+    kind = draw(st.sampled_from(["uniform", "weighted", "sparse", "skewed"]))
+    weights = {
+        "uniform": lambda k: np.ones(k),
+        "weighted": lambda k: simplex_point(rng, k),
+        "sparse": lambda k: rng.multinomial(k, np.full(k, 1 / k)).astype(float),
+        "skewed": lambda k: 10.0 ** -rng.uniform(0, 40, k),
+    }[kind]
+    a, b = weights(n), weights(m)
+    return cost, 3 * a / a.sum(), 3 * b / b.sum(), 10.0 ** draw(st.integers(-5, 3))
+
+
+def is_feasible(cost, a, b, mass=None):
+    try:
+        kantor.solve(cost, a, b, mass=mass)
+    except kantor.InfeasibleError:
+        return False
+    return True
+
+
+def assert_solved_or_infeasible(cost, a, b, epsilon, mass=None):
+    try:
+        transport = kantor.solve(cost, a, b, epsilon=epsilon, mass=mass)
+    except kantor.InfeasibleError:
+        assert not is_feasible(cost, a, b, mass)
+    else:
+        assert_optimal(transport, cost, a, b, epsilon, mass=mass)
+
+
+@given(problems())
+def test_balanced(problem):
+    assert_solved_or_infeasible(*problem)
+
+
+@given(problems(), st.sampled_from([1e-4, 0.3, 0.9, 1]), st.sampled_from([0.5, 1, 2]))
+def test_partial(problem, fraction, ratio):
+    cost, a, b, epsilon = problem
+    assert_solved_or_infeasible(cost, a, ratio * b, epsilon, fraction * 3 * min(ratio, 1))
+
+
+@given(problems(), st.sampled_from([0.01, 1, 1000, (0.1, 5), (np.inf, 1), (1, np.inf)]))
+def test_relaxed(problem, relax):
+    cost, a, b, epsilon = problem
+    if np.isinf(relax).any():
+        cost = np.minimum(cost, 5)
+    transport = kantor.solve(cost, a, 2 * b, epsilon=epsilon, relax=relax)
+    assert_optimal(transport, cost, a, 2 * b, epsilon, relax)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"relax": 0.7}, {"relax": (2, 0.1)}, {"mass": 1.1}], ids=str
+)
+def test_objective_is_what_the_docs_say(rng, options):
+    cost, a, b = rng.random((6, 8)), 2 * simplex_point(rng, 6), simplex_point(rng, 8)
+    b *= 3 if options else 2
+    transport = kantor.solve(cost, a, b, epsilon=0.3, tol=1e-13, **options)
+    plan = transport.plan()
+    expected = (plan * cost).sum() + 0.3 * kl_div(
+        plan, np.outer(a, b) / np.sqrt(a.sum() * b.sum())
+    ).sum()
+    relax_a, relax_b = np.broadcast_to(options.get("relax", 0), 2)
+    expected += (
+        relax_a * kl_div(plan.sum(axis=1), a).sum() + relax_b * kl_div(plan.sum(axis=0), b).sum()
+    )
+    assert_allclose(transport.objective, expected, rtol=1e-11)
+
+
+def test_partial_agrees_with_dykstra(rng):
+    cost, a, b = rng.random((7, 9)), simplex_point(rng, 7), 2 * simplex_point(rng, 9)
+    plan = kantor.solve(cost, a, b, epsilon=0.1, mass=0.8, tol=1e-12).plan()
+    assert_allclose(plan, dykstra(cost, a, b, 0.1, 0.8), atol=1e-10)
+
+
+def test_one_relaxed_pair_has_a_closed_form():
+    plan = kantor.solve([[3.0]], [2.0], [0.5], epsilon=0.4, relax=(1, 5), tol=1e-13).plan()
+    assert_allclose(np.log(plan), (np.log(2) + 5 * np.log(0.5) - 3) / 6.4)
+
+
+def test_a_relaxed_plan_of_almost_no_mass_keeps_its_digits(rng):
+    cost, (a, b) = rng.random((5, 5)), simplex_point(rng, 2, 5)
+    near, far = (kantor.solve(cost + gap, a, b, epsilon=0.1, relax=1).plan() for gap in (0, 420))
+    assert_allclose(far, near * np.exp(-420 / 2.1), rtol=1e-4)
+
+
+def test_small_epsilon_approaches_the_exact_cost(rng):
+    cost, (a, b) = rng.random((15, 15)), simplex_point(rng, 2, 15)
+    assert_allclose(kantor.solve(cost, a, b, epsilon=1e-6).cost, highs(cost, a, b), rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [3, 0, -1, -2, -3, -4, -5])
+@pytest.mark.parametrize("d", [2, 30])
+def test_converges_at_every_epsilon(rng, dtype, exponent, d):
+    x, y = rng.normal(size=(400, d)).astype(dtype), rng.uniform(0, 2, (330, d)).astype(dtype)
+    cost = cdist(x, y, "sqeuclidean")
+    epsilon, tol = cost.mean() * 10.0**exponent, 1e-6 if dtype == np.float64 else 1e-4
+    a, b = np.full(400, 1 / 400), np.full(330, 1 / 330)
+    on_matrix = kantor.solve(cost.astype(dtype), epsilon=epsilon)
+    assert_optimal(on_matrix, cost.astype(dtype).astype(float), a, b, epsilon, tol=tol)
+    assert_optimal(kantor.solve_points(x, y, epsilon=epsilon), cost, a, b, epsilon, tol=tol)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
+@pytest.mark.parametrize("p", [1, 2, 2.5])
+@pytest.mark.parametrize("d", [3, 21])
+def test_points(rng, metric, p, d):
+    x, y = rng.normal(size=(37, d)), rng.random((53, d))
+    a, b = simplex_point(rng, 37), simplex_point(rng, 53)
+    cost = cdist(x, y, metric) ** p
+    epsilon = cost.mean() / 50
+    transport = kantor.solve_points(x, y, a, b, p=p, metric=metric, epsilon=epsilon)
+    assert_optimal(transport, cost, a, b, epsilon)
+
+
+def test_points_far_from_the_origin(rng):
+    x, y = rng.integers(9, size=(2, 30, 12))
+    far = kantor.solve_points(x + 10**14, y + 10**14, epsilon=3.0)
+    assert_allclose(far.cost, kantor.solve_points(x, y, epsilon=3.0).cost, rtol=1e-6)
+
+
+def test_a_kernel_too_large_to_store(rng):
+    x = rng.normal(size=(8400, 2))
+    y = x + np.array([1.0, 2.0])
+    transport = kantor.solve_points(x, y, epsilon=2.0)
+    ones = np.ones(8400)
+    assert np.abs(transport.apply(ones, transpose=True) - 1 / 8400).sum() <= 1e-6
+    # A translation adds its squared length to the cost, and changes nothing else.
+    assert_allclose(transport.cost, kantor.solve_points(x, x, epsilon=2.0).cost + 5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("penalty", [1e4, 1e18, np.inf])
+def test_classes_kept_apart_by_a_penalty(rng, penalty):
+    labels = np.arange(90) % 3
+    cost = np.where(labels[:, None] == labels, rng.random((90, 90)), penalty)
+    parts = [kantor.solve(cost[k::3, k::3], epsilon=0.01, tol=1e-9).cost for k in range(3)]
+    assert_allclose(kantor.solve(cost, epsilon=0.01).cost, np.mean(parts), rtol=1e-5)
+
+
+def test_a_pattern_that_is_only_just_feasible(rng):
+    cost = np.where(np.tri(40), rng.random((40, 40)), np.inf)
+    assert_allclose(kantor.solve(cost, epsilon=0.1).plan(), np.eye(40) / 40, atol=2e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"mass": 0.9}, {"tol": None, "max_iter": 20}], ids=str)
+def test_infeasible_patterns(rng, options):
+    cost = rng.random((60, 60))
+    cost[:30, 20:] = np.inf
+    with pytest.raises(kantor.InfeasibleError):
+        kantor.solve(cost, epsilon=0.1, **options)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_scale_does_not_matter(rng, scale):
+    cost, (a, b) = rng.random((9, 9)), simplex_point(rng, 2, 9)
+    expected = kantor.solve(cost, a, b, epsilon=0.01).cost
+    assert_allclose(
+        kantor.solve(cost * scale, a / scale, b / scale, epsilon=0.01 * scale).cost,
+        expected,
+        rtol=1e-5,
+    )
+
+
+@pytest.mark.parametrize("epsilon", [0.2, 0.003])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_batches(rng, epsilon, is_shared):
+    costs = np.broadcast_to(rng.random((1 if is_shared else 12, 20, 33)), (12, 20, 33))
+    a, b = simplex_point(rng, 12, 20), rng.dirichlet(np.full(33, 0.1), 12)
+    b[::2] = rng.multinomial(4, np.full(33, 1 / 33), 6) / 4
+    batch = kantor.solve(costs[0] if is_shared else costs, a, b, epsilon=epsilon, tol=1e-10)
+    for k in range(12):
+        single = kantor.solve(costs[k], a[k], b[k], epsilon=epsilon, tol=1e-10)
+        assert_allclose(batch.plan()[k], single.plan(), atol=1e-8)
+
+
+def test_potentials_of_empty_nodes_are_soft_transforms(rng):
+    cost, a, b = (
+        rng.random((6, 7)),
+        np.array([1.0, 0, 2, 0, 3, 0]),
+        np.array([0.0, 2, 2, 0, 1, 1, 0]),
+    )
+    f, g = kantor.solve(cost, a, b, epsilon=0.05, tol=1e-12).potentials
+    kernel = np.exp((f[:, None] + g - cost) / 0.05) / 6
+    assert_allclose(kernel @ b, 1)
+    assert_allclose(a @ kernel, 1)
+    assert_allclose(f @ a, g @ b)
+
+
+def test_warm_start_saves_iterations(rng):
+    x, y = rng.normal(size=(2, 200, 2))
+    cold = kantor.solve_points(x, y, epsilon=0.02)
+    for init in (cold, cold.potentials):
+        warm = kantor.solve_points(x, y, epsilon=0.02, init=init)
+        assert warm.iterations <= 5 < cold.iterations
+    for init in (kantor.solve_points(x, y), (np.zeros(200), 1e6 * rng.normal(size=200))):
+        assert_allclose(
+            kantor.solve_points(x, y, epsilon=0.02, init=init).cost, cold.cost, rtol=1e-5
+        )
+
+
+def test_a_missed_tolerance_raises_with_the_partial_result(rng):
+    cost = rng.random((3, 30, 30))
+    with pytest.raises(kantor.ConvergenceError, match=r"problem \[0\].*raise max_iter") as caught:
+        kantor.solve(cost, epsilon=1e-3, max_iter=6)
+    partial = caught.value.transport
+    error = np.abs(partial.plan().sum(axis=1) - 1 / 30).sum(axis=1)
+    assert_allclose(partial.marginal_error, error)
+    assert (error > 1e-6).all()
+    with pytest.raises(kantor.ConvergenceError, match="tol=1e-30"):
+        kantor.solve(cost, epsilon=0.1, tol=1e-30)
+
+
+@pytest.mark.parametrize("budget", [1, 2, 7, 40])
+def test_a_fixed_budget(rng, budget):
+    transport = kantor.solve(rng.random((30, 30)), epsilon=1e-3, tol=None, max_iter=budget)
+    assert transport.iterations == budget
+    assert_allclose(transport.plan().sum(axis=1), 1 / 30)
+
+
+def test_a_changed_matrix_is_noticed_and_changed_points_do_not_matter(rng):
+    cost, x = rng.random((2, 8, 8))
+    on_matrix, on_points = kantor.solve(cost, epsilon=0.2), kantor.solve_points(x, x, epsilon=0.2)
+    plan = on_points.plan()
+    cost[3, 4] += 1e-3
+    x[...] = 0
+    assert_array_equal(on_points.plan(), plan)
+    for use in (on_matrix.plan, lambda: on_matrix.apply(np.ones(8), transpose=True)):
+        with pytest.raises(RuntimeError, match="cost has changed"):
+            use()

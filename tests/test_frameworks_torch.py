@@ -1,0 +1,213 @@
+"""torch: gradients against finite differences, and the contexts that models run in."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import kantor
+
+TIGHT = {"epsilon": 0.3, "tol": 1e-13}
+OPTIONS = [
+    {},
+    {"mass": 0.6},
+    TIGHT,
+    TIGHT | {"epsilon": 0.02},
+    TIGHT | {"mass": 0.6},
+    TIGHT | {"mass": 0.95},
+    TIGHT | {"relax": 0.8},
+    TIGHT | {"relax": (np.inf, 0.4)},
+]
+DISTANCES = {
+    "wasserstein": kantor.wasserstein,
+    "divergence": partial(kantor.sinkhorn_divergence, **TIGHT),
+    "relaxed divergence": partial(kantor.sinkhorn_divergence, relax=0.5, **TIGHT),
+    "sliced": partial(kantor.sliced_wasserstein, projections=5, rng=0),
+}
+gradcheck = partial(torch.autograd.gradcheck, atol=1e-7, rtol=1e-5)
+
+
+@pytest.fixture
+def leaves(rng):
+    return lambda *shapes: [
+        torch.tensor(rng.uniform(0.2, 1.2, shape), requires_grad=True) for shape in shapes
+    ]
+
+
+def both(transport):
+    return transport.cost, transport.objective
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize(
+    "shapes", [[(4, 5), 4, 5], [(3, 4), (2, 3), 4], [(2, 1, 3, 4), (2, 3), (2, 2, 4)]], ids=str
+)
+def test_gradients_on_a_matrix(leaves, options, shapes):
+    def solve(cost, a, b):
+        if "mass" in options or "relax" in options:
+            return both(kantor.solve(cost, a / 2 + 0.2, b / 3 + 0.2, **options))
+        return both(kantor.solve(cost, a.softmax(-1), b.softmax(-1), **options))
+
+    assert gradcheck(solve, leaves(*shapes))
+
+
+@pytest.mark.parametrize("options", [{}, TIGHT, TIGHT | {"relax": 0.8}], ids=str)
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
+@pytest.mark.parametrize("p", [1, 2, 2.7])
+def test_gradients_on_points(leaves, options, metric, p):
+    def solve(x, y, a, b):
+        return both(
+            kantor.solve_points(x, y, a.softmax(-1), b.softmax(-1), p=p, metric=metric, **options)
+        )
+
+    x, y, a, b = leaves((2, 5, 10), (4, 10), 5, 4)
+    assert gradcheck(solve, [x, y, a, b], fast_mode=True)
+
+
+@pytest.mark.parametrize("name", DISTANCES)
+@pytest.mark.parametrize("p", [1.3, 2])
+@pytest.mark.parametrize("shapes", [[5, 4, 5, 4], [(2, 5, 2), (4, 2), 5, (2, 4)]], ids=str)
+def test_gradients_of_the_distances(leaves, name, p, shapes):
+    assert gradcheck(partial(DISTANCES[name], p=p), leaves(*shapes))
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_gradient_at_a_zero_weight_is_the_one_sided_derivative(rng, options):
+    cost = torch.tensor(rng.random((4, 5)))
+    a, b = (
+        torch.tensor([0.3, 0, 0.45, 0.25]).double(),
+        torch.tensor([0.2, 0.1, 0, 0.33, 0.37]).double(),
+    )
+    a, b = a / a.sum(), b / b.sum()
+    moves = torch.tensor([-1.0, 1, 0, 0]).double(), torch.tensor([0, -0.5, 0.5, 0, 0]).double()
+    step = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    solve = lambda t: both(kantor.solve(cost, a + t * moves[0], b + t * moves[1], **options))  # noqa: E731
+    for value, moved in zip(solve(step), solve(1e-8), strict=True):
+        (slope,) = torch.autograd.grad(value, step, retain_graph=True)
+        assert_close(slope, (moved - value.detach()) / 1e-8, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", DISTANCES)
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_gradients_are_finite_at_coincident_points_and_zero_weights(name, p, shift):
+    x = torch.tensor(
+        [[0.0, 0], [0, 0], [1, 2], [1e9, 1e9]], dtype=torch.float64, requires_grad=True
+    )
+    y = (x.detach() + shift * torch.eye(4, 2)).requires_grad_()
+    a = torch.tensor([1.0, 1, 2, 0], dtype=torch.float64, requires_grad=True)
+    for gradient in torch.autograd.grad(DISTANCES[name](x, y, a, a, p=p), (x, y, a)):
+        assert gradient.isfinite().all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("ratio", [1e3, 0.1, 1e-3, 1e-5])
+def test_default_gradient_of_the_entropic_cost(rng, dtype, ratio):
+    x, y = torch.tensor(rng.normal(size=(2, 300, 2))).unbind()
+    a = torch.tensor(rng.uniform(0.5, 1.5, 300))
+    a /= a.sum()
+
+    def gradient(dtype, **options):
+        points = x.to(dtype, copy=True).requires_grad_()
+        kantor.solve_points(
+            points, y.to(dtype), a.to(dtype), epsilon=4 * ratio, **options
+        ).cost.backward()
+        return points.grad.double()
+
+    expected = gradient(torch.float64, tol=1e-9)
+    error = (gradient(dtype) - expected).norm() / expected.norm()
+    assert error < (1e-2 if dtype == torch.float32 else 1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, TIGHT], ids=str)
+def test_the_plan_is_a_constant_and_apply_is_linear(leaves, options):
+    cost, v = leaves((2, 3, 4), (4, 2))
+    transport = kantor.solve(cost, **options)
+    constants = [
+        transport.plan(),
+        *transport.potentials,
+        transport.marginal_error,
+        transport.iterations,
+    ]
+    assert all(torch.is_tensor(constant) and not constant.requires_grad for constant in constants)
+    assert gradcheck(transport.apply, [v])
+
+
+@pytest.mark.parametrize("name", DISTANCES)
+def test_second_derivatives_raise(leaves, name):
+    x, y = leaves((4, 2), (5, 2))
+    (gradient,) = torch.autograd.grad(DISTANCES[name](x, y), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="second derivatives"):
+        (gradient.square().sum() + x.sum()).backward()
+
+
+def test_a_tensor_is_read_in_place(rng):
+    cost = torch.tensor(rng.random((5, 5)), dtype=torch.float32).T
+    transport = kantor.solve(cost, epsilon=0.1)
+    cost[0, 0] -= 1
+    with pytest.raises(RuntimeError, match="cost has changed"):
+        transport.plan()
+
+
+def test_no_grad_and_inference_mode(leaves):
+    x, y = leaves((4, 2), (5, 2))
+    for context in (torch.no_grad, torch.inference_mode):
+        with context():
+            assert not kantor.wasserstein(x, y).requires_grad
+
+
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+def test_autocast_widens(rng, half):
+    layer, x = torch.nn.Linear(3, 2), torch.tensor(rng.random((20, 3)), dtype=torch.float32)
+    with torch.autocast("cpu", dtype=half):
+        output = layer(x)
+        loss = kantor.sinkhorn_divergence(output, x[:, :2], epsilon=0.1)
+    assert (output.dtype, loss.dtype) == (half, torch.float32)
+    assert loss == kantor.sinkhorn_divergence(output.float(), x[:, :2], epsilon=0.1)
+    loss.backward()
+    assert layer.weight.grad.abs().sum() > 0
+
+
+def model(x, y):
+    transport = kantor.solve(torch.cdist(2 * x, y), epsilon=0.1)
+    extra = (
+        (transport.plan() @ y * x).sum() + transport.potentials[0].sum() + transport.apply(y).sum()
+    )
+    return transport.cost + extra + sum(distance(x.sin(), y) for distance in DISTANCES.values())
+
+
+def test_compile(leaves):
+    x, y = leaves((4, 2), (5, 2))
+    compiled = torch.compile(model, backend="aot_eager")
+    for _ in range(2):
+        assert_close(compiled(x, y), model(x, y))
+        assert_close(*(torch.autograd.grad(f(x, y), (x, y)) for f in (compiled, model)))
+
+
+def test_func_grad(leaves):
+    x, y = leaves((4, 2), (5, 2))
+    loss = DISTANCES["divergence"]
+    assert_close(torch.func.grad(loss)(x, y), torch.autograd.grad(loss(x, y), x)[0])
+
+
+def test_mixed_with_numpy_and_lists(leaves):
+    (x,) = leaves((2, 2))
+    y = np.eye(2)
+    distance = kantor.wasserstein(x, y, [1, 3])
+    expected = torch.autograd.grad(kantor.wasserstein(x, torch.eye(2), torch.tensor([1, 3])), x)
+    y[...] = 9
+    assert_close(torch.autograd.grad(distance, x), expected)
+
+
+def test_errors_keep_their_types(leaves):
+    (cost,) = leaves((9, 9))
+    with pytest.raises(kantor.ConvergenceError) as caught:
+        kantor.solve(cost, epsilon=1e-3, max_iter=2)
+    assert caught.value.transport.plan().shape == cost.shape
+    assert torch.is_tensor(caught.value.transport.cost)
+    with pytest.raises(TypeError, match="epsilon has no gradient"):
+        kantor.solve(cost, epsilon=cost[0, 0])
+    with pytest.raises(TypeError, match="cost must be an array of real numbers"):
+        kantor.solve(cost * 1j)
