@@ -16,7 +16,7 @@ import kantor
 from . import entropic_workloads as workloads
 from .datasets import MissingDataError
 from .exact_workloads import clouds, weights
-from .sinkhorn_peers import fastest_peer, gibbs_plan, marginal_error, ott_solver
+from .sinkhorn_peers import fastest_peer, gibbs_plan, marginal_error, ott_solver, use_precision_of
 from .timing import PEAK_MEMORY, Table, best_time
 
 
@@ -48,7 +48,7 @@ def batch_peers(costs, a, b, epsilon, tol):
     stacked = np.ascontiguousarray(np.broadcast_to(costs, (len(a), *costs.shape[-2:])))
 
     def pot(threshold):
-        options = {"max_iter": 10**5, "tol": threshold, "method": "sinkhorn", "grad": "detach"}
+        options = {"max_iter": 400, "tol": threshold, "method": "sinkhorn", "grad": "detach"}
         result = ot.solve_batch(stacked, epsilon, a, b, **options)
         return lambda: result.plan
 
@@ -56,10 +56,16 @@ def batch_peers(costs, a, b, epsilon, tol):
         potentials = jax.block_until_ready(compiled(*arrays))
         return lambda: gibbs_plan(*potentials, costs, epsilon)
 
-    for threshold in (tol, tol / 3, tol / 8):
-        yield "POT", partial(pot, threshold)
+    def pot_loop():
+        options = {"numItermax": 10**4, "stopThr": tol / 8}
+        plans = [ot.sinkhorn(*one, epsilon, **options) for one in zip(a, b, stacked, strict=True)]
+        return lambda: plans
+
+    yield "POT, a loop", pot_loop
+    yield "POT", partial(pot, tol)
+    use_precision_of(a)
     for lse_mode in (False, True):
-        solve = ott_solver(epsilon, tol, 10**4, lse_mode, anderson=lse_mode)
+        solve = ott_solver(epsilon, tol / 2, 400, lse_mode, anderson=lse_mode)
         arrays = jax.device_put((costs, a, b))
         mapped = jax.jit(jax.vmap(solve, in_axes=(0 if costs.ndim == 3 else None, 0, 0)))
         yield "OTT-JAX", partial(ott, mapped.lower(*arrays).compile(), arrays)

@@ -4,6 +4,7 @@ A peer is a function ``(problem, threshold, iterations) -> run``. Calling ``run(
 and returns a function that builds the plan for the check.
 """
 
+import heapq
 import time
 import warnings
 from functools import partial
@@ -21,8 +22,7 @@ from ott.solvers.linear.sinkhorn import Sinkhorn
 
 from .timing import best_time
 
-jax.config.update("jax_enable_x64", True)
-LONGEST_RUN = 30.0
+LONGEST_RUN = 20.0
 
 
 def matrix(problem):
@@ -39,6 +39,11 @@ def pot(problem, threshold, iterations, method):
         return lambda: plan
 
     return run
+
+
+def use_precision_of(array):
+    """OTT-JAX wants JAX's default width to be that of its input."""
+    jax.config.update("jax_enable_x64", bool(array.dtype == np.float64))
 
 
 def ott_solver(epsilon, threshold, iterations, lse_mode, anderson):
@@ -63,6 +68,7 @@ def gibbs_plan(f, g, cost, epsilon):
 
 
 def ott(problem, threshold, iterations, **options):
+    use_precision_of(problem.a)
     solve = ott_solver(problem.epsilon, threshold, iterations, **options)
 
     def from_points(x, y, a, b):
@@ -126,27 +132,27 @@ def once(run):
     return time.perf_counter() - start, result
 
 
-def time_to_tolerance(peer, problem, allowed):
-    """Return the time that a peer needs, or infinity if it fails or needs more than `allowed`."""
-    iterations = 4
-    while True:
-        run = peer(problem, problem.tol, iterations)
-        seconds, plan = once(run)
-        if marginal_error(plan(), problem.a, problem.b) <= problem.tol:
-            return min(seconds, best_time(run)[0]) if seconds < 2 * allowed else seconds
-        if seconds > allowed or iterations > 50_000:
-            return np.inf
-        # A peer without a stopping test must not be charged for many spare iterations.
-        iterations = int(iterations * (1.5 if peer is geomloss_sample else 4))
-
-
 def fastest_peer(problem):
-    """Return the name and the time of the fastest peer that reaches the tolerance."""
-    best = ("none", np.inf)
-    for name, peer in PEERS.items():
-        if name != "GeomLoss" or problem.cost is None:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")
-                seconds = time_to_tolerance(peer, problem, min(best[1], LONGEST_RUN))
-            best = min(best, (name, seconds), key=lambda entry: entry[1])
-    return best
+    """Return the name and the time of the fastest peer that reaches the tolerance.
+
+    The peer that has been quickest so far gets more iterations, until each has either passed or
+    taken longer than one that did.
+    """
+    best, best_seconds = "none", np.inf
+    names = [name for name in PEERS if name != "GeomLoss" or problem.cost is None]
+    queue = [(0.0, order, name, 2) for order, name in enumerate(names)]
+    while queue and queue[0][0] < min(best_seconds, LONGEST_RUN):
+        _, order, name, iterations = heapq.heappop(queue)
+        run = PEERS[name](problem, problem.tol, iterations)
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            seconds, plan = once(run)
+            if seconds < 1:
+                seconds = min(seconds, once(run)[0])
+            error = marginal_error(plan(), problem.a, problem.b)
+            if error <= problem.tol:
+                seconds = min(seconds, best_time(run)[0]) if seconds < 2 * best_seconds else seconds
+                best_seconds, best = min((best_seconds, best), (seconds, name))
+            elif iterations < 50_000:
+                heapq.heappush(queue, (seconds, order, name, 2 * iterations))
+    return best, best_seconds

@@ -23,22 +23,26 @@ ERRORS = {
 pytestmark = pytest.mark.kernels
 
 
-def run(case):
+def run(case, place):
     arguments = dict(case["args"])
     dtype = arguments.pop("dtype", "float64")
     for name, value in arguments.items():
         if isinstance(value, list):
-            arguments[name] = np.array(value, dtype=float).astype(dtype)
+            arguments[name] = place(np.array(value, dtype=float).astype(dtype))
     result = getattr(kantor, case["call"])(**arguments)
-    return result.cost if isinstance(result, kantor.Transport) else result
+    return float(result.cost if isinstance(result, kantor.Transport) else result)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_case(case):
+def check(case, place=np.asarray):
     expected = case["expect"]
     if "error" in expected:
         kind, words = ERRORS[case["name"]]
         with pytest.raises(kind, match=words):
-            run(case)
+            run(case, place)
     else:
-        assert run(case) == pytest.approx(expected["value"], rel=expected["rtol"], abs=0)
+        assert run(case, place) == pytest.approx(expected["value"], rel=expected["rtol"], abs=0)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_case(case):
+    check(case)

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "bindings/arrays.hpp"
+#include "bindings/common.hpp"
 #include "core/team.hpp"
 #include "core/weights.hpp"
 
@@ -65,11 +66,7 @@ class BatchWeights {
 // Runs `work(team)` without the GIL, taking it back now and then for signals and the progress bar.
 template <class Work>
 auto without_gil(const Call& call, Work work) {
-  Watch watch([&call](std::int64_t problems, std::int64_t steps) {
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    if (!call.report.is_none()) call.report(problems, steps);
-  });
+  Watch watch = watch_signals(call.report);
   const py::gil_scoped_release released;
   Team team(call.threads, watch);
   return work(team);
@@ -90,7 +87,7 @@ Failure for_each_problem(Size count, double work_each, Team& team, Solve solve) 
     if (problem >= limit) return;
     Team alone(1, team.watch());
     const Status status = solve(problem, is_serial ? team : alone);
-    team.watch().count_problem();
+    team.watch().count_problems(1);
     if (status == Status::ok) return;
     const std::scoped_lock lock(mutex);
     if (problem < limit) failure = {status, limit = problem};

@@ -48,7 +48,7 @@ Failure for_each_solve(const Call& call, const CostInput& input, const Settings&
     }
     return [&](Size k, const OpenCost& cost, Team& team) {
       const Weights masses = weights[k];
-      if (masses.status != Status::ok) return masses.status;
+      if (masses.totals.status != Status::ok) return masses.totals.status;
       if (cost.geometry && !cost.geometry->has_directions(masses.a.nodes, masses.b.nodes))
         return Status::invalid_points;
       const auto is_feasible = [&] { return input.is_feasible(k, cost, masses, team); };
@@ -58,8 +58,10 @@ Failure for_each_solve(const Call& call, const CostInput& input, const Settings&
   });
 }
 
-py::tuple entropic_solve(const CostArgument& argument, const Call& call, const Settings& settings,
+py::tuple entropic_solve(const CostArgument& argument, const Call& call,
+                         const SettingsArgument& fields,
                          const std::optional<Array<double>>& start) {
+  const Settings settings = settings_from(fields);
   const CostInput input(argument, call.batch);
   const Vectors starts(start, call.batch);
   const Output<double> cost(call.batch), objective(call.batch), error(call.batch);
@@ -89,8 +91,9 @@ py::tuple entropic_solve(const CostArgument& argument, const Call& call, const S
                       row_gradient, col_gradient);
 }
 
-py::tuple entropic_adjoint(const CostArgument& argument, const Call& call, const Settings& settings,
-                           const Array<double>& h) {
+py::tuple entropic_adjoint(const CostArgument& argument, const Call& call,
+                           const SettingsArgument& fields, const Array<double>& h) {
+  const Settings settings = settings_from(fields);
   const CostInput input(argument, call.batch);
   const Vectors scalings(h, call.batch);
   const Output<double> s(call.batch, input.rows()), row_gradient(call.batch, input.rows());
@@ -103,18 +106,21 @@ py::tuple entropic_adjoint(const CostArgument& argument, const Call& call, const
   return failure.with(s, t, row_gradient, col_gradient);
 }
 
-// epsilon; k and h; alpha and beta, each with a last axis of 1; s and t; the row and column sums.
+// epsilon; the error of the sums; k and h; alpha and beta, each with a last axis of 1; s and t; the
+// row and column sums.
 using Optional = std::optional<Array<double>>;
-using WeightingArgument = std::tuple<double, Optional, Optional, Optional, Optional, Optional,
-                                     Optional, Optional, Optional>;
+using WeightingArgument = std::tuple<double, double, Optional, Optional, Optional, Optional,
+                                     Optional, Optional, Optional, Optional>;
 
 class BatchWeighting {
  public:
   BatchWeighting(const WeightingArgument& argument, const Shape& batch)
       : epsilon_(std::get<0>(argument)),
-        parts_(std::apply(
-            [&](double, const auto&... arrays) { return std::array{Vectors(arrays, batch)...}; },
-            argument)) {}
+        sum_error_(std::get<1>(argument)),
+        parts_(
+            std::apply([&](double, double,
+                           const auto&... arrays) { return std::array{Vectors(arrays, batch)...}; },
+                       argument)) {}
 
   sinkhorn::Weighting operator[](Size n) const {
     const auto& [k, h, alpha, beta, s, t, row_sums, col_sums] = parts_;
@@ -126,11 +132,13 @@ class BatchWeighting {
             s[n],
             t[n],
             row_sums[n],
-            col_sums[n]};
+            col_sums[n],
+            sum_error_};
   }
 
  private:
   double epsilon_;
+  double sum_error_;
   std::array<Vectors, 8> parts_;
 };
 
@@ -213,11 +221,6 @@ py::tuple entropic_pull(const CostArgument& argument, const Call& call,
 }  // namespace
 
 void bind_entropic(py::module_& module) {
-  py::class_<Settings>(module, "Settings")
-      .def(py::init([](double epsilon, double relax_a, double relax_b, double tolerance,
-                       std::int64_t max_iterations, bool is_symmetric) {
-        return Settings{epsilon, relax_a, relax_b, tolerance, max_iterations, is_symmetric};
-      }));
   module.def("entropic_solve", &entropic_solve);
   module.def("entropic_adjoint", &entropic_adjoint);
   module.def("entropic_plan", &entropic_plan<double>);

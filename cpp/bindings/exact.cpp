@@ -98,7 +98,7 @@ py::tuple solve_batch(const Call& call, const Init& init, Detail detail, Index r
     const auto solve = prepare(whole_team);
     return for_each_problem(count_of(call.batch), work, whole_team, [&](Size k, Team& team) {
       const Weights problem = weights[k];
-      if (problem.status != Status::ok) return problem.status;
+      if (problem.totals.status != Status::ok) return problem.totals.status;
       return results.write(k, solve(k, problem, earlier[k], team));
     });
   }));

@@ -12,12 +12,10 @@ PYBIND11_MODULE(_core, module) {
 
   using Side = std::optional<Array<double>>;
   py::class_<Call>(module, "Call")
-      .def(py::init([](Shape batch, Side a, Side b, std::optional<double> mass, bool normalise,
-                       bool is_relaxed, double total_tolerance, double rounding, int threads,
+      .def(py::init([](Shape batch, Side a, Side b, const WeightArgument& weights, int threads,
                        py::object report) {
-        const WeightOptions weights{mass, normalise, is_relaxed, total_tolerance, rounding};
-        return Call{std::move(batch), std::move(a), std::move(b),
-                    weights,          threads,      std::move(report)};
+        return Call{std::move(batch),        std::move(a), std::move(b),
+                    weight_options(weights), threads,      std::move(report)};
       }));
 
   bind_exact(module);

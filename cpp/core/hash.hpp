@@ -8,7 +8,7 @@
 namespace kantor {
 
 // A number from 0 to `count - 1`, through the mixing function of SplitMix64.
-inline Index pick(Index stream, Index draw, Index count) {
+constexpr Index pick(Index stream, Index draw, Index count) {
   std::uint64_t bits =
       (static_cast<std::uint64_t>(stream) << 32U) + static_cast<std::uint64_t>(draw);
   bits += 0x9e3779b97f4a7c15U;

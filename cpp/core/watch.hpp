@@ -31,7 +31,9 @@ class Watch {
     next_report_ = Clock::now() + kInterval;
   }
 
-  void count_problem() { problems_.fetch_add(1, std::memory_order_relaxed); }
+  void count_problems(std::int64_t problems) {
+    problems_.fetch_add(problems, std::memory_order_relaxed);
+  }
   void count_steps(std::int64_t steps) { steps_.fetch_add(steps, std::memory_order_relaxed); }
   void abandon() { abandoned_.store(true, std::memory_order_relaxed); }
 

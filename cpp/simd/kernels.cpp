@@ -37,6 +37,7 @@ const Kernels table = {
     .logarithm = logarithm,
     .select_below = select_below,
     .moments = moments,
+    .weigh_costs = weigh_costs,
     .modulate = modulate,
     .contract = contract,
     .f32 = kPanels<float>,

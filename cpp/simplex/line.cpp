@@ -140,7 +140,7 @@ Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const
   Watch& watch = team.watch();
   Sorted sorted_x;
   Sorted sorted_y;
-  Marginals marginals{{}, {}, weights.moved, weights.rounding};
+  Marginals marginals{{}, {}, weights.totals.moved, weights.totals.rounding};
   constexpr double kSortingWork = 50;
   team.run(2, team.workers_for(kSortingWork * std::min(x.size, y.size)), [&](Size task, int) {
     const Side& side = task == 0 ? weights.a : weights.b;
@@ -151,7 +151,7 @@ Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const
 
   Transport transport;
   const double lightest = std::min(std::ranges::min(marginals.a), std::ranges::min(marginals.b));
-  transport.plan = lightest > 0x1p-64 * weights.moved
+  transport.plan = lightest > 0x1p-64 * weights.totals.moved
                        ? monotone_plan<2>(sorted_x, sorted_y, marginals)
                        : monotone_plan<kExactWords>(sorted_x, sorted_y, marginals);
   watch.poll();

@@ -36,7 +36,7 @@ Transport solve_in_fitting_unit(costs::Geometry geometry, Read read_at, const We
     Transport transport = solve_transport(PointSource(geometry, unit), weights,
                                           unit == 1 ? earlier : Earlier{}, detail, team);
     transport.unit = unit;
-    const double mean_cost = transport.cost * weights.divisor / weights.moved;
+    const double mean_cost = transport.cost * weights.totals.divisor / weights.totals.moved;
     if (transport.status == Status::ok && !(mean_cost > 1 / kLeastMeanCost)) {
       if (mean_cost >= kLeastMeanCost) return transport;
       const double longest = longest_move(geometry, transport);
@@ -56,7 +56,7 @@ Transport solve_in_fitting_unit(costs::Geometry geometry, Read read_at, const We
 
 Transport solve_points(MatrixView<double> x, MatrixView<double> y, costs::Metric metric, double p,
                        const Weights& weights, const Earlier& earlier, Detail detail, Team& team) {
-  if (x.cols == 1 && metric != costs::Metric::cosine && !weights.is_partial()) {
+  if (x.cols == 1 && metric != costs::Metric::cosine && !weights.totals.is_partial()) {
     return solve_line({x.data, x.rows, x.row_stride}, {y.data, y.rows, y.row_stride}, p, weights,
                       detail, team);
   }

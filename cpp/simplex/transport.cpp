@@ -13,12 +13,16 @@
 namespace kantor::simplex {
 namespace {
 
-Marginals marginals_of(const Side& rows, const Side& cols, const Weights& weights) {
-  Marginals marginals{rows.weights, cols.weights, weights.moved, weights.rounding};
-  marginals.slack_row = cols.total > weights.moved;
-  marginals.slack_col = rows.total > weights.moved;
-  if (marginals.slack_row) marginals.a.push_back(cols.total - weights.moved);
-  if (marginals.slack_col) marginals.b.push_back(rows.total - weights.moved);
+Marginals marginals_of(const Weights& weights, bool transposed) {
+  const Totals& totals = weights.totals;
+  Marginals marginals{weights.a.weights, weights.b.weights,       totals.moved,
+                      totals.rounding,   totals.b > totals.moved, totals.a > totals.moved};
+  if (marginals.slack_row) marginals.a.push_back(totals.b - totals.moved);
+  if (marginals.slack_col) marginals.b.push_back(totals.a - totals.moved);
+  if (transposed) {
+    std::swap(marginals.a, marginals.b);
+    std::swap(marginals.slack_row, marginals.slack_col);
+  }
   return marginals;
 }
 
@@ -84,11 +88,11 @@ Solution solve_on_support(const CostSource& source, const Weights& weights, Earl
   const Side& cols = transposed ? weights.a : weights.b;
   if (transposed) earlier = {earlier.g, earlier.f, earlier.cols, earlier.rows, earlier.masses};
 
-  const Marginals marginals = marginals_of(rows, cols, weights);
+  const Marginals marginals = marginals_of(weights, transposed);
   const auto cost = with_slack(source.select(weights.a.nodes, weights.b.nodes, transposed, team),
                                marginals.slack_row, marginals.slack_col);
   Solution solution;
-  if (weights.moved > 0) {
+  if (weights.totals.moved > 0) {
     solution = solve(*cost, marginals, hint_from(earlier, rows, cols, *cost, marginals), team);
   } else {
     solution.f.assign(cost->rows(), cost->bounds().lowest);
@@ -171,32 +175,32 @@ Transport solve_transport(const CostSource& source, const Weights& weights, cons
   }
   if (detail == Detail::cost_only) return transport;
 
-  extend_potentials(source, weights.a, false, weights.is_partial(), weights.b.nodes, transport.g,
-                    transport.f, team);
-  extend_potentials(source, weights.b, true, weights.is_partial(), all_indices(weights.a.size),
-                    transport.f, transport.g, team);
+  extend_potentials(source, weights.a, false, weights.totals.is_partial(), weights.b.nodes,
+                    transport.g, transport.f, team);
+  extend_potentials(source, weights.b, true, weights.totals.is_partial(),
+                    all_indices(weights.a.size), transport.f, transport.g, team);
   return transport;
 }
 
 void summarise(std::span<const double> a, std::span<const double> b, const Weights& weights,
                Detail detail, Transport& transport) {
   if (detail == Detail::full) {
-    drop_specks(transport.plan, a, b, weights.moved);
-    const bool partial = weights.is_partial();
+    drop_specks(transport.plan, a, b, weights.totals.moved);
+    const bool partial = weights.totals.is_partial();
     const double error = misplaced_mass(transport.plan, &Arc::row, a, partial) +
                          misplaced_mass(transport.plan, &Arc::col, b, partial);
-    transport.marginal_error = error / std::sqrt(weights.a.total) / std::sqrt(weights.b.total);
+    transport.marginal_error = error / std::sqrt(weights.totals.a) / std::sqrt(weights.totals.b);
 
     const double excess = partial ? std::ranges::max(transport.f) - std::ranges::max(transport.g)
-                                  : mean_potential(a, weights.a.total, transport.f) -
-                                        mean_potential(b, weights.b.total, transport.g);
+                                  : mean_potential(a, weights.totals.a, transport.f) -
+                                        mean_potential(b, weights.totals.b, transport.g);
     for (double& potential : transport.f) potential -= excess / 2;
     for (double& potential : transport.g) potential += excess / 2;
   }
 
   CompensatedSum cost;
   for (Shipment& shipment : transport.plan) {
-    shipment.mass /= weights.divisor;
+    shipment.mass /= weights.totals.divisor;
     cost.add(shipment.mass * shipment.cost);
   }
   transport.cost = cost.value();

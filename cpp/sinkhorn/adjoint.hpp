@@ -26,9 +26,9 @@ struct Adjoint {
 //
 // `h` holds the column scalings of the converged solve.
 template <class Engine>
-KANTOR_SHARED Status differentiate(Engine& engine, const Marginals& marginals,
-                                   const Settings& settings, const double* h,
-                                   const Adjoint& adjoint) {
+KANTOR_OUTLINED Status differentiate(Engine& engine, const Marginals& marginals,
+                                     const Settings& settings, const double* h,
+                                     const Adjoint& adjoint) {
   Dual<Engine> dual(engine, marginals, settings);
   Hessian<Engine> hessian(dual);
   const Index rows = dual.rows;

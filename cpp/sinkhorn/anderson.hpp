@@ -34,7 +34,7 @@ class Anderson {
   }
 
   // Moves `y` on. Columns count in proportion to `masses`.
-  KANTOR_SHARED void advance(double* y, const double* step, const double* masses) {
+  KANTOR_OUTLINED void advance(double* y, const double* step, const double* masses) {
     if (seen_++ == 0) {
       engine_.each(size_, [&](Index j) {
         weights_[j] = masses[j];
@@ -79,7 +79,7 @@ class Anderson {
   KANTOR_SHARED static Size at(Index j, int k) { return Size{j} * kMemory + k; }
 
   // The normal equations, slightly regularised, by elimination without pivoting.
-  KANTOR_SHARED void solve(int size, double* values) const {
+  KANTOR_OUTLINED void solve(int size, double* values) const {
     double matrix[kMemory][kMemory];
     for (int row = 0; row < size; ++row) {
       for (int col = row; col < size; ++col) matrix[row][col] = gram_[row][col];

@@ -79,7 +79,8 @@ std::vector<double> mean_of_some_rows(const Rows& cost, double reach) {
   return sums;
 }
 
-CpuEngine::CpuEngine(const costs::RowsSource& source, const Weights& weights, const Kernel* shared,
+CpuEngine::CpuEngine(const costs::RowsSource& source, const Weights& weights,
+                     const Settings& settings, const Kernel* shared,
                      std::function<bool()> is_feasible, Team& team)
     : source_(source),
       a_(weights.a),
@@ -87,6 +88,8 @@ CpuEngine::CpuEngine(const costs::RowsSource& source, const Weights& weights, co
       is_feasible_(std::move(is_feasible)),
       team_(team),
       cost_(source.select(a_.nodes, b_.nodes, false)),
+      measures_in_single_(settings.is_single &&
+                          !(settings.tolerance > 0 && settings.tolerance < 2e-5)),
       shared_(shared),
       h_(b_.nodes.size()),
       v_(b_.nodes.size()),
@@ -228,6 +231,14 @@ void CpuEngine::squares(const double* w, double* out) {
 void CpuEngine::row_moments(const double* h, const double* offset, const RowLaw& law, double* lse,
                             double* mean, double* log_c) {
   const bool is_whole = cost_->rows() == rows();
+  if (measures_in_single_ && !is_precise_ && is_whole && offset == nullptr) {
+    evaluate(h, law, lse, log_c);
+    if (kernel_->sum_costs(v_, mean, team_)) {
+      for (Index i = 0; i < rows(); ++i)
+        mean[i] = row_sums_[i] > 0 ? mean[i] / row_sums_[i] / epsilon_ : 0;
+      return;
+    }
+  }
   const auto all_rows = is_whole ? nullptr : source_.select(all_indices(rows()), b_.nodes, false);
 
   // The sweep that came before has found the size of the row masses.

@@ -19,8 +19,8 @@ namespace kantor::sinkhorn {
 class CpuEngine {
  public:
   // `shared`, if given, is a kernel over all nodes that other solves may be reading.
-  CpuEngine(const costs::RowsSource& source, const Weights& weights, const Kernel* shared,
-            std::function<bool()> is_feasible, Team& team);
+  CpuEngine(const costs::RowsSource& source, const Weights& weights, const Settings& settings,
+            const Kernel* shared, std::function<bool()> is_feasible, Team& team);
 
   Index rows() const { return a_.size; }
   Index cols() const { return b_.size; }
@@ -73,6 +73,7 @@ class CpuEngine {
   std::unique_ptr<costs::Rows> cost_;
   double epsilon_ = 0;
   bool is_precise_ = false;
+  bool measures_in_single_;
 
   const Kernel* shared_;
   std::unique_ptr<Kernel> own_;

@@ -49,7 +49,10 @@ class Dual {
         step(engine.allocate(cols)),
         law{marginals.a, log_a, 0, is_partial()} {
     engine.each(rows, [&](Index i) { log_a[i] = std::log(marginals.a[i]); });
-    engine.each(cols, [&](Index j) { log_demand[j] = log_b[j] = std::log(marginals.b[j]); col_lse[j] = 0; });
+    engine.each(cols, [&](Index j) {
+      log_demand[j] = log_b[j] = std::log(marginals.b[j]);
+      col_lse[j] = 0;
+    });
   }
 
   KANTOR_SHARED bool is_partial() const { return marginals.moved >= 0; }
@@ -64,7 +67,7 @@ class Dual {
   }
 
   // Scores `y`, and leaves in `step` what one Sinkhorn sweep would add to it.
-  KANTOR_SHARED Score evaluate() {
+  KANTOR_OUTLINED Score evaluate() {
     set_scalings();
     double resolution = engine.evaluate(h, law, lse, sums);
     if (is_partial() && relevel()) resolution = engine.evaluate(h, law, lse, sums);
@@ -78,8 +81,8 @@ class Dual {
     return score(engine.precision());
   }
 
-  // The same in double precision, and with `row_means` of `C / epsilon - offset`.
-  KANTOR_SHARED Score measure(const double* offset) {
+  // The same to the precision of the results, and with `row_means` of `C / epsilon - offset`.
+  KANTOR_OUTLINED Score measure(const double* offset) {
     set_scalings();
     engine.row_moments(h, offset, law, lse, row_means, sums);
     const double resolution = engine.maximum(cols, [&](Index j) { return sums[j]; }) - 600;
@@ -89,7 +92,7 @@ class Dual {
   }
 
   // Takes the Sinkhorn step, for empty and negligible columns too.
-  KANTOR_SHARED void settle_columns() {
+  KANTOR_OUTLINED void settle_columns() {
     if (has_unresolved_columns_) {
       sum_columns_exactly();
       set_targets(-kInfinity);
@@ -97,7 +100,7 @@ class Dual {
     engine.each(cols, [&](Index j) { y[j] = best_potential(j); });
   }
 
-  KANTOR_SHARED void set_row_scalings() {
+  KANTOR_OUTLINED void set_row_scalings() {
     engine.each(rows, [&](Index i) {
       k[i] = lse[i] > kLogOfNothing / 2 ? log_a[i] + law.log_ratio(lse[i]) - lse[i] : -kInfinity;
     });
@@ -110,7 +113,7 @@ class Dual {
   }
 
   // In partial transport, the multiplier of the mass constraint.
-  KANTOR_SHARED double highest_potential() {
+  KANTOR_OUTLINED double highest_potential() {
     return engine.maximum(cols, [&](Index j) { return marginals.b[j] > 0 ? y[j] : -kInfinity; });
   }
 
@@ -147,7 +150,7 @@ class Dual {
 
  private:
   // Where a constant in `y` is free it is kept near zero, or it could drift and cost digits.
-  KANTOR_SHARED void set_scalings() {
+  KANTOR_OUTLINED void set_scalings() {
     double drift = 0;
     if (!is_relaxed() && !is_partial() && !settings.is_symmetric) {
       drift = engine.template sums<1>(
@@ -164,13 +167,13 @@ class Dual {
     return top + std::log(sum[0]);
   }
 
-  KANTOR_SHARED double log_row_mass() {
+  KANTOR_OUTLINED double log_row_mass() {
     return log_sum_exp(rows, [&](Index i) { return log_a[i] + law.log_ratio(lse[i]); });
   }
 
   // Adds the best constant to `y`, the direction in which plain sweeps are slowest when the
   // marginals are nearly hard (Sejourne, Vialard and Peyre 2022). Returns the change in log mass.
-  KANTOR_SHARED double rebalance() {
+  KANTOR_OUTLINED double rebalance() {
     const double sent = log_row_mass();
     const double wanted =
         log_sum_exp(cols, [&](Index j) { return log_demand[j] - col_softness * y[j]; });
@@ -195,9 +198,6 @@ class Dual {
   KANTOR_SHARED void sum_columns_exactly() {
     set_row_scalings();
     engine.column_moments(k, nullptr, col_lse, col_means);
-    engine.each(cols, [&](Index j) {
-      if (col_lse[j] < kLogOfNothing / 2) log_demand[j] = -kInfinity;
-    });
   }
 
   // The potential that is best for a column while the rows' stay as they are.
@@ -209,8 +209,8 @@ class Dual {
 
   // The least level at which `sum(weights * min(1, exp(level + logs)))` is the mass to move. That
   // sum is concave and piecewise linear in `exp(level)`: Newton's method, kept in a bracket.
-  KANTOR_SHARED double fill_level(Index count, const double* weights, double total,
-                                  const double* logs, double level) {
+  KANTOR_OUTLINED double fill_level(Index count, const double* weights, double total,
+                                    const double* logs, double level) {
     const auto live = [&](Index k) { return weights[k] > 0 && logs[k] > kLogOfNothing / 2; };
     double high = engine.maximum(count, [&](Index k) { return live(k) ? -logs[k] : -kInfinity; });
     double low = std::log(marginals.moved / total) -
@@ -249,7 +249,7 @@ class Dual {
 
   // Turns `col_lse` into sums, targets and the step. Returns whether a column whose sum is under
   // the resolution asks for enough to matter.
-  KANTOR_SHARED bool set_targets(double resolution) {
+  KANTOR_OUTLINED bool set_targets(double resolution) {
     if (is_partial())
       cap_ = fill_level(cols, marginals.b, marginals.total_b, col_lse, highest_potential());
     log_mass_ = is_relaxed() ? log_row_mass() : 0;
@@ -260,6 +260,7 @@ class Dual {
     const double negligible =
         log_scale + std::log(1e-3 * greater(settings.tolerance, 1e-12) / cols);
     const auto counts = engine.template sums<3>(cols, [&](Index j, double* terms) {
+      if (col_lse[j] < kLogOfNothing / 2) log_demand[j] = -kInfinity;
       const double log_sum = h[j] + col_lse[j];
       const double log_target =
           log_demand[j] + (is_partial() ? lesser(cap_ + col_lse[j], 0) : -col_softness * y[j]);
@@ -281,7 +282,7 @@ class Dual {
     return counts[1] > 0;
   }
 
-  KANTOR_SHARED Score score(double precision) {
+  KANTOR_OUTLINED Score score(double precision) {
     const auto by_rows = engine.template sums<3>(rows, [&](Index i, double* terms) {
       if (!(marginals.a[i] > 0)) return;
       const double softness = law.slope(lse[i]);

@@ -29,7 +29,7 @@ class Hessian {
 
   // `damping` times each column's mass is added to the diagonal, and `restraint` times its error.
   // The second holds back light columns that are far off, which the total error does not show.
-  KANTOR_SHARED void prepare(double damping, double restraint) {
+  KANTOR_OUTLINED void prepare(double damping, double restraint) {
     const RowLaw& law = dual_.law;
     engine_.each(dual_.rows, [&](Index i) {
       const double log_mass = dual_.log_a[i] + law.log_ratio(dual_.lse[i]) - dual_.log_scale;
@@ -53,8 +53,8 @@ class Hessian {
 
   // Solves until the L1 norm of the residual is at most `absolute`, or `relative` times what it
   // was. Returns whether it got there within `budget` products, and adds those to `spent`.
-  KANTOR_SHARED bool solve(double relative, double absolute, std::int64_t budget,
-                           std::int64_t& spent) {
+  KANTOR_OUTLINED bool solve(double relative, double absolute, std::int64_t budget,
+                             std::int64_t& spent) {
     const Index cols = dual_.cols;
     engine_.each(cols, [&](Index j) {
       solution[j] = direction_[j] = 0;

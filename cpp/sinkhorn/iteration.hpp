@@ -22,14 +22,14 @@ class Iteration {
         newton_(dual_) {}
 
   // `start`, if not null, holds column potentials in the units of the cost.
-  KANTOR_SHARED Status run(const double* start, const Results& results) {
+  KANTOR_OUTLINED Status run(const double* start, const Results& results) {
     const double spread = sample_spread();
     // Potentials are rounded in units of epsilon, which matters once that dwarfs the costs.
     const bool is_tight = settings_.tolerance > 0 && settings_.tolerance < 4 * engine_.precision();
     if (is_tight || settings_.epsilon > 30 * spread) engine_.refine();
     anneal(first_epsilon(start, spread));
 
-    // A result stands only once it has been measured in double precision.
+    // A result stands only once it has been measured afresh, as precisely as it will be used.
     double goal = settings_.tolerance;
     while (true) {
       const bool has_converged = converge(goal, settings_.max_iterations);
@@ -114,7 +114,7 @@ class Iteration {
     dual_.set_epsilon(last);
   }
 
-  KANTOR_SHARED Score evaluate() {
+  KANTOR_OUTLINED Score evaluate() {
     const Score score = dual_.evaluate();
     ++iterations_;
     if (dual_.is_stranded) status_ = Status::infeasible;
@@ -131,7 +131,7 @@ class Iteration {
   }
 
   // Iterates until the error is at most `goal`, and leaves the dual evaluated.
-  KANTOR_SHARED bool converge(double goal, std::int64_t limit) {
+  KANTOR_OUTLINED bool converge(double goal, std::int64_t limit) {
     Score score = evaluate();
     const auto goes_on = [&] {
       return !(score.error <= goal) && iterations_ < limit && status_ == Status::ok;

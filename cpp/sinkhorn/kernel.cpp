@@ -96,6 +96,21 @@ class DenseKernel : public Kernel {
                           });
   }
 
+  bool sum_costs(std::span<const double> v, double* out, Team& team) const override {
+    if constexpr (std::is_same_v<Real, float>) {
+      if (!stored_) return false;
+      const RowBands bands(cost_.rows(), cost_.work_per_row(), team);
+      std::vector<RowReader> readers(bands.workers(), RowReader(cost_));
+      bands.run(team, [&](Size, Index first, Index last, int worker) {
+        readers[worker].for_each(first, last, [&](Index row, const double* costs, const double*) {
+          out[row] = simd::kernels().weigh_costs(stored_.get() + row * pitch_, v.data(), costs,
+                                                 cost_.cols());
+        });
+      });
+    }
+    return std::is_same_v<Real, float>;
+  }
+
  private:
   static Aligned<Real>& scalings_of(Workspace& workspace) {
     if constexpr (std::is_same_v<Real, float>) {

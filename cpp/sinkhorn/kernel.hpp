@@ -54,6 +54,12 @@ class Kernel {
   virtual std::span<const double> sum_squares(std::span<const double> factors, Workspace& workspace,
                                               Team& team) const = 0;
 
+  // Sets `out[i]` to the sum of `K[i, j] * v[j] * C[i, j]`. False if the kernel is not stored in
+  // single precision, where that saves nothing.
+  virtual bool sum_costs(std::span<const double> /*v*/, double* /*out*/, Team& /*team*/) const {
+    return false;
+  }
+
   std::vector<double> base;
   std::vector<double> top;  // `kLogOfNothing` where a row has no allowed pair
   double epsilon = 0;

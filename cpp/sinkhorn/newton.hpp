@@ -20,7 +20,8 @@ class Newton {
 
   // Tries to improve on `score`, which is that of the dual's present point. Either way the dual is
   // left evaluated and `score` up to date.
-  KANTOR_SHARED bool advance(Score& score, double goal, std::int64_t budget, std::int64_t& spent) {
+  KANTOR_OUTLINED bool advance(Score& score, double goal, std::int64_t budget,
+                               std::int64_t& spent) {
     const Index cols = dual_.cols;
     const double damping = greater(lesser(score.error, 1) / reach_, 1e-14);
     if (damping < 30 * engine_.precision() && engine_.refine()) score = dual_.evaluate();
@@ -78,7 +79,7 @@ class Newton {
     });
   }
 
-  KANTOR_SHARED void move(double length) {
+  KANTOR_OUTLINED void move(double length) {
     const auto moved = [&](Index j) {
       return length > 0 ? origin_[j] + length * hessian_.solution[j] : origin_[j];
     };

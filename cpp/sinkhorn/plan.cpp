@@ -39,6 +39,8 @@ Status for_each_panel(const Rows& cost, const Weighting& weighting, double power
   for (const double potential : g) {
     if (std::isfinite(potential)) largest_h = std::max(largest_h, std::abs(potential) / epsilon);
   }
+  double negligible = 0;
+  for (Index i = 0; i < weighting.row_sums.size; ++i) negligible += 1e-15 * weighting.row_sums[i];
   std::atomic<bool> has_changed = false;
   const auto fill = [&](Index i, const double* costs, const double* upcoming, double* row) {
     if (weighting.k[i] == -kInfinity) {
@@ -48,8 +50,10 @@ Status for_each_panel(const Rows& cost, const Weighting& weighting, double power
     gibbs_row(costs, g, epsilon * weighting.k[i], epsilon, row, upcoming);
     if (weighting.row_sums.data != nullptr) {
       const double sum = kernels.moments(row, costs, t.data(), cost.cols()).sum;
-      const double tolerance = 1e-9 + 64 * kEpsilon * (std::abs(weighting.k[i]) + largest_h);
-      if (!(std::abs(sum - weighting.row_sums[i]) <= tolerance * sum + 1e-200)) has_changed = true;
+      const double tolerance =
+          weighting.sum_error + 64 * kEpsilon * (std::abs(weighting.k[i]) + largest_h);
+      if (!(std::abs(sum - weighting.row_sums[i]) <= tolerance * sum + negligible))
+        has_changed = true;
     }
     if (weighting.alpha != 1 || weighting.beta != 0 || power != 0) {
       const double constant =

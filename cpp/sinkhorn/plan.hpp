@@ -22,8 +22,11 @@ struct Weighting {
   // If given, the sums that P must have; otherwise the cost is not the one that was solved.
   VectorView<double> row_sums;
   VectorView<double> col_sums;
+  double sum_error = 0;  // relative
 
-  Weighting transposed() const { return {epsilon, h, k, alpha, beta, t, s, col_sums, row_sums}; }
+  Weighting transposed() const {
+    return {epsilon, h, k, alpha, beta, t, s, col_sums, row_sums, sum_error};
+  }
 };
 
 // Adds W to the C-ordered matrix `out`.

@@ -2,7 +2,7 @@
 //
 // The iteration is written once, as templates over an engine, and runs unchanged on the CPU and
 // inside a CUDA kernel. There every thread executes it in step: scalars are the same in all of
-// them, and arrays are touched only through the engine's loops, each of which ends in a barrier.
+// them, and arrays are touched only in the engine's loops, each index by itself.
 //
 // Inside the iteration masses are in units of T and potentials in units of epsilon. With log
 // scalings k and h the plan is exp(k[i] + h[j] - C[i, j] / epsilon); -inf marks an empty node.
@@ -28,7 +28,7 @@
 //   precision()                  the relative error of those three
 //   refine()                     switches them to double precision; false if they were
 //   row_moments(h, offset, law, lse, mean, log_c)
-//                                as `evaluate`, but exact and for empty rows too; also
+//                                as `evaluate`, but reliable, and for empty rows too; also
 //                                mean[i] = sum_j p[i, j] (C / epsilon - offset[j])
 //   column_moments(k, offset, lse, mean)
 //                                the same for the transposed cost
@@ -39,12 +39,16 @@
 #include <cmath>
 #include <cstdint>
 
+#include "core/totals.hpp"
 #include "core/types.hpp"
 
+// Large functions stay out of line on the GPU, or each of their callers would hold a copy.
 #ifdef __CUDACC__
 #define KANTOR_SHARED __device__
+#define KANTOR_OUTLINED __device__ __noinline__
 #else
 #define KANTOR_SHARED
+#define KANTOR_OUTLINED
 #endif
 
 namespace kantor::sinkhorn {
@@ -72,28 +76,39 @@ struct Settings {
   // The two sides are the same, and the cost is symmetric with a zero diagonal.
   bool is_symmetric = false;
 
+  // The results will be rounded to single precision.
+  bool is_single = false;
+
   // The engine holds a kernel for the final epsilon that is too good to give up for annealing.
   bool has_kernel = false;
 };
 
 // The weights, divided by T.
 struct Marginals {
-  const double* a = nullptr;
-  const double* b = nullptr;
-  double total_a = 1;
-  double total_b = 1;
-  double unit = 1;  // T
+  // The caller scales `a` and `b` to `total_a` and `total_b`.
+  KANTOR_SHARED Marginals(const double* a, const double* b, const Totals& totals, double tolerance)
+      : a(a), b(b) {
+    const double mean = totals.a == totals.b ? totals.a : std::sqrt(totals.a) * std::sqrt(totals.b);
+    total_a = totals.a / mean;
+    total_b = totals.b / mean;
+    unit = mean / totals.divisor;
+    if (!totals.is_partial()) return;
+
+    // A side that had to move whole would leave the multiplier of the mass free to drift upward, so
+    // a trace of it, well within the tolerance, always stays behind.
+    const double trace = tolerance > 1e-11 ? 1e-4 * tolerance : tolerance > 0 ? 1e-15 : 1e-10;
+    const double most = (total_a < total_b ? total_a : total_b) * (1 - trace);
+    moved = totals.moved / mean < most ? totals.moved / mean : most;
+  }
+
+  const double* a;
+  const double* b;
+  double total_a;
+  double total_b;
+  double unit;  // T
 
   // In partial transport, the mass to move. Otherwise negative.
   double moved = -1;
-
-  // A side that had to move whole would leave the multiplier of the mass free to drift upward, so a
-  // trace of it, well within the tolerance, always stays behind.
-  KANTOR_SHARED void move_only(double mass, double tolerance) {
-    const double trace = tolerance > 1e-11 ? 1e-4 * tolerance : tolerance > 0 ? 1e-15 : 1e-10;
-    const double most = (total_a < total_b ? total_a : total_b) * (1 - trace);
-    moved = mass < most ? mass : most;
-  }
 };
 
 // How much mass a row sends, given its log-sum-exp.

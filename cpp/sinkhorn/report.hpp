@@ -16,8 +16,8 @@ KANTOR_SHARED inline double weight_slope(double potential, double log_ratio, dou
 
 // Writes the results. The dual has just been measured, without offsets, and got `score`.
 template <class Engine>
-KANTOR_SHARED void report(Dual<Engine>& dual, const Score& score, std::int64_t iterations,
-                          const Results& results) {
+KANTOR_OUTLINED void report(Dual<Engine>& dual, const Score& score, std::int64_t iterations,
+                            const Results& results) {
   Engine& engine = dual.engine;
   const Marginals& marginals = dual.marginals;
   const RowLaw& law = dual.law;

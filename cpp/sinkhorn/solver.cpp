@@ -16,17 +16,12 @@ struct Prepared {
   Prepared(const Problem& problem, Team& team)
       : a(problem.weights.a.scattered()),
         b(problem.weights.b.scattered()),
+        marginals(a.data(), b.data(), problem.weights.totals, problem.settings.tolerance),
         settings(problem.settings),
-        engine(problem.source, problem.weights, usable_kernel(problem), problem.is_feasible, team) {
-    const Weights& weights = problem.weights;
-    const bool is_balanced = weights.a.total == weights.b.total;
-    const double unit =
-        is_balanced ? weights.a.total : std::sqrt(weights.a.total) * std::sqrt(weights.b.total);
-    for (double& weight : a) weight /= unit;
-    for (double& weight : b) weight /= unit;
-    marginals = {a.data(), b.data(), weights.a.total / unit, weights.b.total / unit,
-                 unit / weights.divisor};
-    if (weights.is_partial()) marginals.move_only(weights.moved / unit, settings.tolerance);
+        engine(problem.source, problem.weights, settings, usable_kernel(problem),
+               problem.is_feasible, team) {
+    for (double& weight : a) weight = weight / problem.weights.totals.a * marginals.total_a;
+    for (double& weight : b) weight = weight / problem.weights.totals.b * marginals.total_b;
     settings.has_kernel = usable_kernel(problem) != nullptr;
   }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Container
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,63 +44,106 @@ def is_sparse(value: object) -> bool:
     return sparse is not None and type(value) is not np.ndarray and bool(sparse.issparse(value))
 
 
-def as_float64(array: NDArray[Any]) -> NDArray[np.float64]:
-    """Return aligned, native doubles of any strides, copying only if necessary."""
-    return array if array.dtype == FLOAT64 and array.flags.aligned else array.astype(FLOAT64)
+def namespace(array: Array) -> Any:
+    """Return the functions for an array, which is NumPy's unless it stays on a GPU."""
+    if isinstance(array, np.ndarray | np.generic):
+        return np
+    import array_api_compat
+
+    return array_api_compat.array_namespace(array)
 
 
-def as_floats(array: NDArray[Any]) -> Floats:
+def cast(array: Array, dtype: np.dtype[Any], *, copy: bool = False) -> Array:
+    """Return aligned, native numbers of any strides, copying only if necessary or asked."""
+    if isinstance(array, np.ndarray | np.generic):
+        return np.asarray(array).astype(dtype, copy=copy or not array.flags.aligned)
+    xp = namespace(array)
+    return xp.astype(array, getattr(xp, dtype.name), copy=copy)
+
+
+def is_kind(array: Array, kinds: str) -> bool:
+    """Tell floats, ``"f"``, or integers, ``"iu"``, in any library."""
+    if isinstance(array, np.ndarray):
+        return array.dtype.kind in kinds
+    return bool(
+        namespace(array).isdtype(array.dtype, "real floating" if kinds == "f" else "integral")
+    )
+
+
+def as_float64(array: Array) -> Array:
+    """Cast to doubles."""
+    return array if array.dtype is FLOAT64 and array.flags.aligned else cast(array, FLOAT64)
+
+
+def as_floats(array: Array) -> Array:
     """Like `as_float64`, but leave in single precision what fits it exactly."""
-    if array.itemsize > (4 if array.dtype.kind == "f" else 2):
-        return as_float64(array)
-    return array if array.dtype == FLOAT32 and array.flags.aligned else array.astype(FLOAT32)
+    return (
+        as_float64(array)
+        if array.itemsize > (4 if is_kind(array, "f") else 2)
+        else cast(array, FLOAT32)
+    )
 
 
-def as_points(x: NDArray[Any], y: NDArray[Any], *, shift: bool) -> tuple[Floats, Floats]:
+def as_points(x: Array, y: Array, *, shift: bool) -> tuple[Array, Array]:
     """Convert two clouds to doubles.
 
     Integers beyond 2**53, such as times in nanoseconds, would lose their last digits. If a common
     `shift` is allowed, they are first measured from the least of them.
     """
-    are_integers = x.dtype.kind in "iu" and y.dtype.kind in "iu"
-    if shift and are_integers and max(x.itemsize, y.itemsize) == 8 and x.size and y.size:
-        lows = (cloud.min(axis=tuple(range(cloud.ndim - 1))).tolist() for cloud in (x, y))
+    are_integers = is_kind(x, "iu") and is_kind(y, "iu")
+    if (
+        shift
+        and are_integers
+        and max(x.itemsize, y.itemsize) == 8
+        and 0 not in (*x.shape, *y.shape)
+    ):
+        xp = namespace(x)
+        lows = (xp.min(cloud.reshape(-1, x.shape[-1]), axis=0).tolist() for cloud in (x, y))
         low = list(map(min, *lows))
         if max(int(x.max()), int(y.max()), -min(low)) > 2**53:
-            # Unsigned arithmetic wraps around, so the differences are right for either kind.
-            origin = np.array([value % 2**64 for value in low], np.uint64)
-            x, y = (cloud.astype(np.uint64) - origin for cloud in (x, y))
+            # Halves of 32 bits subtract exactly, whether or not the integers have a sign.
+            x, y = (_measured_from(low, cloud) for cloud in (x, y))
     return as_float64(x), as_float64(y)
 
 
-def narrow(array: Floats, dtype: np.dtype[Any]) -> Floats:
+def _measured_from(origin: list[int], cloud: Array) -> Array:
+    cloud = cloud if cloud.itemsize == 8 else cast(cloud, np.dtype(np.int64))
+    high, low = as_float64(cloud // 2**32), as_float64(cloud % 2**32)
+    for dim, start in enumerate(origin):
+        high[..., dim] -= start // 2**32
+        low[..., dim] -= start % 2**32
+    return high * 2.0**32 + low
+
+
+def narrow(array: Array, dtype: np.dtype[Any]) -> Array:
     """Return a copy in the caller's width, with what lies beyond its range clipped."""
-    largest = _LARGEST[dtype.itemsize]
-    return np.asarray(np.clip(array, -largest, largest), dtype=dtype)
+    largest = _LARGEST[min(dtype.itemsize, max(array.itemsize, 4))]
+    return cast(array.clip(-largest, largest), dtype)
 
 
-def narrow_exactly(value: Floats, dtype: np.dtype[Any], what: str) -> Floats:
+def narrow_exactly(value: Array, dtype: np.dtype[Any], what: str) -> Array:
     """Return a copy in the caller's width, or raise if it does not fit."""
     largest = _LARGEST[dtype.itemsize]
-    if not (abs(float(value)) if value.ndim == 0 else np.abs(value).max(initial=0)) <= largest:
+    if not (abs(float(value)) <= largest if value.ndim == 0 else (abs(value) <= largest).all()):
         raise OverflowError(f"{what} is too large for {dtype}; rescale the input")
-    return value.astype(dtype)
+    return cast(value, dtype, copy=True)
 
 
-def snapshot(arrays: dict[str, Any], without: Container[str] = ()) -> dict[str, Any]:
+def snapshot(arrays: dict[str, Any]) -> dict[str, Any]:
     """Copy the arguments that the caller could change later; a cost matrix is too large to copy."""
     return {
-        name: array.copy()
-        if name in ("x", "y", "a", "b") and isinstance(array, np.ndarray)
-        else array
+        name: _copy(array) if name in ("x", "y", "a", "b") and array is not None else array
         for name, array in arrays.items()
-        if name not in without
     }
 
 
-def polar(vectors: Floats) -> tuple[Floats, Floats]:
+def _copy(array: Array) -> Array:
+    return array.clone() if hasattr(array, "clone") else array.copy()
+
+
+def polar(vectors: Array) -> tuple[Array, Array]:
     """Return lengths and directions, at any scale; a zero vector has direction zero."""
-    size = np.abs(vectors).max(axis=-1, keepdims=True)
-    scaled = vectors / np.where(size > 0, size, 1)
-    norm = np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
+    size = namespace(vectors).max(abs(vectors), axis=-1, keepdims=True)
+    scaled = vectors / (size + (size == 0))
+    norm = ((scaled * scaled).sum(axis=-1, keepdims=True) ** 0.5).clip(1, None)
     return size * norm, scaled / norm

@@ -18,32 +18,18 @@ class Call:
         batch: tuple[int, ...],
         a: _Array | None,
         b: _Array | None,
-        mass: float | None,
-        normalise: bool,
-        is_relaxed: bool,
-        total_tolerance: float,
-        rounding: float,
+        weights: tuple[Any, ...],
         threads: int,
         report: Callable[[int, int], None] | None,
         /,
     ) -> None: ...
 
-class Settings:
-    def __init__(
-        self,
-        epsilon: float,
-        relax_a: float,
-        relax_b: float,
-        tolerance: float,
-        max_iterations: int,
-        is_symmetric: bool,
-        /,
-    ) -> None: ...
-
 def entropic_solve(
-    cost: _Cost, call: Call, settings: Settings, start: _Array | None, /
+    cost: _Cost, call: Call, settings: tuple[Any, ...], start: _Array | None, /
 ) -> _Result: ...
-def entropic_adjoint(cost: _Cost, call: Call, settings: Settings, h: _Array, /) -> _Result: ...
+def entropic_adjoint(
+    cost: _Cost, call: Call, settings: tuple[Any, ...], h: _Array, /
+) -> _Result: ...
 def entropic_plan(cost: _Cost, call: Call, weighting: _Weighting, out: _Array, /) -> _Result: ...
 def entropic_apply(
     cost: _Cost, call: Call, weighting: _Weighting, v: _Array, transposed: bool, /

@@ -7,16 +7,16 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kantor import _arrays
+from kantor._arrays import Array
 from kantor._entropic import EntropicSolve
 from kantor._operation import Arrays, Operation, Spec, Values
 from kantor._problem import Problem
 
 # The three terms: their clouds and weights, and their signs.
 _TERMS = {"xy": ("ab", 1.0), "xx": ("aa", -0.5), "yy": ("bb", -0.5)}
-_KEPT = ("k", "h", "row_gradient", "col_gradient")
+_KEPT = ("k", "h", "row_gradient", "col_gradient", "is_precise")
 
 
 class SinkhornDivergence(Operation):
@@ -24,6 +24,7 @@ class SinkhornDivergence(Operation):
 
     differentiable = ("x", "y", "a", "b")
     differentiable_values = 1
+    runs_on_gpu = True
 
     def __init__(self, problem: Problem, dtype: np.dtype[Any]) -> None:
         self.problem = problem
@@ -37,11 +38,13 @@ class SinkhornDivergence(Operation):
             self.problem, batch=self.batch, rows=sizes[name[0]], cols=sizes[name[1]]
         )
         solver = EntropicSolve(problem, _arrays.FLOAT64)
+        solver.device = self.device
         solver.is_symmetric = name[0] == name[1]
         return solver
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        total = np.zeros(self.batch)
+        xp = _arrays.namespace(arrays["x"])
+        total: Array = 0.0
         state = {}
         is_zero = _are_identical(arrays)
         for name, (_, sign) in _TERMS.items():
@@ -52,17 +55,16 @@ class SinkhornDivergence(Operation):
                 solver.batch = np.broadcast_shapes(operands["x"].shape[:-2], weights)
             solver.is_symmetric |= bool(is_zero.all())
             (_, objective), results = solver.forward(operands)
-            total += sign * objective
+            total = total + sign * objective
             for key in _KEPT:
-                state[f"{name} {key}"] = np.broadcast_to(
-                    results[key], (*self.batch, results[key].shape[-1])
-                )
+                core = tuple(results[key].shape[len(solver.batch) :])
+                state[f"{name} {key}"] = xp.broadcast_to(results[key], (*self.batch, *core))
         # The divergence is never negative, so a negative total is the rounding of zero.
-        value = np.where(is_zero, 0, np.maximum(total, 0))
+        value = total * ((total > 0) & ~is_zero) + 0.0
         return [_arrays.narrow_exactly(value, self.dtype, "the divergence")], state
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
-        seed = np.where(_are_identical(arrays), 0.0, cotangents[0])
+        seed = cotangents[0] * ~_are_identical(arrays)
         gradients = self.term_gradients("xy", seed, arrays, wanted)
         for cloud, weights in ("xa", "yb"):
             # By symmetry the second argument of a term adds as much as the first.
@@ -72,13 +74,11 @@ class SinkhornDivergence(Operation):
         return gradients
 
     def term_gradients(
-        self, name: str, seed: NDArray[Any], arrays: Arrays, wanted: Collection[str]
+        self, name: str, seed: Array, arrays: Arrays, wanted: Collection[str]
     ) -> Arrays:
         """Differentiate one term's objective, without its sign."""
         state = {key: arrays[f"{name} {key}"] for key in _KEPT}
-        return self.term(name).backward(
-            _operands(name, arrays) | state, [np.zeros(()), seed], wanted
-        )
+        return self.term(name).backward(_operands(name, arrays) | state, [0 * seed, seed], wanted)
 
     def value_specs(self) -> Sequence[Spec]:
         return [Spec((), self.dtype)]
@@ -93,9 +93,10 @@ def _operands(name: str, arrays: Arrays) -> Arrays:
     return {role: arrays[source] for role, source in zip("xyab", sources, strict=True)}
 
 
-def _are_identical(arrays: Arrays) -> NDArray[np.bool_]:
+def _are_identical(arrays: Arrays) -> Array:
     """Mark the problems whose two sides are the same, where value and gradient are exactly zero."""
     x, y, a, b = (arrays[name] for name in "xyab")
     if x.shape[-2] != y.shape[-2] or (a is None) != (b is None):
-        return np.asarray(False)
-    return np.asarray((x == y).all(axis=(-2, -1)) & (a is None or (a == b).all(axis=-1)))
+        return _arrays.namespace(x).zeros((), dtype=bool, device=x.device)
+    is_same = (x == y).all(axis=-1)
+    return (is_same if a is None else is_same & (a == b)).all(axis=-1)

@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from kantor import _arrays, _failures, _native
+from kantor import _arrays, _failures
+from kantor._engines import Engine, Report, Result, Weighting
 from kantor._errors import ConvergenceError
-from kantor._gibbs_plan import GibbsPlan, Weighting, native_cost
+from kantor._gibbs_plan import GibbsPlan, engine_for
+from kantor._native import Status
 from kantor._operation import Arrays, Spec, Values
 from kantor._solver import Solver
 
 # The plan is exp(k[i] + h[j] - C[i, j] / epsilon). The gradients are the objective's, in a and b.
 _PER_ROW = ("f", "k", "row_sums", "row_gradient")
 _PER_COL = ("g", "h", "col_sums", "col_gradient")
-_RESULTS = (
-    "marginal_error",
-    "iterations",
-    *(x for pair in zip(_PER_ROW, _PER_COL, strict=True) for x in pair),
-)
+_VECTORS = [name for pair in zip(_PER_ROW, _PER_COL, strict=True) for name in pair]
+_RESULTS = ("marginal_error", "iterations", "is_precise", *_VECTORS)
 
 
 class EntropicSolve(Solver):
@@ -31,8 +30,13 @@ class EntropicSolve(Solver):
 
     step = "iterations"
     differentiable_values = 2
+    runs_on_gpu = True
     #: Whether the two sides are the same cloud.
     is_symmetric = False
+
+    def engine(self, arrays: Arrays) -> Engine:
+        """Return the engine for the place where the arrays are."""
+        return engine_for(self.problem, self.batch, arrays, self.device)
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
         cost, objective, *rest = self.solve(arrays)
@@ -44,24 +48,13 @@ class EntropicSolve(Solver):
     def state(self, arrays: Arrays, results: Sequence[Any]) -> Arrays:
         """Name the native results, and keep what is needed to compute the plan again."""
         state = dict(zip(_RESULTS, results, strict=True))
-        return {**state, "unit": np.ones(self.batch), **geometry(arrays)}
+        return {**state, **geometry(arrays)}
 
-    def settings(self) -> _native.Settings:
-        """Gather the options of the iteration."""
-        entropy = self.problem.entropy
-        assert entropy is not None
-        # Between points, a fifth of the tolerance is left for the error of the costs themselves.
-        tol = entropy.tol if self.problem.metric is None else 0.8 * entropy.tol
-        return _native.Settings(
-            entropy.epsilon, *entropy.relax, tol, entropy.max_iter, self.is_symmetric
+    def call_native(self, arrays: Arrays, report: Report) -> Result:
+        result = self.engine(arrays).solve(
+            self.initial_potentials(arrays)[1], self.is_symmetric, report
         )
-
-    def call_native(self, arrays: Arrays, call: _native.Call) -> tuple[Any, ...]:
-        start = self.initial_potentials(arrays)[1]
-        result = _native.entropic_solve(
-            native_cost(self.problem, arrays), call, self.settings(), start
-        )
-        if result[0] == _native.Status.NOT_CONVERGED:
+        if result[0] == Status.NOT_CONVERGED:
             raise self.unconverged(result[1], result[2:4], self.state(arrays, result[4:]))
         return result
 
@@ -69,31 +62,28 @@ class EntropicSolve(Solver):
         """Word the failure of problem number `index`."""
         entropy = self.problem.entropy
         assert entropy is not None
-        steps = state["iterations"].flat[index]
-        advice = (
-            "raise max_iter"
-            if steps >= entropy.max_iter
-            else "raise epsilon or tol, or solve exactly"
+        steps, reached = (
+            state[name].reshape(-1)[index].item() for name in ("iterations", "marginal_error")
         )
+        advice = "raise max_iter" if steps >= entropy.max_iter else "raise epsilon or tol"
         error = ConvergenceError(
-            f"the marginal error is {state['marginal_error'].flat[index]:.3g} after {steps} iterations"
+            f"the marginal error is {reached:.3g} after {steps} iterations"
             f"{_failures.place_in(self.batch, index)}, which does not meet tol={entropy.tol:g}; {advice}"
         )
         error._reached = [_arrays.narrow(value, self.dtype) for value in values], state
         return error
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
-        of_cost, of_objective = (
-            _arrays.as_float64(np.asarray(seed))[..., None] for seed in cotangents
-        )
+        engine = self.engine(arrays)
+        of_cost, of_objective = (_arrays.as_float64(seed[..., None]) for seed in cotangents)
         slopes = {
             "a": of_objective * arrays["row_gradient"],
             "b": of_objective * arrays["col_gradient"],
         }
-        weighting: Weighting = (of_objective, None, None, None)
+        weighting = Weighting(of_objective)
         if of_cost.any():
-            s, t, *in_weights = self.adjoint(arrays)
-            weighting = (of_objective + of_cost, of_cost, s, t)
+            s, t, *in_weights = self.adjoint(engine)
+            weighting = Weighting(of_objective + of_cost, of_cost, s, t)
             slopes = {
                 side: slopes[side] + of_cost * part
                 for side, part in zip("ab", in_weights, strict=True)
@@ -104,23 +94,22 @@ class EntropicSolve(Solver):
             for side in "ab"
             if side in wanted
         }
-        plan = GibbsPlan(self.problem, self.batch, arrays, weighting)
+        plan = GibbsPlan(engine, weighting)
         if "cost" in wanted:
             gradients["cost"] = plan.summed_to(arrays["cost"].shape, self.dtype)
         if "x" in wanted or "y" in wanted:
             gradients |= plan.pull_on_points(wanted)
         return gradients
 
-    def adjoint(self, arrays: Arrays) -> tuple[Any, ...]:
+    def adjoint(self, engine: Engine) -> Result:
         """Solve the linear system of implicit differentiation."""
-        cost = native_cost(self.problem, arrays)
-        result = _native.entropic_adjoint(cost, self.call(arrays), self.settings(), arrays["h"])
-        if result[0] == _native.Status.NOT_CONVERGED:
+        result = engine.adjoint()
+        if result[0] == Status.NOT_CONVERGED:
             raise ConvergenceError(
                 f"the gradient of the cost did not converge{_failures.place_in(self.batch, result[1])}; "
                 "raise epsilon, or differentiate the objective"
             )
-        return self.check(result, arrays)
+        return self.check(result, engine.arrays)
 
     def value_specs(self) -> Sequence[Spec]:
         return [Spec((), self.dtype)] * 2
@@ -128,6 +117,7 @@ class EntropicSolve(Solver):
     def state_specs(self) -> dict[str, Spec]:
         return {
             **self.common_state_specs(),
+            "is_precise": Spec((), np.float64),
             **dict.fromkeys(_PER_ROW, Spec((self.problem.rows,), np.float64)),
             **dict.fromkeys(_PER_COL, Spec((self.problem.cols,), np.float64)),
         }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,10 @@ class ExactSolve(Solver):
         state = dict(zip(_RESULTS, self.solve(arrays), strict=True))
         return [_arrays.narrow_exactly(self.value(state), self.dtype, "the cost")], state
 
-    def call_native(self, arrays: Arrays, call: _native.Call) -> tuple[Any, ...]:
+    def call_native(
+        self, arrays: Arrays, report: Callable[[int, int], None] | None
+    ) -> tuple[Any, ...]:
+        call = self.problem.native_call(self.batch, arrays, report)
         hints = (*self.initial_potentials(arrays), *map(arrays.get, _HINTS))
         if self.problem.metric is not None:
             return _native.exact_points(*self.problem.clouds(arrays), call, hints, self.cost_only)
@@ -85,6 +88,7 @@ class ExactSolve(Solver):
         entries = (self.problem.rows + self.problem.cols - 1,)
         return {
             **self.common_state_specs(),
+            "unit": Spec((), np.float64),
             "value": Spec((), np.float64),
             "rows": Spec(entries, np.int32),
             "cols": Spec(entries, np.int32),

@@ -4,47 +4,41 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kantor import _arrays, _failures, _native
-from kantor._arrays import Floats
+from kantor import _arrays, _failures
+from kantor._arrays import Array
+from kantor._engines import Engine, Result, Weighting
 from kantor._operation import Arrays, Shape, sum_to
 from kantor._problem import Problem
 
-#: alpha, beta, s and t of the matrix ``P * (alpha + beta * (s[i] + t[j] - C / epsilon))``.
-Weighting = tuple[Floats | None, ...]
+if TYPE_CHECKING:
+    from kantor._gpu.device import Device
+
+_THE_PLAN = Weighting()
 
 
-def native_cost(problem: Problem, arrays: Arrays) -> Any:
-    """Return the argument that describes the cost to the native entropic functions."""
-    if problem.metric is None:
-        return _arrays.as_floats(arrays["cost"])
-    entropy = problem.entropy
-    assert entropy is not None
-    allowed_error = entropy.epsilon * (entropy.tol or 1e-6) / 2
-    is_single = max(arrays["x"].itemsize, arrays["y"].itemsize) <= 4 and entropy.is_single
-    return (*problem.clouds(arrays), entropy.epsilon ** (1 / problem.p), allowed_error, is_single)
+def engine_for(problem: Problem, batch: Shape, arrays: Arrays, device: Device | None) -> Engine:
+    """Return the engine for arrays that are on `device`, or on the host."""
+    if device is None:
+        return Engine(problem, batch, arrays)
+    from kantor._gpu.engine import GpuEngine
+
+    return GpuEngine(problem, batch, arrays, device)
 
 
 class GibbsPlan:
     """The plans of an entropic solve or, with a weighting, a gradient in the cost."""
 
-    def __init__(
-        self, problem: Problem, batch: Shape, state: Arrays, weighting: Weighting = (None,) * 4
-    ) -> None:
-        assert problem.entropy is not None
-        self.problem = problem
-        self.batch = batch
-        self.state = state
-        # Points were copied, but a matrix may have been changed since the solve.
-        sums = (state["row_sums"], state["col_sums"]) if problem.metric is None else (None, None)
-        call = _native.Call(batch, None, None, None, False, False, 0.0, 0.0, problem.threads, None)
-        plan = (problem.entropy.epsilon, state["k"], state["h"], *weighting, *sums)
-        self.arguments = (native_cost(problem, state), call, plan)
+    def __init__(self, engine: Engine, weighting: Weighting = _THE_PLAN) -> None:
+        self.engine = engine
+        self.weighting = weighting
+        self.problem = engine.problem
+        self.batch = engine.batch
 
-    def check(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
+    def check(self, result: Result) -> Result:
         """Raise if the cost has changed, and return the results otherwise."""
         if result[0]:
             raise RuntimeError(
@@ -53,36 +47,29 @@ class GibbsPlan:
             )
         return result[2:]
 
-    def summed_to(self, shape: Shape, dtype: np.dtype[Any]) -> Floats:
+    def summed_to(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
         """Add up the matrices into a dense array that broadcasts to the batch."""
         is_one = math.prod(shape[:-2]) == 1
-        total = np.zeros(shape[-2:] if is_one else (*self.batch, *shape[-2:]), dtype)
-        self.check(_native.entropic_plan(*self.arguments, total))
+        (total,) = self.check(self.engine.matrices(self.weighting, dtype, summed=is_one))
         return total.reshape(shape) if is_one else sum_to(total, shape)
 
-    def dense(self, dtype: np.dtype[Any]) -> Floats:
+    def dense(self, dtype: np.dtype[Any]) -> Array:
         """Return the plans as matrices."""
         return self.summed_to((*self.batch, self.problem.rows, self.problem.cols), dtype)
 
-    def sparse(self, dtype: np.dtype[Any]) -> Any:
-        """Return the entries that do not underflow, as one SciPy array."""
-        from scipy.sparse import coo_array
-
-        return coo_array(self.dense(dtype))
-
-    def apply(self, v: Floats, *, transpose: bool) -> Floats:
+    def apply(self, v: Array, *, transpose: bool) -> Array:
         """Multiply each plan, or its transpose, by a matrix."""
-        (product,) = self.check(_native.entropic_apply(*self.arguments, v, transpose))
+        (product,) = self.check(self.engine.apply(v, transpose=transpose))
         height = self.problem.cols if transpose else self.problem.rows
-        return np.reshape(product, (*self.batch, height, v.shape[-1]))
+        return product.reshape(*self.batch, height, v.shape[-1])
 
     def pull_on_points(self, wanted: Collection[str]) -> Arrays:
         """Differentiate the weighted sum of the costs in those of x and y that are wanted."""
-        pulls = self.check(_native.entropic_pull(*self.arguments, "x" in wanted, "y" in wanted))
+        pulls = self.check(self.engine.pull(self.weighting, "x" in wanted, "y" in wanted))
         gradients = {}
         for name, pull in zip("xy", pulls, strict=True):
             if name in wanted:
-                points = self.state[name]
+                points = self.engine.arrays[name]
                 gradients[name] = sum_to(
                     pull.reshape(*self.batch, *points.shape[-2:]), points.shape
                 )
@@ -93,7 +80,7 @@ class GibbsPlan:
         return gradients
 
 
-def _through_direction(gradient: Floats, points: Floats) -> Floats:
+def _through_direction(gradient: Array, points: Array) -> Array:
     length, direction = _arrays.polar(points)
     across = gradient - (gradient * direction).sum(axis=-1, keepdims=True) * direction
-    return np.asarray(across / np.where(length > 0, length, 1))
+    return across / (length + (length == 0))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ from numpy.typing import NDArray
 from kantor import _arrays
 from kantor._arrays import Array, ArrayLike
 from kantor._operation import Arrays, Operation
+
+if TYPE_CHECKING:
+    from kantor._gpu.device import Device
 
 _PRECISIONS = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52, "g": 2.0**-52}
 
@@ -27,9 +31,13 @@ class Library:
         values, state = operation.evaluate(arrays)
         return [value[()] for value in values], state
 
-    def from_numpy(self, array: NDArray[Any]) -> Array:
-        """Return an array of this library, on the caller's device."""
+    def outward(self, array: Array) -> Array:
+        """Return an operation's value as an array of this library."""
         return array[()]
+
+    def to_numpy(self, array: Array) -> NDArray[Any]:
+        """Return the same numbers on the host, without a copy where that is possible."""
+        return np.asarray(array)
 
     def precision(self, array: Array) -> float:
         """Return the machine epsilon of a floating-point array, and 0 for any other."""
@@ -43,36 +51,40 @@ class Library:
 class Foreign(Library):
     """A library whose arrays are converted on the way in and out."""
 
-    def to_numpy(self, array: Array) -> NDArray[Any]:
-        """Return the same numbers on the host, without a copy where that is possible."""
+    def from_numpy(self, array: NDArray[Any]) -> Array:
+        """Return an array of this library, on the caller's device."""
         raise NotImplementedError
 
-    def on_host(self, arrays: Arrays) -> Arrays:
-        """Convert those of `arrays` that are this library's."""
+    def gpu(self) -> Device | None:
+        """Return the GPU that holds the caller's arrays, if kantor can work there."""
+        return None
+
+    def place(self, operation: Operation) -> None:
+        """Decide where an operation is to run."""
+        operation.device = self.gpu() if operation.runs_on_gpu else None
+
+    def bring(self, operation: Operation, array: Array) -> Array:
+        """Bring an array to where the operation runs."""
+        if operation.device is not None:
+            return operation.device.adopt(array)
+        return array if isinstance(array, np.ndarray) else self.to_numpy(array)
+
+    def inward(self, operation: Operation, arrays: Arrays) -> Arrays:
+        """Do so for each array that is given."""
         return {
-            name: array if array is None or isinstance(array, np.ndarray) else self.to_numpy(array)
+            name: array if array is None else self.bring(operation, array)
             for name, array in arrays.items()
         }
 
+    def outward(self, array: Array) -> Array:
+        is_on_host = isinstance(array, np.ndarray | np.generic)
+        return self.from_numpy(np.asarray(array)) if is_on_host else array
+
     def run(self, operation: Operation, arrays: Arrays) -> tuple[Sequence[Array], Arrays]:
-        values, state = operation.evaluate(self.on_host(arrays))
-        return [self.from_numpy(value) for value in values], state
-
-
-class CuPy(Foreign):
-    """CuPy, which has no gradients."""
-
-    name = "cupy"
-
-    def __init__(self, array: Array) -> None:
-        self.device = array.device
-
-    def to_numpy(self, array: Array) -> NDArray[Any]:
-        return np.asarray(array.get())
-
-    def from_numpy(self, array: NDArray[Any]) -> Array:
-        with self.device:
-            return sys.modules["cupy"].asarray(array)
+        self.place(operation)
+        with operation.device.current() if operation.device else nullcontext():
+            values, state = operation.evaluate(self.inward(operation, arrays))
+        return [self.outward(value) for value in values], state
 
 
 NUMPY = Library()
@@ -92,7 +104,11 @@ def library_of(value: object) -> Library:
         from kantor._autodiff.jax import Jax
 
         return Jax(value)
-    return CuPy(value) if array_api_compat.is_cupy_array(value) else NUMPY
+    if array_api_compat.is_cupy_array(value):
+        from kantor._gpu.cupy import CuPy
+
+        return CuPy(value)
+    return NUMPY
 
 
 class Inputs:

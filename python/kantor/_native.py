@@ -1,18 +1,20 @@
-"""The only importer of the compiled extension."""
+"""The only importer of the compiled extensions."""
 
 from __future__ import annotations
 
 import enum
+import functools
+import importlib.util
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 from kantor import _core
 from kantor._operation import Shape
 
 Call = _core.Call
-Settings = _core.Settings
 entropic_adjoint = _core.entropic_adjoint
 entropic_apply = _core.entropic_apply
 entropic_plan = _core.entropic_plan
@@ -51,12 +53,35 @@ def build_info() -> dict[str, Any]:
     >>> kantor.build_info()["threads"] >= 1
     True
     """
+    extension = _optional_cuda()
     return {
         "simd": _core.simd,
         "threads": _core.available_threads(),
-        "cuda_architectures": [],
-        "cuda_devices": 0,
+        "cuda_architectures": extension.architectures() if extension else [],
+        "cuda_devices": extension.device_count() if extension else 0,
     }
+
+
+def _optional_cuda() -> ModuleType | None:
+    name = "kantor._cuda"
+    return importlib.import_module(name) if importlib.util.find_spec(name) else None
+
+
+@functools.cache
+def cuda() -> ModuleType:
+    """Return the CUDA extension, or explain why GPU arrays cannot be used."""
+    extension = _optional_cuda()
+    if extension is None:
+        raise RuntimeError(
+            "an entropic solve on GPU arrays needs kantor's CUDA kernels, and this build has none; "
+            "install it again with nvcc on the PATH, or move the arrays to the CPU"
+        )
+    if extension.device_count() == 0:
+        raise RuntimeError(
+            "kantor's CUDA kernels find no usable GPU: the driver is missing, or older than the "
+            "nvcc that built them. Update it, or move the arrays to the CPU"
+        )
+    return extension
 
 
 @contextmanager

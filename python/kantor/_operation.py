@@ -1,13 +1,16 @@
-"""A computation and its gradients, stated once on NumPy arrays for every array library."""
+"""A computation and its gradients, stated once for every array library."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+if TYPE_CHECKING:
+    from kantor._gpu.device import Device
 
 Shape: TypeAlias = tuple[int, ...]
 #: Arrays by name. An optional argument that was left out is None.
@@ -36,6 +39,9 @@ class Operation:
     differentiable: Collection[str] = ()
     #: How many of the values, from the first, have one.
     differentiable_values = 0
+    #: Whether it can work on arrays that stay on a GPU; and that GPU, if it is to.
+    runs_on_gpu = False
+    device: Device | None = None
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
         """Return the values and the state."""
@@ -73,4 +79,4 @@ def sum_to(array: NDArray[Any], shape: Shape) -> NDArray[Any]:
     """Undo the broadcasting of `shape` to that of `array`, by summing."""
     padded = (1,) * (array.ndim - len(shape)) + tuple(shape)
     axes = tuple(k for k, size in enumerate(padded) if size != array.shape[k])
-    return (array.sum(axis=axes) if axes else array).reshape(shape)
+    return (array.sum(axis=axes) if axes else array).reshape(tuple(shape))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from kantor import _arrays, _checks
+from kantor import _arrays, _checks, _native
 from kantor._arrays import Floats
 from kantor._libraries import Inputs
 from kantor._operation import Arrays, Shape
@@ -66,6 +67,25 @@ class Problem:
         with np.errstate(over="ignore", under="ignore"):
             scaled = np.sign(values) * (np.abs(values) ** (1 / self.p) * unit) ** self.p
         return np.where(unit == 1, values, scaled)
+
+    @property
+    def is_relaxed(self) -> bool:
+        """Whether a marginal is a penalty, so that the totals may differ."""
+        return self.entropy is not None and min(self.entropy.relax) < math.inf
+
+    def weight_options(self) -> tuple[Any, ...]:
+        """Return the fields of the native ``WeightOptions``."""
+        mass = -1.0 if self.mass is None else self.mass
+        return mass, self.normalise, self.is_relaxed, self.total_tolerance, 2 * self.precision
+
+    def native_call(
+        self, batch: Shape, arrays: Arrays, report: Callable[[int, int], None] | None = None
+    ) -> _native.Call:
+        """Gather the arguments that every function of the CPU extension takes."""
+        a, b = arrays["a"], arrays["b"]
+        a = a if a is None else _arrays.as_float64(a)
+        b = b if b is None else _arrays.as_float64(b)
+        return _native.Call(batch, a, b, self.weight_options(), self.threads, report)
 
     def clouds(self, arrays: Arrays) -> tuple[Floats, Floats, int, float]:
         """Return the native arguments that describe a cost between points."""

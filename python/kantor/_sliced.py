@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kantor import _arrays, _checks, _failures
-from kantor._arrays import Floats
+from kantor._arrays import Array, Floats
 from kantor._exact import ExactDistance
 from kantor._operation import Arrays, Operation, Spec, Values, sum_to
 from kantor._problem import Problem
@@ -19,7 +19,7 @@ from kantor._problem import Problem
 _CHUNK = 2**22
 
 
-def random_directions(count: int, dims: int, rng: Any) -> Floats:
+def random_directions(count: int, dims: int, rng: Any) -> Array:
     """Draw directions uniformly from the unit sphere."""
     try:
         generator = np.random.default_rng(rng)
@@ -28,7 +28,7 @@ def random_directions(count: int, dims: int, rng: Any) -> Floats:
     return _arrays.polar(generator.normal(size=(count, dims)))[1]
 
 
-def given_directions(directions: Any, dims: int) -> Floats:
+def given_directions(directions: Any, dims: int) -> Array:
     """Check the caller's directions, and scale them to unit length."""
     if directions.ndim != 2 or directions.shape[1] != dims or len(directions) == 0:
         raise ValueError(
@@ -45,7 +45,7 @@ def _heaviest_point(x: Floats, weights: Floats | None) -> Floats:
     if weights is None:
         return x[..., :1, :]
     is_heaviest = np.arange(x.shape[-2]) == weights.argmax(axis=-1, keepdims=True)
-    return is_heaviest[..., None, :].astype(np.float64) @ x
+    return np.asarray(is_heaviest[..., None, :].astype(np.float64) @ x)
 
 
 class SlicedDistance(Operation):

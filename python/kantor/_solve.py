@@ -153,7 +153,7 @@ def _run(problem: Problem, inputs: Inputs, init: Init) -> Transport:
     except ConvergenceError as error:
         if error._reached is not None:
             values, state = error._reached
-            cost, objective = map(library.from_numpy, values)
+            cost, objective = map(library.outward, values)
             error.transport = Transport(cost, objective, problem, library, dtype, state)
         raise
     # A traced call's state cannot hold the arguments, which the plan is computed from.

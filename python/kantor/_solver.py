@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kantor import _arrays, _checks, _failures, _native
-from kantor._arrays import Floats
+from kantor import _arrays, _failures, _native
+from kantor._arrays import Array, Floats
 from kantor._operation import Arrays, Operation, Spec, sum_to
 from kantor._problem import Problem
 
@@ -26,66 +26,61 @@ class Solver(Operation):
         self.batch = problem.batch
         self.dtype = dtype
 
-    def call_native(self, arrays: Arrays, call: _native.Call) -> tuple[Any, ...]:
+    def call_native(
+        self, arrays: Arrays, report: Callable[[int, int], None] | None
+    ) -> tuple[Any, ...]:
         """Return a status, the problem that it concerns, and the results."""
         raise NotImplementedError
 
     def solve(self, arrays: Arrays) -> tuple[Any, ...]:
         """Return the native results, or raise."""
         if not self.problem.progress:
-            return self.check(self.call_native(arrays, self.call(arrays)), arrays)
+            return self.check(self.call_native(arrays, None), arrays)
         with _native.progress_bar(self.batch, self.step) as report:
-            result = self.check(self.call_native(arrays, self.call(arrays, report)), arrays)
-            report(
-                math.prod(self.batch), int(result[3].sum())
-            )  # the fourth result counts the steps
+            result = self.check(self.call_native(arrays, report), arrays)
+            iterations = result[3]
+            report(math.prod(self.batch), int(iterations.sum()))
         return result
 
     def check(self, result: tuple[Any, ...], arrays: Arrays) -> tuple[Any, ...]:
         """Raise unless the status is good, and return what follows it."""
         if result[0]:
-            raise _failures.explain(result[0], result[1], self.batch, self.problem, arrays)
+            raise _failures.explain(
+                result[0], result[1], self.batch, self.problem, self.on_host(arrays)
+            )
         return result[2:]
 
-    def call(
-        self, arrays: Arrays, report: Callable[[int, int], None] | None = None
-    ) -> _native.Call:
-        """Gather the arguments that every native solver takes."""
-        problem, a, b = self.problem, arrays["a"], arrays["b"]
-        return _native.Call(
-            self.batch,
-            a if a is None else _arrays.as_float64(a),
-            b if b is None else _arrays.as_float64(b),
-            problem.mass,
-            problem.normalise,
-            problem.entropy is not None and min(problem.entropy.relax) < math.inf,
-            problem.total_tolerance,
-            2 * problem.precision,
-            problem.threads,
-            report,
-        )
+    def on_host(self, arrays: Arrays) -> Arrays:
+        """Return the arguments as NumPy arrays, to find out what is wrong with them."""
+        if self.device is None:
+            return arrays
+        return {
+            name: array if array is None else self.device.to_host(array)
+            for name, array in arrays.items()
+        }
 
     def initial_potentials(self, arrays: Arrays) -> tuple[Floats | None, Floats | None]:
         """Return the potentials to start from, if there are any."""
         if "init_f" not in arrays:
             return None, None
         for name in ("init_f", "init_g"):
-            _checks.refuse(arrays[name], np.isnan(arrays[name]), name, "contains NaN")
+            if (arrays[name] != arrays[name]).any():
+                raise ValueError(f"{name} contains NaN")
         return _arrays.as_float64(arrays["init_f"]), _arrays.as_float64(arrays["init_g"])
 
-    def weight_gradient(self, gradient: Floats, weights: Floats) -> Floats:
+    def weight_gradient(self, gradient: Array, weights: Array) -> Array:
         """Carry a gradient in the solver's weights back to the caller's."""
         if self.problem.normalise:
-            total = weights.sum(axis=-1, keepdims=True, dtype=np.float64)
+            weights = _arrays.as_float64(weights)
+            total = weights.sum(axis=-1, keepdims=True)
             shares = weights / total
-            mean = (np.where(shares > 0, gradient, 0) * shares).sum(axis=-1, keepdims=True)
+            mean = (_arrays.narrow(gradient, _arrays.FLOAT64) * shares).sum(axis=-1, keepdims=True)
             gradient = (gradient - mean) / total
         return _arrays.narrow(sum_to(gradient, weights.shape), _arrays.FLOAT64)
 
     def common_state_specs(self) -> dict[str, Spec]:
         """Describe the state that every solver leaves."""
         return {
-            "unit": Spec((), np.float64),
             "marginal_error": Spec((), np.float64),
             "iterations": Spec((), np.int64),
             "f": Spec((self.problem.rows,), np.float64),

@@ -64,7 +64,7 @@ class SparsePlan:
             (self.masses, (self.members * height + targets, self.locate(v.shape, sources))),
             shape=(math.prod(self.batch) * height, math.prod(v.shape[:-1])),
         )
-        product = stacked @ v.reshape(stacked.shape[1], v.shape[-1])
+        product = stacked @ _arrays.as_float64(v).reshape(stacked.shape[1], v.shape[-1])
         return np.asarray(product).reshape(*self.batch, height, v.shape[-1])
 
     def pull_on_points(self, weights: Floats, arrays: Arrays) -> tuple[Floats, Floats]:

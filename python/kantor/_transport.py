@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kantor import _arrays, _checks
-from kantor._arrays import Array, ArrayLike, Floats
-from kantor._gibbs_plan import GibbsPlan
+from kantor._arrays import Array, ArrayLike
+from kantor._gibbs_plan import GibbsPlan, engine_for
 from kantor._libraries import Inputs, Library, untraced
 from kantor._operation import Arrays, Operation, Shape, Spec, Values, sum_to
 from kantor._problem import Problem
@@ -57,9 +57,13 @@ class Transport:
         """
         problem, dtype = self._problem, self._dtype
 
-        def read(_: Shape, state: Arrays) -> Values:
-            unit = state["unit"][..., None]
-            return [_arrays.narrow(problem.in_caller_units(state[k], unit), dtype) for k in "fg"]
+        def read(_: _Read, state: Arrays) -> Values:
+            potentials = [state["f"], state["g"]]
+            if "unit" in state:
+                potentials = [
+                    problem.in_caller_units(p, state["unit"][..., None]) for p in potentials
+                ]
+            return [_arrays.narrow(p, dtype) for p in potentials]
 
         f, g = self._read(read, Spec((problem.rows,), dtype), Spec((problem.cols,), dtype))
         return f, g
@@ -78,17 +82,22 @@ class Transport:
         """Build the plan as a dense array of shape ``(..., n, m)``."""
         problem, dtype = self._problem, self._dtype
 
-        def read(batch: Shape, state: Arrays) -> Values:
-            return [_plan(problem, batch, state).dense(dtype)]
+        def read(operation: _Read, state: Arrays) -> Values:
+            return [operation.plan(state).dense(dtype)]
 
         return self._read(read, Spec((problem.rows, problem.cols), dtype))[0]
 
     @untraced
     def sparse_plan(self) -> coo_array:
         """Return the plan as a SciPy array; an exact one has fewer than ``n + m`` entries."""
-        if not all(isinstance(array, np.ndarray) for array in self._state.values()):
+        from scipy.sparse import coo_array
+
+        problem = self._problem
+        if self._library.name == "jax" and not isinstance(self._state["f"], np.ndarray):
             raise TypeError("sparse_plan() cannot be traced by JAX; use plan() or apply()")
-        return _plan(self._problem, self._problem.batch, self._state).sparse(self._dtype)
+        if problem.entropy is None:
+            return SparsePlan(problem, problem.batch, self._state).sparse(self._dtype)
+        return coo_array(self._library.to_numpy(self.plan()))
 
     @untraced
     def apply(self, v: ArrayLike, *, transpose: bool = False) -> Array:
@@ -125,59 +134,63 @@ class Transport:
         return product[..., 0] if v.ndim == 1 else product
 
     @untraced
-    def _read(self, read: Callable[[Shape, Arrays], Values], *specs: Spec) -> Sequence[Array]:
-        return self._library.run(_Read(self._problem.batch, self._dtype, read, specs), self._state)[
-            0
-        ]
+    def _read(self, read: Callable[[_Read, Arrays], Values], *specs: Spec) -> Sequence[Array]:
+        operation = _Read(self._problem, self._problem.batch, self._dtype, read, specs)
+        return self._library.run(operation, self._state)[0]
 
     def _read_scalar(self, name: str, dtype: np.dtype[Any]) -> Array:
-        return self._read(lambda _, state: [state[name].astype(dtype)], Spec((), dtype))[0]
-
-
-def _plan(problem: Problem, batch: Shape, state: Arrays) -> SparsePlan | GibbsPlan:
-    return (SparsePlan if problem.entropy is None else GibbsPlan)(problem, batch, state)
+        return self._read(
+            lambda _, state: [_arrays.cast(state[name], dtype, copy=True)], Spec((), dtype)
+        )[0]
 
 
 @dataclass
-class _Read(Operation):
-    """Some function of a solve's state."""
+class _OnState(Operation):
+    """An operation on what a solve left, in the place where it ran."""
 
+    problem: Problem
     batch: Shape
     dtype: np.dtype[Any]
-    read: Callable[[Shape, Arrays], Values]
+
+    def __post_init__(self) -> None:
+        self.runs_on_gpu = self.problem.entropy is not None
+
+    def plan(self, state: Arrays) -> SparsePlan | GibbsPlan:
+        if self.problem.entropy is None:
+            return SparsePlan(self.problem, self.batch, state)
+        return GibbsPlan(engine_for(self.problem, self.batch, state, self.device))
+
+
+@dataclass
+class _Read(_OnState):
+    """Some function of the state."""
+
+    read: Callable[[_Read, Arrays], Values]
     specs: Sequence[Spec]
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        return self.read(self.batch, arrays), {}
+        return self.read(self, arrays), {}
 
     def value_specs(self) -> Sequence[Spec]:
         return self.specs
 
 
 @dataclass
-class _Apply(Operation):
+class _Apply(_OnState):
     """The product of a plan and a matrix, which is differentiable in the matrix."""
 
-    problem: Problem
-    batch: Shape
-    dtype: np.dtype[Any]
     width: int
     transpose: bool
     differentiable = ("v",)
     differentiable_values = 1
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        return [
-            self.multiply(arrays, arrays["v"], self.transpose).astype(self.dtype, copy=False)
-        ], {}
+        product = self.plan(arrays).apply(arrays["v"], transpose=self.transpose)
+        return [_arrays.cast(product, self.dtype)], {}
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
-        gradient = self.multiply(arrays, cotangents[0], not self.transpose)
+        gradient = self.plan(arrays).apply(cotangents[0], transpose=not self.transpose)
         return {"v": sum_to(gradient, arrays["v"].shape)}
-
-    def multiply(self, state: Arrays, v: Floats, transpose: bool) -> Floats:
-        plan = _plan(self.problem, self.batch, state)
-        return plan.apply(_arrays.as_float64(v), transpose=transpose)
 
     def value_specs(self) -> Sequence[Spec]:
         return [

@@ -20,7 +20,7 @@ def read_init(init: Init, problem: Problem, inputs: Inputs) -> Arrays:
     """Return the arrays to start from, under the names that the solvers look for."""
     if isinstance(init, Transport):
         state = init._state
-        is_at_hand = isinstance(state["f"], np.ndarray) and np.all(state["unit"] == 1)
+        is_at_hand = isinstance(state["f"], np.ndarray) and np.all(state.get("unit", 1) == 1)
         if is_at_hand:
             names = ("f", "g", "rows", "cols", "masses")
             return _checked(

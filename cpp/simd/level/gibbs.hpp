@@ -171,6 +171,19 @@ Moments moments(const double* row, const double* cost, const double* offset, Ind
   return {xsimd::reduce_add(sum), xsimd::reduce_add(weighted)};
 }
 
+double weigh_costs(const float* row, const double* v, const double* cost, Index count) {
+  Doubles sums[2] = {Doubles(0), Doubles(0)};
+  for (Size first = 0; first < count; first += Floats::size) {
+    const auto halves = xsimd::widen(Floats::load_unaligned(row + first));
+    for (Size half = 0; half < 2 && first + half * kWidth < count; ++half) {
+      const Size j = first + half * kWidth;
+      const Doubles term = halves[half] * load(v + j, count - j) * load(cost + j, count - j);
+      sums[half] += xsimd::select(halves[half] > Doubles(0), term, Doubles(0));
+    }
+  }
+  return xsimd::reduce_add(sums[0] + sums[1]);
+}
+
 void modulate(double* row, const double* cost, const double* t, Index count, double constant,
               double slope, double power) {
   for (Index j = 0; j < count; j += kWidth) {

@@ -55,7 +55,9 @@ class Jax(Foreign):
         traced = {name: array for name, array in arrays.items() if _is_traced(array)}
         if not traced:
             return super().run(operation, arrays)
-        constants = self.on_host({name: arrays[name] for name in arrays.keys() - traced.keys()})
+        constants = self.inward(
+            operation, {name: arrays[name] for name in arrays.keys() - traced.keys()}
+        )
         return _TracedCall(self, operation, traced, _arrays.snapshot(constants)).run()
 
 
@@ -165,7 +167,7 @@ class _TracedCall:
         ranks = {name: operand.ndim for name, operand in operands.items()}
 
         def callback(given: Arrays) -> Any:
-            arrays = self.library.on_host(given)
+            arrays = self.library.inward(self.operation, given)
             mapped = {
                 name: array.shape[: array.ndim - ranks[name]] for name, array in arrays.items()
             }

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from kantor import _arrays
 from kantor._arrays import Array
+from kantor._gpu.device import Device
+from kantor._gpu.torch import TorchDevice
 from kantor._libraries import Foreign
 from kantor._operation import Arrays, Operation
 
@@ -31,6 +33,9 @@ class Torch(Foreign):
             raise TypeError(f"got layout {array.layout}; call to_dense() on it")
         return float(torch.finfo(array.dtype).eps) if array.is_floating_point() else 0.0
 
+    def gpu(self) -> Device | None:
+        return TorchDevice(self.device) if self.device.type == "cuda" else None
+
     def to_numpy(self, array: Array) -> NDArray[Any]:
         if array.is_floating_point() and array.element_size() < 4:
             array = array.float()
@@ -48,7 +53,11 @@ class Torch(Foreign):
             return super().run(operation, arrays)
         for name in tensors.keys() - set(operation.differentiable):
             tensors[name] = tensors[name].detach()
-        call = _Call(self, operation, list(tensors), _arrays.snapshot(arrays, without=tensors))
+        self.place(operation)
+        constants = _arrays.snapshot(
+            {name: arrays[name] for name in arrays.keys() - tensors.keys()}
+        )
+        call = _Call(self, operation, list(tensors), self.inward(operation, constants))
         return _Forward.apply(call, *tensors.values()), call.state
 
 
@@ -64,14 +73,14 @@ class _Call:
 
     def arrays(self, tensors: Sequence[Array]) -> Arrays:
         given = dict(zip(self.names, tensors, strict=True))
-        return {**self.constants, **self.library.on_host(given), **self.state}
+        return {**self.constants, **self.library.inward(self.operation, given), **self.state}
 
 
 class _Forward(torch.autograd.Function):
     @staticmethod
     def forward(call: _Call, *tensors: Array) -> tuple[Array, ...]:
         values, call.state = call.operation.forward(call.arrays(tensors))
-        return tuple(map(call.library.from_numpy, values))
+        return tuple(map(call.library.outward, values))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
@@ -94,7 +103,7 @@ class _Backward(torch.autograd.Function):
     @staticmethod
     def forward(call: _Call, wanted: frozenset[str], *tensors: Array) -> tuple[Array | None, ...]:
         inputs = tensors[: len(call.names)]
-        cotangents = [call.library.to_numpy(tensor) for tensor in tensors[len(inputs) :]]
+        cotangents = [call.library.bring(call.operation, seed) for seed in tensors[len(inputs) :]]
         gradients = call.operation.backward(call.arrays(inputs), cotangents, wanted)
         return tuple(
             _like(tensor, gradients[name]) if name in wanted else None
@@ -110,7 +119,9 @@ class _Backward(torch.autograd.Function):
         raise NotImplementedError("kantor does not implement second derivatives")
 
 
-def _like(tensor: Array, gradient: NDArray[Any]) -> Array:
-    if tensor.dtype != torch.float64 and gradient.dtype != _arrays.FLOAT32:
+def _like(tensor: Array, gradient: Array) -> Array:
+    if tensor.dtype != torch.float64 and gradient.itemsize == 8:
         gradient = _arrays.narrow(gradient, _arrays.FLOAT32)
-    return torch.from_numpy(np.require(gradient, requirements="W")).to(tensor)
+    if isinstance(gradient, np.ndarray):
+        gradient = torch.from_numpy(np.require(gradient, requirements="W"))
+    return gradient.to(tensor)

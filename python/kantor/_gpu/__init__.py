@@ -1,0 +1,1 @@
+"""Entropic solves on CUDA arrays. The caller's library owns all memory and the stream."""

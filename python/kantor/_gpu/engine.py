@@ -1,0 +1,221 @@
+"""The entropic engine on a GPU."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kantor import _arrays, _native
+from kantor._arrays import FLOAT32, FLOAT64, Array
+from kantor._engines import Engine, Report, Result, Weighting
+from kantor._gpu.cost import PointCost, matrix_cost
+from kantor._gpu.device import NO_RUNS, Device, Operands
+from kantor._native import Status
+from kantor._operation import Arrays, Shape
+from kantor._problem import Problem
+
+# As `PlanJob::Use`, and the number of `Scalar`s, in cuda/launch.hpp.
+_STORE, _STORE_SUM, _PRODUCT, _DIFFERENCES, _SIGNS = range(5)
+_SCALARS = 6
+
+
+class GpuEngine(Engine):
+    """Each solve is one launch, and the host waits for it once."""
+
+    def __init__(self, problem: Problem, batch: Shape, arrays: Arrays, device: Device) -> None:
+        super().__init__(problem, batch, arrays)
+        self.device = device
+        self.count = math.prod(batch)
+        self.operands = Operands(device, batch)
+        self.points: PointCost | None = None
+        if problem.metric is None:
+            self.matrix = _arrays.as_floats(arrays["cost"])
+            if not self.entropy.is_single and self.matrix.itemsize == 4:
+                self.matrix = _arrays.as_float64(self.matrix)
+            self.native_cost = matrix_cost(problem, self.matrix, self.operands)
+            self.allows_single = self.matrix.itemsize == 4
+        else:
+            self.points = PointCost(
+                problem, arrays, self.operands, is_single=self.has_single_points()
+            )
+            self.native_cost, self.allows_single = self.points.native, self.points.allows_single
+
+    def solve(self, start: Array | None, is_symmetric: bool, report: Report) -> Result:
+        if self.count and (status := self.check_entries()):
+            return status, 0
+        status, index, scalars, vectors = self.launch(start, is_symmetric, report, is_adjoint=False)
+        if self.points is None and (
+            status == Status.NOT_CONVERGED or not (status or self.entropy.tol)
+        ):
+            status, index = self.find_infeasible() or (status, index)
+        cost, objective, error, iterations, is_precise = (
+            scalars[..., k] for k in range(1, _SCALARS)
+        )
+        iterations = _arrays.cast(iterations, np.dtype(np.int64))
+        return status, index, cost, objective, error, iterations, is_precise, *vectors
+
+    def adjoint(self) -> Result:
+        status, index, _, vectors = self.launch(self.arrays["h"], False, None, is_adjoint=True)
+        return status, index, *vectors
+
+    def launch(
+        self, start: Array | None, is_symmetric: bool, report: Report, *, is_adjoint: bool
+    ) -> Result:
+        """Run the iteration or its adjoint, and return the status and the views of the results."""
+        device, native, runs = self.device, self.device.native, self.operands.runs
+        pairs = 2 if is_adjoint else 4
+        scalars = device.zeros((*self.batch, _SCALARS))
+        sides = [
+            device.empty((*self.batch, pairs, size))
+            for size in (self.problem.rows, self.problem.cols)
+        ]
+        place = device.place()
+        layout = native.layout_for(self.native_cost, self.count, place)
+        workspace, control = device.empty((layout.workspace_doubles(),)), device.zeros((3,))
+        native.solve(
+            self.native_cost,
+            self.count,
+            self.problem.weight_options(),
+            # Single precision may use up to a quarter of the tolerance.
+            self.settings(is_symmetric, margin=0.3 if self.allows_single else 0.0),
+            is_adjoint,
+            [runs(self.arrays["a"]), runs(self.arrays["b"]), runs(start)],
+            [runs(scalars), *(runs(side, 2) for side in sides)],
+            layout,
+            device.address(workspace),
+            device.address(control),
+            place,
+            report,
+        )
+        statuses = device.to_host(scalars)[..., 0].reshape(-1).astype(int)
+        # As on the CPU, bad input comes before a missed tolerance.
+        ranks = np.select([statuses == Status.OK, statuses == Status.NOT_CONVERGED], [0, 1], 2)
+        index = int(ranks.argmax()) if self.count else 0
+        vectors = [side[..., k, :] for k in range(pairs) for side in sides]
+        return (statuses[index] if self.count else Status.OK), index, scalars, vectors
+
+    def check_entries(self) -> Status:
+        """Look for the entries that the kernels must not meet."""
+        xp = self.device.xp
+        if self.points is None:
+            return Status.OK if float(xp.min(self.matrix)) > -math.inf else Status.INVALID_COST
+        is_valid = xp.all(xp.isfinite(self.arrays["x"])) & xp.all(xp.isfinite(self.arrays["y"]))
+        if self.problem.metric == "cosine":
+            for cloud, weights in ("xa", "yb"):
+                is_empty = False if self.arrays[weights] is None else self.arrays[weights] == 0
+                is_valid &= xp.all(xp.any(self.arrays[cloud] != 0, axis=-1) | is_empty)
+        return Status.OK if bool(is_valid) else Status.INVALID_POINTS
+
+    def find_infeasible(self) -> tuple[Status, int] | None:
+        """Ask the exact solver, on the host, whether forbidden pairs leave no plan."""
+        if (
+            self.problem.is_relaxed
+            or not self.count
+            or float(self.device.xp.max(self.matrix)) < math.inf
+        ):
+            return None
+        weights = {
+            side: self.arrays[side]
+            if self.arrays[side] is None
+            else self.device.to_host(self.arrays[side])
+            for side in "ab"
+        }
+        call = self.problem.native_call(self.batch, weights)
+        status, index, *_ = _native.exact_dense(
+            self.device.to_host(self.matrix), call, (None,) * 5, True
+        )
+        return (status, index) if status == Status.INFEASIBLE else None
+
+    def matrices(self, weighting: Weighting, dtype: np.dtype[Any], *, summed: bool) -> Result:
+        shape = (*(() if summed else self.batch), self.problem.rows, self.problem.cols)
+        out = (self.device.empty if self.count else self.device.zeros)(shape, self.work_dtype())
+        self.use_plan(_STORE_SUM if summed else _STORE, weighting, out)
+        return *self.check_unchanged(), _arrays.cast(out, dtype)
+
+    def apply(self, v: Array, *, transpose: bool) -> Result:
+        return *self.check_unchanged(), self.contract(_PRODUCT, Weighting(), transpose, v=v)
+
+    def pull(self, weighting: Weighting, wants_x: bool, wants_y: bool) -> Result:
+        assert self.points is not None
+        power, factor = self.points.gradient_terms()
+        use = _SIGNS if self.points.is_cityblock else _DIFFERENCES
+        return (
+            Status.OK,
+            0,
+            *(
+                factor * self.contract(use, weighting, transpose, power=power)
+                if is_wanted
+                else None
+                for transpose, is_wanted in ((False, wants_x), (True, wants_y))
+            ),
+        )
+
+    def work_dtype(self) -> np.dtype[Any]:
+        """Return the precision in which the solve ended."""
+        return (
+            FLOAT32 if self.allows_single and not bool(self.arrays["is_precise"].any()) else FLOAT64
+        )
+
+    def check_unchanged(self) -> tuple[int, int]:
+        """Compare the row sums of the plan on a matrix with those that the solve found."""
+        if self.points is not None or not self.count:
+            return Status.OK, 0
+        xp, expected = self.device.xp, self.arrays["row_sums"]
+        ones = self.device.zeros((self.problem.cols, 1)) + 1
+        sums = self.contract(_PRODUCT, Weighting(), False, v=ones)[..., 0]
+        rounding = 2.0**-20 if self.work_dtype() == FLOAT32 else 2.0**-45
+        sizes = xp.abs(xp.where(expected > 0, self.arrays["k"], 0 * expected)) + 64
+        allowed = rounding * (sizes * expected + (sizes * expected).mean(axis=-1, keepdims=True))
+        is_same = self.device.to_host(xp.all(xp.abs(sums - expected) <= allowed, axis=-1)).reshape(
+            -1
+        )
+        return (Status.OK, 0) if is_same.all() else (Status.COST_CHANGED, int(is_same.argmin()))
+
+    def contract(
+        self,
+        use: int,
+        weighting: Weighting,
+        transpose: bool,
+        *,
+        v: Array | None = None,
+        power: float = 0.0,
+    ) -> Array:
+        """Sum over the columns of the weighted plan, or over its rows."""
+        cost = self.native_cost.transposed() if transpose else self.native_cost
+        splits = self.device.native.splits_for(cost, self.count, self.device.place())
+        height = self.problem.cols if transpose else self.problem.rows
+        width = self.arrays["x"].shape[-1] if v is None else v.shape[-1]
+        parts = self.device.zeros((*self.batch, splits, height, width))
+        self.use_plan(use, weighting, parts, transpose=transpose, v=v, power=power)
+        return parts.sum(axis=-3)
+
+    def use_plan(
+        self,
+        use: int,
+        weighting: Weighting,
+        out: Array,
+        *,
+        transpose: bool = False,
+        v: Array | None = None,
+        power: float = 0.0,
+    ) -> None:
+        """Queue one use of the weighted plan."""
+        k, h, (alpha, beta, s, t) = self.arrays["k"], self.arrays["h"], weighting
+        parts = (h, k, alpha, beta, t, s) if transpose else (k, h, alpha, beta, s, t)
+        dtype, is_contraction = self.work_dtype(), use >= _PRODUCT
+        self.device.native.use_plan(
+            self.native_cost.transposed() if transpose else self.native_cost,
+            self.count,
+            use,
+            dtype == FLOAT64,
+            self.entropy.epsilon,
+            power,
+            [self.operands.runs(part) for part in parts],
+            NO_RUNS if v is None else self.operands.runs(v, 2, dtype),
+            out.shape[-1],
+            self.device.address(out),
+            out.shape[-3] if is_contraction else 1,
+            self.device.place(),
+        )
