@@ -37,7 +37,7 @@ target_compile_options(kantor_options INTERFACE
   $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${KANTOR_WERROR}>>:-Werror>)
 if(KANTOR_SANITIZE)
   target_compile_options(kantor_options INTERFACE
-    -fsanitize=${KANTOR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    -fsanitize=${KANTOR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -O2)
   target_compile_definitions(kantor_options INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(kantor_options INTERFACE -fsanitize=${KANTOR_SANITIZE})
 endif()

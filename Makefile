@@ -2,11 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet
-BUILD := $(PIP) --no-build-isolation --no-deps
-NATIVE := $(shell find cpp -name '*.cpp' -o -name '*.hpp')
-SOURCES := pyproject.toml CMakeLists.txt $(NATIVE) $(shell find python -name '*.py*' ! -name '*.pyc')
+BUILD := PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --no-deps --upgrade
+XSIMD := 'pythran>=0.19,<0.20'
+NATIVE := $(shell find cpp cuda tests/emulation -type f ! -name CMakeLists.txt)
+SOURCES := pyproject.toml $(NATIVE) $(shell find python -name '*.py' -o -name '*.pyi') \
+	CMakeLists.txt cuda/CMakeLists.txt tests/emulation/CMakeLists.txt
+TOOLS := .venv/build.group .venv/run.group .venv/xsimd
 
-.PHONY: demo test lint tidy sanitize packaging compare bench docs clean
+.PHONY: demo test lint tidy spills sanitize packaging compare bench docs gpu-wheels gpu-check clean
 .PRECIOUS: .venv/%.group
 
 demo: .venv/installed .venv/demo.group
@@ -19,14 +22,18 @@ lint: .venv/run.group .venv/lint.group
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 tidy: .venv/installed .venv/lint.group
-	find cpp -name '*.cpp' | xargs -n 1 -P "$$(getconf _NPROCESSORS_ONLN)" $(BIN)/clang-tidy --quiet -p build/release
+	find cpp -name '*.cpp' | xargs -n 1 -P "$$(getconf _NPROCESSORS_ONLN)" \
+		$(BIN)/clang-tidy --quiet -p build/release
 
-sanitize: .venv/xsimd .venv/build.group .venv/run.group .venv/test.group
-	$(call run_sanitized,address$(comma)undefined,asan,kernels or threads)
-	$(call run_sanitized,thread,tsan,threads)
+spills:
+	$(PYTHON) .ci/check_spills.py
+
+sanitize: $(TOOLS) .venv/test.group
+	$(call run_sanitized,address$(comma)undefined,asan,kernels or threads or gpu)
+	$(call run_sanitized,thread,tsan,threads or gpu)
 
 packaging: .venv/build.group
 	$(BIN)/python .ci/check_packaging.py
@@ -39,7 +46,15 @@ bench: .venv/installed .venv/bench.group
 	$(BIN)/asv run --python=$(abspath $(BIN)/python) $(ASV)
 
 docs: .venv/docs.group
-	$(BIN)/mkdocs build --strict
+	$(BIN)/mkdocs build --quiet --strict
+
+# Run where there is a network, and take build/wheels along. All of them are pure Python.
+gpu-wheels: | $(BIN)/python
+	$(BIN)/pip download --quiet --no-deps --dest build/wheels --only-binary :all: \
+		--platform any --python-version 3.12 --group gpu-check $(XSIMD)
+
+gpu-check:
+	PYTHON=$(PYTHON) bash .ci/gpu-check
 
 clean:
 	rm -rf .venv .asv build dist site
@@ -52,22 +67,22 @@ $(BIN)/python:
 	$(PIP) --group $*
 	touch $@
 
-.venv/installed: $(SOURCES) .venv/build.group .venv/run.group .venv/xsimd
-	PATH="$(abspath $(BIN)):$$PATH" $(BUILD) -Cbuild-dir=build/release -Ccmake.define.KANTOR_WERROR=ON .
-	touch $@
-
 # Only pythran's headers are used, and its pin on setuptools would clash with torch's.
 .venv/xsimd: | $(BIN)/python
-	$(PIP) --no-deps 'pythran>=0.19,<0.20'
+	$(PIP) --no-deps $(XSIMD)
+	touch $@
+
+.venv/installed: $(SOURCES) $(TOOLS)
+	$(BUILD) -Cbuild-dir=build/release -Ccmake.define.KANTOR_WERROR=ON -Ccmake.define.KANTOR_EMULATION=ON .
 	touch $@
 
 # Python itself is not instrumented, so the sanitizer's runtime has to be loaded before it.
 comma := ,
 define run_sanitized
-PATH="$(abspath $(BIN)):$$PATH" $(BUILD) -Cbuild-dir=build/$(2) -Ccmake.build-type=RelWithDebInfo \
-	-Ccmake.define.KANTOR_SANITIZE=$(1) --upgrade --target build/$(2)-site .
-PYTHONPATH=build/$(2)-site ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 \
-	OPENBLAS_NUM_THREADS=1 KANTOR_EXAMPLES=40 setarch -R env \
+$(BUILD) -Cbuild-dir=build/$(2) -Ccmake.define.KANTOR_SANITIZE=$(1) -Ccmake.define.KANTOR_CUDA=OFF \
+	-Ccmake.define.KANTOR_EMULATION=ON -Cinstall.strip=false --target build/$(2)-site .
+PYTHONPATH=build/$(2)-site KANTOR_BUILD=build/$(2) KANTOR_EXAMPLES=40 OPENBLAS_NUM_THREADS=1 \
+	ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 setarch -R env \
 	LD_PRELOAD="$$($(CXX) -print-file-name=lib$(2).so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	$(BIN)/python -m pytest -q --capture=sys --ignore-glob='*frameworks*' -m '$(3)'
 endef

@@ -24,7 +24,11 @@ def main() -> None:
         for name, requirement in {"wheel": wheel, "git": f"git+{ROOT.as_uri()}"}.items():
             venv.create(scratch / name, with_pip=True)
             python = scratch / name / "bin" / "python"
-            subprocess.run([python, "-m", "pip", "install", "-q", requirement], check=True)
+            # The wheel has the CUDA kernels if nvcc is here; this way covers a build without them.
+            options = ["-Ccmake.define.KANTOR_CUDA=OFF"] if name == "git" else []
+            subprocess.run(
+                [python, "-m", "pip", "install", "-q", *options, requirement], check=True
+            )
             subprocess.run([python, "-c", USE], cwd=scratch, check=True)
             print(f"{name}: installs and runs")
 

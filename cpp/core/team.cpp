@@ -13,7 +13,8 @@
 namespace kantor {
 namespace {
 
-// Starting or waking a thread takes about as long as reading this many entries.
+// The entries read that repay starting the first helper, and waking each.
+constexpr double kWorkToStart = 9e5;
 constexpr double kWorkPerWorker = 2e5;
 
 // Waits actively for about the time that going to sleep and waking would take.
@@ -48,7 +49,7 @@ Team::~Team() {
 }
 
 int Team::workers_for(double work) {
-  if (work < 2 * kWorkPerWorker) return 1;
+  if (work < (helpers_.empty() ? kWorkToStart : 2 * kWorkPerWorker)) return 1;
   if (threads_ == 0) threads_ = available_threads();
   return static_cast<int>(std::clamp(work / kWorkPerWorker, 1.0, static_cast<double>(threads_)));
 }

@@ -9,15 +9,14 @@ namespace {
 
 // Returns the greatest magnitude, which is not finite if any coordinate is not.
 double copy_points(MatrixView<double> points, Cloud& cloud) {
-  cloud = {points.rows, points.cols, std::vector<double>(Size{points.rows} * points.cols)};
-  double largest = 0;
+  cloud = {points.rows, points.cols, Aligned<double>(Size{points.rows} * points.cols)};
   for (Index k = 0; k < points.rows; ++k) {
-    for (Index dim = 0; dim < points.cols; ++dim) {
-      const double value = cloud[k][dim] = points(k, dim);
-      largest = std::max(largest, std::isnan(value) ? kInfinity : std::abs(value));
-    }
+    for (Index dim = 0; dim < points.cols; ++dim) cloud[k][dim] = points(k, dim);
   }
-  return largest;
+  CostBounds bounds;
+  simd::kernels().bound_f64(cloud[0], std::ssize(cloud.coordinates), bounds);
+  return bounds.has_invalid || bounds.has_forbidden ? kInfinity
+                                                    : std::max(bounds.highest, -bounds.lowest);
 }
 
 // Multiplies by a power of two that may itself be out of range.
@@ -60,7 +59,7 @@ double length_of(const Geometry& geometry, const double* from, const double* to)
 }  // namespace
 
 Cloud Cloud::select(std::span<const Index> points) const {
-  Cloud chosen{static_cast<Index>(points.size()), dims, std::vector<double>(points.size() * dims)};
+  Cloud chosen{static_cast<Index>(points.size()), dims, Aligned<double>(points.size() * dims)};
   for (Index k = 0; k < chosen.size; ++k) std::copy_n((*this)[points[k]], dims, chosen[k]);
   return chosen;
 }

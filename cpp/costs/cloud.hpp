@@ -21,7 +21,7 @@ enum class Metric : std::uint8_t { euclidean, cityblock, cosine };
 struct Cloud {
   Index size = 0;
   Index dims = 0;
-  std::vector<double> coordinates;
+  Aligned<double> coordinates;
 
   const double* operator[](Index k) const { return coordinates.data() + Size{k} * dims; }
   double* operator[](Index k) { return coordinates.data() + Size{k} * dims; }

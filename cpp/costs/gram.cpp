@@ -1,8 +1,10 @@
 #include "costs/gram.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "costs/matrix_rows.hpp"
@@ -23,46 +25,60 @@ struct Frame {
 // Lays points out in tiles of `width`, each tile coordinate by coordinate, padded with zeros.
 template <class T>
 struct Packed {
-  Packed(const Cloud& cloud, const Frame& frame, Index width)
-      : tiles((cloud.size - 1) / width + 1),
-        coordinates(Size{tiles} * width * cloud.dims),
-        norms(Size{tiles} * width) {
-    for (Index k = 0; k < cloud.size; ++k) {
-      T* const first = coordinates.data() + Size{k / width} * width * cloud.dims + k % width;
-      double norm = 0;
-      for (Index dim = 0; dim < cloud.dims; ++dim) {
-        const double value = first[Size{dim} * width] = static_cast<T>(frame(cloud, k, dim));
-        norm += value * value;
+  void pack(const Cloud& cloud, const Frame& frame, std::span<const double> squared_lengths,
+            Index width) {
+    tiles = (cloud.size - 1) / width + 1;
+    coordinates = make_buffer<T>(Size{tiles} * width * cloud.dims);
+    norms.resize(Size{tiles} * width);
+    std::ranges::copy(squared_lengths, norms.begin());
+    T* out = coordinates.get();
+    for (Index first = 0; first < cloud.size; first += width) {
+      const Index count = std::min(width, cloud.size - first);
+      for (Index dim = 0; dim < cloud.dims; ++dim, out += width) {
+        for (Index k = 0; k < count; ++k) out[k] = static_cast<T>(frame(cloud, first + k, dim));
+        std::fill(out + count, out + width, T{0});
       }
-      norms[k] = static_cast<T>(norm);
     }
   }
 
-  Index tiles;
-  Aligned<T> coordinates;
+  Index tiles = 0;
+  Buffer<T> coordinates;
   std::vector<T> norms;
 };
 
-double greatest_norm(const Cloud& cloud, const Frame& frame) {
-  double greatest = 0;
+// The squared lengths in each of the two clouds.
+using Norms = std::array<std::vector<double>, 2>;
+
+template <class Task>
+void for_both_clouds(const Geometry& geometry, Team& team, Task task) {
+  const double work = 4.0 * static_cast<double>(geometry.x.coordinates.size());
+  team.run(2, team.workers_for(work),
+           [&](Size side, int) { task(side, side == 0 ? geometry.x : geometry.y); });
+}
+
+std::vector<double> squared_lengths(const Cloud& cloud, const Frame& frame) {
+  std::vector<double> norms(cloud.size);
+  std::vector<double> point(cloud.dims);
   for (Index k = 0; k < cloud.size; ++k) {
-    double norm = 0;
-    for (Index dim = 0; dim < cloud.dims; ++dim)
-      norm += frame(cloud, k, dim) * frame(cloud, k, dim);
-    greatest = std::max(greatest, norm);
+    for (Index dim = 0; dim < cloud.dims; ++dim) point[dim] = frame(cloud, k, dim);
+    norms[k] = std::transform_reduce(point.begin(), point.end(), point.begin(), 0.0);
   }
-  return greatest;
+  return norms;
 }
 
 template <class T>
-std::unique_ptr<RowsSource> multiply(const Geometry& geometry, const Frame& frame, Team& team) {
+std::unique_ptr<RowsSource> multiply(const Geometry& geometry, const Frame& frame,
+                                     const Norms& norms, Team& team) {
   constexpr Index kHeight = simd::kTile;
   constexpr Index kWidth = simd::kGramBytes / sizeof(T);
   // A band's points and one tile of the others stay in the second-level cache together.
   constexpr Index kTilesPerBand = 8;
   const Size dims = geometry.x.dims;
-  const Packed<T> x(geometry.x, frame, kHeight);
-  const Packed<T> y(geometry.y, frame, kWidth);
+  Packed<T> x;
+  Packed<T> y;
+  for_both_clouds(geometry, team, [&](Size side, const Cloud& cloud) {
+    (side == 0 ? x : y).pack(cloud, frame, norms[side], side == 0 ? kHeight : kWidth);
+  });
   const Size pitch = Size{y.tiles} * kWidth;
   Buffer<T> entries = make_buffer<T>(x.tiles * pitch * kHeight);
 
@@ -73,8 +89,8 @@ std::unique_ptr<RowsSource> multiply(const Geometry& geometry, const Frame& fram
     for (Size across = 0; across < y.tiles; ++across) {
       for (Size down = band * kTilesPerBand; down < last; ++down) {
         simd::kernels().panels<T>().gram_tile(
-            x.coordinates.data() + down * kHeight * dims, x.norms.data() + down * kHeight,
-            y.coordinates.data() + across * kWidth * dims, y.norms.data() + across * kWidth, dims,
+            x.coordinates.get() + down * kHeight * dims, x.norms.data() + down * kHeight,
+            y.coordinates.get() + across * kWidth * dims, y.norms.data() + across * kWidth, dims,
             entries.get() + down * kHeight * pitch + across * kWidth, pitch);
       }
     }
@@ -93,20 +109,27 @@ std::unique_ptr<RowsSource> costs_by_matrix_product(const Geometry& geometry, do
   Frame frame{std::vector<double>(metric.dims),
               1 / (metric.squared ? std::sqrt(metric.unit) : metric.unit)};
   for (const Cloud* cloud : {&geometry.x, &geometry.y}) {
-    const double share = 0.5 / cloud->size;
-    for (Index k = 0; k < cloud->size; ++k) {
+    const Index samples = std::min<Index>(cloud->size, 64);
+    const double share = 0.5 / samples;
+    for (Index k = 0; k < samples * (cloud->size / samples); k += cloud->size / samples) {
       for (Index dim = 0; dim < metric.dims; ++dim) frame.centre[dim] += share * (*cloud)[k][dim];
     }
   }
 
+  Norms norms;
+  for_both_clouds(geometry, team, [&](Size side, const Cloud& cloud) {
+    norms[side] = squared_lengths(cloud, frame);
+  });
+
   // The errors of a long sum mostly cancel, so a few roundings of its size cover it.
-  const double size = greatest_norm(geometry.x, frame) + greatest_norm(geometry.y, frame);
+  const double size = std::ranges::max(norms[0]) + std::ranges::max(norms[1]);
   const auto suffices = [&](double precision) { return 2 * precision * size <= allowed_error; };
   if (allows_single && suffices(std::numeric_limits<float>::epsilon()) && size > 1e-25 &&
       size < 1e35) {
-    return multiply<float>(geometry, frame, team);
+    return multiply<float>(geometry, frame, norms, team);
   }
-  return suffices(kEpsilon) && size > 1e-280 ? multiply<double>(geometry, frame, team) : nullptr;
+  return suffices(kEpsilon) && size > 1e-280 ? multiply<double>(geometry, frame, norms, team)
+                                             : nullptr;
 }
 
 }  // namespace kantor::costs

@@ -133,7 +133,7 @@ struct Kernels {
   // The sums of a padded `row` and of `row * (cost - offset)`.
   Moments (*moments)(const double* row, const double* cost, const double* offset, Index count);
 
-  // The sum of `row * v * cost`, for a padded `row`.
+  // The sum of `row * v * cost`, where `row` is not zero.
   double (*weigh_costs)(const float* row, const double* v, const double* cost, Index count);
 
   // Multiplies a padded `row` by `(constant + slope * (t - cost)) * cost ^ power`.

@@ -34,7 +34,7 @@ Groups group_points(const Cloud& cloud, std::span<const double> mass, Index grou
 }
 
 Cloud centroids(const Cloud& cloud, const Groups& groups) {
-  Cloud result{groups.count(), cloud.dims, std::vector<double>(Size{groups.count()} * cloud.dims)};
+  Cloud result{groups.count(), cloud.dims, Aligned<double>(Size{groups.count()} * cloud.dims)};
   for (Index group = 0; group < groups.count(); ++group) {
     for (const Index k : groups[group]) {
       for (Index dim = 0; dim < cloud.dims; ++dim)

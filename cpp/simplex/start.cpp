@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/hash.hpp"
 #include "core/sort.hpp"
 #include "simplex/dense_smoothing.hpp"
 #include "simplex/smoothing.hpp"
@@ -137,6 +138,18 @@ std::optional<Start> start_from_hint(const Cost& cost, const Marginals& marginal
   return refine(cost, marginals, std::move(guess), std::move(list), true, team);
 }
 
+// Where the least cost is common, a plan may well exist on those pairs alone, and averaging would
+// only hide them.
+bool is_least_cost_common(const Cost& cost) {
+  constexpr Index kSamples = 128;
+  Index least = 0;
+  for (Index k = 0; k < kSamples; ++k) {
+    least +=
+        Index{cost.at(pick(0, k, cost.rows()), pick(1, k, cost.cols())) == cost.bounds().lowest};
+  }
+  return least > kSamples / 32;
+}
+
 }  // namespace
 
 Start find_start(const Cost& cost, const Marginals& marginals, const Hint& hint, Team& team) {
@@ -144,6 +157,11 @@ Start find_start(const Cost& cost, const Marginals& marginals, const Hint& hint,
     if (auto start = start_from_hint(cost, marginals, hint, team)) return std::move(*start);
   }
   if (is_small(cost)) return start_by_dense_smoothing(cost, marginals, team.watch());
+  if (is_least_cost_common(cost)) {
+    const Guess level{std::vector<double>(cost.cols()), {}};
+    if (auto start = refine(cost, marginals, level, shortlist(cost, level, team), true, team))
+      return std::move(*start);
+  }
   Guess guess = guess_from_coarse(cost, marginals, team);
   Shortlist list = shortlist(cost, guess, team);
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a tentative guess is given up

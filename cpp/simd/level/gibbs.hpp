@@ -173,15 +173,19 @@ Moments moments(const double* row, const double* cost, const double* offset, Ind
 
 double weigh_costs(const float* row, const double* v, const double* cost, Index count) {
   Doubles sums[2] = {Doubles(0), Doubles(0)};
-  for (Size first = 0; first < count; first += Floats::size) {
-    const auto halves = xsimd::widen(Floats::load_unaligned(row + first));
-    for (Size half = 0; half < 2 && first + half * kWidth < count; ++half) {
-      const Size j = first + half * kWidth;
-      const Doubles term = halves[half] * load(v + j, count - j) * load(cost + j, count - j);
-      sums[half] += xsimd::select(halves[half] > Doubles(0), term, Doubles(0));
+  Size j = 0;
+  for (; j + Size{Floats::size} <= count; j += Floats::size) {
+    const auto halves = xsimd::widen(Floats::load_unaligned(row + j));
+    for (Size half = 0; half < 2; ++half) {
+      const Doubles scaled = Doubles::load_unaligned(v + j + half * kWidth) *
+                             Doubles::load_unaligned(cost + j + half * kWidth);
+      sums[half] = xsimd::select(halves[half] > Doubles(0),
+                                 xsimd::fma(halves[half], scaled, sums[half]), sums[half]);
     }
   }
-  return xsimd::reduce_add(sums[0] + sums[1]);
+  double sum = xsimd::reduce_add(sums[0] + sums[1]);
+  for (; j < count; ++j) sum += row[j] > 0 ? row[j] * v[j] * cost[j] : 0;
+  return sum;
 }
 
 void modulate(double* row, const double* cost, const double* t, Index count, double constant,

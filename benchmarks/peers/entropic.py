@@ -12,11 +12,11 @@ import ot
 import torch
 
 import kantor
+from benchmarks import entropic_workloads as workloads
+from benchmarks.datasets import MissingDataError
+from benchmarks.exact_workloads import clouds, weights
 
-from . import entropic_workloads as workloads
-from .datasets import MissingDataError
-from .exact_workloads import clouds, weights
-from .sinkhorn_peers import fastest_peer, gibbs_plan, marginal_error, ott_solver, use_precision_of
+from .sinkhorn_solvers import fastest_peer, gibbs_plan, marginal_error, ott_solver, use_precision_of
 from .timing import PEAK_MEMORY, Table, best_time
 
 

@@ -10,9 +10,9 @@ from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
 import kantor
+from benchmarks import exact_workloads as workloads
+from benchmarks.datasets import MissingDataError
 
-from . import exact_workloads as workloads
-from .datasets import MissingDataError
 from .timing import PEAK_MEMORY, Table, best_time
 
 

@@ -1,0 +1,20 @@
+site_name: kantor
+theme: readthedocs
+nav:
+  - index.md
+  - inputs.md
+  - exact.md
+  - entropic.md
+  - gradients.md
+  - gpu.md
+  - speed.md
+  - reference.md
+  - internals.md
+  - development.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options: { docstring_style: numpy, show_source: false, show_root_heading: true }
