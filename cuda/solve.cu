@@ -110,11 +110,14 @@ Layout layout_for(const Cost& cost, Size count, const Place& place) {
   const Size tiles_of_work = tiles * (1 + cost.dims / 8);
   const int resident = queue.resident_blocks(solve_kernel, most, kSharedBytes);
 
+  const Size shared_blocks = std::clamp<Size>(tiles / (most / kWarp), 1, resident);
+
+  // Cooperating blocks take the problems in turn, so they must outnumber them to gain.
   Layout layout;
-  layout.is_cooperative = tiles_of_work > most / 2 && 2 * count <= resident;
+  layout.is_cooperative = tiles_of_work > most / 2 && 2 * count <= shared_blocks;
   if (layout.is_cooperative) {
     layout.threads = most;
-    layout.blocks = static_cast<int>(std::clamp<Size>(tiles / (most / kWarp), 1, resident));
+    layout.blocks = static_cast<int>(shared_blocks);
   } else {
     layout.threads = static_cast<int>(std::clamp<Size>(tiles / 2 * kWarp, kWarp, most));
     layout.blocks = static_cast<int>(

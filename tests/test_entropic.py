@@ -297,3 +297,15 @@ def test_a_changed_matrix_is_noticed_and_changed_points_do_not_matter(rng):
     for use in (on_matrix.plan, lambda: on_matrix.apply(np.ones(8), transpose=True)):
         with pytest.raises(RuntimeError, match="cost has changed"):
             use()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_outlier_lighter_than_the_tolerance_counts_in_the_cost(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=(2, 30, 3)).astype(np.float32)
+    a, b = rng.random((2, 30)) ** 8
+    y[0], b[0] = 300, 1e-5 * b.sum()
+    a, b = a / a.sum(), b / b.sum()
+    expected = kantor.solve_points(x.astype(float), y, a, b, epsilon=10.0, tol=1e-12)
+    found = kantor.solve_points(x, y, a.astype(np.float32), b.astype(np.float32), epsilon=10.0)
+    assert found.cost == pytest.approx(expected.cost, rel=3e-3)

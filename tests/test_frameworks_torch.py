@@ -211,3 +211,38 @@ def test_errors_keep_their_types(leaves):
         kantor.solve(cost, epsilon=cost[0, 0])
     with pytest.raises(TypeError, match="cost must be an array of real numbers"):
         kantor.solve(cost * 1j)
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_gradients_beside_a_node_with_no_allowed_pair(leaves, transpose):
+    def solve(cost, a, b):
+        cost = cost + torch.tensor([0, 0, np.inf])
+        problem = (cost.T, b, a) if transpose else (cost, a, b)
+        return both(kantor.solve(*problem, relax=1.0, **TIGHT))
+
+    assert gradcheck(solve, leaves((2, 3), 2, 3))
+
+
+def test_an_unbounded_slope_at_an_empty_node_is_no_nan():
+    a = torch.tensor([1.0, 0.0], dtype=torch.float64, requires_grad=True)
+    transport = kantor.solve([[1000.0], [0.0]], a, epsilon=0.1, relax=(1.0, np.inf))
+    for value in both(transport):
+        assert torch.autograd.grad(value, a, retain_graph=True)[0].isfinite().all()
+
+
+def test_single_precision_gradients_when_the_marginals_are_nearly_hard(rng):
+    cost, gradients = torch.tensor(5 * rng.random((4, 19)), dtype=torch.float32), []
+    cost[:, 0] += 1280
+    for dtype, tol in ((torch.float32, "auto"), (torch.float64, 1e-10)):
+        a = torch.tensor([0.97, 0.03, 5e-4, 1e-6]).to(dtype).requires_grad_()
+        kantor.solve(cost.to(dtype), a, epsilon=0.015, relax=1000.0, tol=tol).cost.backward()
+        gradients.append(a.grad.double())
+    assert (gradients[0] - gradients[1]).norm() < 2e-3 * gradients[1].norm()
+
+
+def test_a_numpy_cost_changed_before_the_backward_pass_is_noticed(rng):
+    cost, a = rng.random((5, 5)), torch.full((5,), 0.2, dtype=torch.float64, requires_grad=True)
+    transport = kantor.solve(cost, a, epsilon=0.1)
+    cost[:] = rng.random((5, 5))
+    with pytest.raises(RuntimeError, match="cost has changed"):
+        transport.cost.backward()

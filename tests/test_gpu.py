@@ -228,6 +228,29 @@ def test_a_changed_matrix_is_noticed(rng, to_gpu, dtype):
         transport.plan()
 
 
+@pytest.mark.parametrize(
+    ("offset", "dtype", "options"),
+    [
+        ([[[0]], [[100]]], np.float32, {}),
+        (30, np.float32, {"relax": 0.1}),
+        (1e5 * (np.arange(20) == 3), np.float64, {"relax": (1.0, np.inf)}),
+    ],
+    ids=["mixed precisions", "faint plan", "far column"],
+)
+def test_rounding_is_not_taken_for_a_change(rng, to_gpu, offset, dtype, options):
+    cost = (rng.random((20, 20)) + offset).astype(dtype)
+    expected = kantor.solve(cost.astype(float), epsilon=0.1, tol=1e-9, **options)
+    found = kantor.solve(to_gpu(cost), epsilon=0.1, **options)
+    assert_allclose(to_host(found.plan()), expected.plan(), atol=TOL[dtype])
+
+
+def test_long_integer_points_keep_their_digits(rng, to_gpu):
+    x, y = rng.integers(0, 200, (2, 20, 2), dtype=np.int32)
+    a = np.full(20, 0.05, np.float32)
+    found = kantor.solve_points(to_gpu(x + 10**9), to_gpu(y + 10**9), to_gpu(a), epsilon=3000.0)
+    assert_allclose(to_host(found.cost), kantor.solve_points(x, y, epsilon=3000.0).cost, rtol=1e-3)
+
+
 def test_an_interruption_stops_the_kernel(rng, to_gpu, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -1,6 +1,7 @@
 """The CUDA engine beside flash-sinkhorn and a ``torch.matmul`` loop, at equal marginal error."""
 
 import contextlib
+import os
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,9 @@ from benchmarks.exact_workloads import clouds, weights
 from .timing import best_time, milliseconds
 
 TOL = 1e-4
+
+#: flash-sinkhorn's search for tile sizes compiles hundreds of kernels, too many for a quick check.
+AUTOTUNE = os.environ.get("FLASH_AUTOTUNE") != "0"
 
 #: Seconds that an H100 needs at the least for one iteration on a pair, by dimension.
 FLOORS = {3: 1.25e-3 / 50_000**2, 64: 1.6e-3 / 50_000**2, 512: 12.8e-3 / 50_000**2}
@@ -64,10 +68,10 @@ def flash_time(problem, epsilon, tf32):
     annealing = [epsilon * 4.0**k for k in range(3, 0, -1)]
     solvers = [
         lambda k: kernels.sinkhorn_flashstyle_alternating(
-            *problem, eps=epsilon, n_iters=k, allow_tf32=tf32
+            *problem, eps=epsilon, n_iters=k, allow_tf32=tf32, autotune=AUTOTUNE
         ),
         lambda k: kernels.sinkhorn_flashstyle_symmetric(
-            *problem, eps_list=annealing + [epsilon] * k, allow_tf32=tf32
+            *problem, eps_list=annealing + [epsilon] * k, allow_tf32=tf32, autotune=AUTOTUNE
         ),
     ]
 
@@ -118,7 +122,11 @@ def small_batch(rng, count=1000, sampled=20):
 
     def loop(k):
         solve = partial(
-            kernels.sinkhorn_flashstyle_alternating, eps=0.35, n_iters=k, allow_tf32=False
+            kernels.sinkhorn_flashstyle_alternating,
+            eps=0.35,
+            n_iters=k,
+            allow_tf32=False,
+            autotune=AUTOTUNE,
         )
         return [(x[i], y[i], a[i], b[i], *solve(x[i], y[i], a[i], b[i])) for i in range(sampled)]
 

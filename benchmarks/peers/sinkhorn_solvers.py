@@ -1,6 +1,6 @@
 """The peers' entropic solvers behind one interface, and the search for the fastest of them.
 
-A peer is a function ``(problem, threshold, iterations) -> run``. Calling ``run()`` is what is timed,
+A peer is a function ``(problem, threshold, iterations) -> run``. The call ``run()`` is timed,
 and returns a function that builds the plan for the check.
 """
 

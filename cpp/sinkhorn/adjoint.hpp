@@ -39,8 +39,15 @@ KANTOR_OUTLINED Status differentiate(Engine& engine, const Marginals& marginals,
   const double tolerance = settings.tolerance > 0 ? settings.tolerance : 1e-6;
 
   dual.set_epsilon(settings.epsilon);
-  engine.each(cols, [&](Index j) { dual.y[j] = marginals.b[j] > 0 ? h[j] - dual.log_b[j] : 0; });
-  if (tolerance < 1e-5) engine.refine();
+  const auto evaluate_at_solution = [&] {
+    engine.each(cols, [&](Index j) { dual.y[j] = marginals.b[j] > 0 ? h[j] - dual.log_b[j] : 0; });
+    dual.evaluate();
+  };
+
+  // Relaxed marginals leave a nearly null direction, which magnifies rounding by relax / epsilon.
+  if (tolerance < 1e-5 || dual.is_relaxed()) engine.refine();
+  // Until the columns without an allowed pair are known, an evaluation shifts the potentials.
+  if (dual.is_relaxed()) evaluate_at_solution();
 
   const auto solve_rows_then_average_columns = [&] {
     engine.row_moments(dual.h, t, law, dual.lse, dual.row_means, nullptr);
@@ -51,7 +58,7 @@ KANTOR_OUTLINED Status differentiate(Engine& engine, const Marginals& marginals,
 
   std::int64_t spent = 0;
   for (bool is_solved = false; !is_solved;) {
-    dual.evaluate();
+    evaluate_at_solution();
     hessian.prepare(8 * engine.precision(), 0);
     engine.each(cols, [&](Index j) { t[j] = dual.y[j]; });
     solve_rows_then_average_columns();
@@ -76,7 +83,9 @@ KANTOR_OUTLINED Status differentiate(Engine& engine, const Marginals& marginals,
   const double capped_t =
       engine.maximum(cols, [&](Index j) { return hessian.capped[j] > 0 ? t[j] : -kInfinity; });
   const double common = capped_t > -kInfinity ? capped_t : 0;
-  const auto ratio = [&](Index i) { return std::exp(law.log_ratio(dual.lse[i])); };
+  // An empty node's ratio can overflow, and must stay a number when multiplied by zero.
+  const auto finite_exp = [](double exponent) { return std::exp(lesser(exponent, 709)); };
+  const auto ratio = [&](Index i) { return finite_exp(law.log_ratio(dual.lse[i])); };
   const double through_unit = engine.template sums<1>(rows, [&](Index i, double* terms) {
     if (marginals.a[i] > 0)
       terms[0] -= law.softness * marginals.a[i] * ratio(i) * dual.row_means[i] / 2;
@@ -91,7 +100,7 @@ KANTOR_OUTLINED Status differentiate(Engine& engine, const Marginals& marginals,
                                  : dual.col_softness / (1 + dual.col_softness) * dual.col_lse[j];
     adjoint.col_gradient[j] =
         settings.epsilon *
-        (std::exp(log_ratio) * (dual.col_means[j] - common) + through_unit / marginals.total_b);
+        (finite_exp(log_ratio) * (dual.col_means[j] - common) + through_unit / marginals.total_b);
   });
   return Status::ok;
 }

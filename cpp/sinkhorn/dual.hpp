@@ -10,7 +10,7 @@ namespace kantor::sinkhorn {
 // The dual objective at one point.
 struct Score {
   double value = 0;
-  double error = 0;     // the L1 marginal error, over the plan's mass if that is under 1
+  double error = 0;     // at least the L1 marginal error, over the plan's mass if that is under 1
   double log_mass = 0;  // of the plan
   double noise = 0;     // of the value
 
@@ -294,7 +294,7 @@ class Dual {
     is_stranded = is_stranded || (law.is_hard() && by_rows[2] > 0);
 
     const double cap = is_partial() ? highest_potential() : 0;
-    const auto by_cols = engine.template sums<5>(cols, [&](Index j, double* terms) {
+    const auto by_cols = engine.template sums<7>(cols, [&](Index j, double* terms) {
       if (!(marginals.b[j] > 0)) return;
       const double earned =
           col_softness > 0 ? -std::expm1(relaxed_log_ratio(j)) / col_softness : y[j] - cap;
@@ -303,6 +303,9 @@ class Dual {
       terms[2] += std::abs(sums[j] - targets[j]);
       terms[3] += targets[j];
       terms[4] += sums[j] * std::abs(h[j]);
+      // An unresolved column takes no step, and its sum is only a bound.
+      terms[5] += step[j] == 0 ? 0 : std::abs(y[j] - cap) * std::abs(sums[j] - targets[j]);
+      terms[6] += std::abs(y[j] - cap) * targets[j];
     });
     const double constraint = is_partial() ? cap * marginals.moved : 0;
     const double untaken =
@@ -310,8 +313,11 @@ class Dual {
 
     // Huge scalings round the costs away, and a plan can balance perfectly on what is left of them.
     const double blur = kEpsilon / 4 * by_cols[4];
+    // A column too light to show in the marginal error may be far enough to show in the cost.
+    const double cost_error = by_cols[5] / (by_cols[6] + 1);
+    const double marginal_error = by_cols[2] + untaken + blur;
     return {.value = (1 - marginals.total_a) + (by_cols[0] - by_rows[0]) + constraint,
-            .error = by_cols[2] + untaken + blur,
+            .error = cost_error / 10 > marginal_error ? cost_error / 10 : marginal_error,
             .log_mass = log_mass_,
             .noise = 4 * precision * (is_partial() ? marginals.moved : 1) +
                      16 * kEpsilon * (by_rows[1] + by_cols[1] + std::abs(constraint)),

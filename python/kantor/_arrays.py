@@ -72,16 +72,18 @@ def is_kind(array: Array, kinds: str) -> bool:
 
 def as_float64(array: Array) -> Array:
     """Cast to doubles."""
-    return array if array.dtype is FLOAT64 and array.flags.aligned else cast(array, FLOAT64)
+    is_ready = type(array) is np.ndarray and array.dtype is FLOAT64 and array.flags.aligned
+    return array if is_ready else cast(array, FLOAT64)
+
+
+def fits_single(array: Array) -> bool:
+    """Tell whether single precision holds every value of the array's type."""
+    return bool(array.itemsize <= (4 if is_kind(array, "f") else 2))
 
 
 def as_floats(array: Array) -> Array:
     """Like `as_float64`, but leave in single precision what fits it exactly."""
-    return (
-        as_float64(array)
-        if array.itemsize > (4 if is_kind(array, "f") else 2)
-        else cast(array, FLOAT32)
-    )
+    return cast(array, FLOAT32) if fits_single(array) else as_float64(array)
 
 
 def as_points(x: Array, y: Array, *, shift: bool) -> tuple[Array, Array]:

@@ -38,7 +38,7 @@ class Engine:
         self.arrays = arrays
 
     def solve(self, start: Array | None, is_symmetric: bool, report: Report) -> Result:
-        """Give the cost, objective, error, iterations and whether doubles were needed, then vectors.
+        """Give the cost, objective, error, iterations, whether doubles were used, and vectors.
 
         Those are four pairs for the rows and the columns: potentials, log scalings, the sums of the
         plan, and the objective's gradients in the weights.
@@ -67,6 +67,12 @@ class Engine:
         """Give the gradients of the weighted sum of costs in x and y, or in their directions."""
         return _native.entropic_pull(*self.plan(weighting), wants_x, wants_y)
 
+    def check_unchanged(self) -> Result:
+        """Give a status that tells whether a cost matrix is still the one that was solved."""
+        if self.problem.metric is not None:
+            return _native.Status.OK, 0
+        return self.apply(np.zeros((self.problem.cols, 1)), transpose=False)[:2]
+
     def settings(self, is_symmetric: bool = False, margin: float = 0.0) -> tuple[Any, ...]:
         """Gather the options of the iteration, leaving a share of the tolerance for rounding."""
         entropy = self.entropy
@@ -82,7 +88,9 @@ class Engine:
 
     def has_single_points(self) -> bool:
         """Tell whether costs between the points may be computed in single precision."""
-        return self.entropy.is_single and max(self.arrays[name].itemsize for name in "xy") <= 4
+        return self.entropy.is_single and all(
+            _arrays.fits_single(self.arrays[name]) for name in "xy"
+        )
 
     def cost(self) -> Any:
         """Return the argument that describes the cost to the native functions."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kantor import _arrays, _failures
+from kantor._arrays import Array
 from kantor._engines import Engine, Report, Result, Weighting
 from kantor._errors import ConvergenceError
 from kantor._gibbs_plan import GibbsPlan, engine_for
@@ -68,7 +69,8 @@ class EntropicSolve(Solver):
         advice = "raise max_iter" if steps >= entropy.max_iter else "raise epsilon or tol"
         error = ConvergenceError(
             f"the marginal error is {reached:.3g} after {steps} iterations"
-            f"{_failures.place_in(self.batch, index)}, which does not meet tol={entropy.tol:g}; {advice}"
+            f"{_failures.place_in(self.batch, index)}, which does not meet "
+            f"tol={entropy.tol:g}; {advice}"
         )
         error._reached = [_arrays.narrow(value, self.dtype) for value in values], state
         return error
@@ -77,15 +79,17 @@ class EntropicSolve(Solver):
         engine = self.engine(arrays)
         of_cost, of_objective = (_arrays.as_float64(seed[..., None]) for seed in cotangents)
         slopes = {
-            "a": of_objective * arrays["row_gradient"],
-            "b": of_objective * arrays["col_gradient"],
+            "a": _scaled(arrays["row_gradient"], of_objective),
+            "b": _scaled(arrays["col_gradient"], of_objective),
         }
         weighting = Weighting(of_objective)
         if of_cost.any():
+            if "cost" not in wanted:  # its gradient would make the same check
+                GibbsPlan(engine).check(engine.check_unchanged())
             s, t, *in_weights = self.adjoint(engine)
             weighting = Weighting(of_objective + of_cost, of_cost, s, t)
             slopes = {
-                side: slopes[side] + of_cost * part
+                side: slopes[side] + _scaled(part, of_cost)
                 for side, part in zip("ab", in_weights, strict=True)
             }
 
@@ -105,8 +109,9 @@ class EntropicSolve(Solver):
         """Solve the linear system of implicit differentiation."""
         result = engine.adjoint()
         if result[0] == Status.NOT_CONVERGED:
+            place = _failures.place_in(self.batch, result[1])
             raise ConvergenceError(
-                f"the gradient of the cost did not converge{_failures.place_in(self.batch, result[1])}; "
+                f"the gradient of the cost did not converge{place}; "
                 "raise epsilon, or differentiate the objective"
             )
         return self.check(result, engine.arrays)
@@ -121,6 +126,11 @@ class EntropicSolve(Solver):
             **dict.fromkeys(_PER_ROW, Spec((self.problem.rows,), np.float64)),
             **dict.fromkeys(_PER_COL, Spec((self.problem.cols,), np.float64)),
         }
+
+
+def _scaled(gradient: Array, seed: Array) -> Array:
+    """Multiply, keeping finite the unbounded slope at an empty node so that no NaN can follow."""
+    return _arrays.narrow(seed * _arrays.narrow(gradient, _arrays.FLOAT64), _arrays.FLOAT64)
 
 
 def geometry(arrays: Arrays) -> Arrays:

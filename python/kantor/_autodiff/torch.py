@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from kantor import _arrays
 from kantor._arrays import Array
 from kantor._gpu.device import Device
-from kantor._gpu.torch import TorchDevice
+from kantor._gpu.torch import TorchDevice, to_numpy
 from kantor._libraries import Foreign
 from kantor._operation import Arrays, Operation
 
@@ -37,9 +37,7 @@ class Torch(Foreign):
         return TorchDevice(self.device) if self.device.type == "cuda" else None
 
     def to_numpy(self, array: Array) -> NDArray[Any]:
-        if array.is_floating_point() and array.element_size() < 4:
-            array = array.float()
-        return np.asarray(array.numpy(force=True))
+        return to_numpy(array)
 
     def from_numpy(self, array: NDArray[Any]) -> Array:
         return torch.from_numpy(np.asarray(array)).to(self.device)

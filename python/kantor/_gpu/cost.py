@@ -97,7 +97,7 @@ class PointCost:
         return self.operands.runs(padded, 2, FLOAT32), self.operands.runs(norms, 1, FLOAT32)
 
     def gradient_terms(self) -> tuple[float, float]:
-        """Return q and c: the gradient in a point is ``c * computed_cost ** q`` times the offset."""
+        """Return q and c: a point's gradient is ``c * computed_cost ** q`` times the offset."""
         factor = self.scale * self.power * self.zoom * (1 if self.is_cityblock else 2)
         return 1 - 1 / self.power, factor
 

@@ -158,19 +158,24 @@ class GpuEngine(Engine):
             FLOAT32 if self.allows_single and not bool(self.arrays["is_precise"].any()) else FLOAT64
         )
 
-    def check_unchanged(self) -> tuple[int, int]:
+    def check_unchanged(self) -> Result:
         """Compare the row sums of the plan on a matrix with those that the solve found."""
         if self.points is not None or not self.count:
             return Status.OK, 0
         xp, expected = self.device.xp, self.arrays["row_sums"]
         ones = self.device.zeros((self.problem.cols, 1)) + 1
         sums = self.contract(_PRODUCT, Weighting(), False, v=ones)[..., 0]
-        rounding = 2.0**-20 if self.work_dtype() == FLOAT32 else 2.0**-45
-        sizes = xp.abs(xp.where(expected > 0, self.arrays["k"], 0 * expected)) + 64
-        allowed = rounding * (sizes * expected + (sizes * expected).mean(axis=-1, keepdims=True))
-        is_same = self.device.to_host(xp.all(xp.abs(sums - expected) <= allowed, axis=-1)).reshape(
-            -1
+        # Each problem of a batch ended in its own precision.
+        is_single = (self.arrays["is_precise"][..., None] == 0) & self.allows_single
+        rounding = 2.0**-45 + 2.0**-20 * _arrays.as_float64(is_single)
+        k, h = (
+            xp.abs(xp.where(self.arrays[totals] > 0, self.arrays[scalings], 0.0))
+            for scalings, totals in (("k", "row_sums"), ("h", "col_sums"))
         )
+        noise = (k + xp.max(h, axis=-1, keepdims=True) + 64) * expected
+        underflow = self.problem.cols * float(np.finfo(self.work_dtype()).tiny)
+        allowed = rounding * (noise + noise.mean(axis=-1, keepdims=True)) + underflow
+        is_same = self.device.to_host(xp.all(xp.abs(sums - expected) <= allowed, axis=-1)).ravel()
         return (Status.OK, 0) if is_same.all() else (Status.COST_CHANGED, int(is_same.argmin()))
 
     def contract(

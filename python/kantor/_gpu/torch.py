@@ -14,6 +14,13 @@ from kantor._gpu.device import Device
 from kantor._operation import Shape
 
 
+def to_numpy(tensor: Array) -> NDArray[Any]:
+    """Read a tensor from any device, widening the short floats that NumPy lacks."""
+    if tensor.is_floating_point() and tensor.element_size() < 4:
+        tensor = tensor.float()
+    return np.asarray(tensor.numpy(force=True))
+
+
 class TorchDevice(Device):
     """One of torch's CUDA devices."""
 
@@ -42,4 +49,4 @@ class TorchDevice(Device):
         return array.detach().resolve_neg().to(self.handle)
 
     def to_host(self, array: Array) -> NDArray[Any]:
-        return np.asarray(array.numpy(force=True))
+        return to_numpy(array)
