@@ -246,3 +246,13 @@ def test_a_numpy_cost_changed_before_the_backward_pass_is_noticed(rng):
     cost[:] = rng.random((5, 5))
     with pytest.raises(RuntimeError, match="cost has changed"):
         transport.cost.backward()
+
+
+@pytest.mark.parametrize("p", [1, 2, 3.5])
+@pytest.mark.parametrize("shapes", [[(7, 3), (7, 3)], [(2, 1, 7, 3), (3, 7, 3)]], ids=str)
+def test_sliced_matchings_agree_with_explicit_weights(leaves, p, shapes):
+    sliced = partial(kantor.sliced_wasserstein, p=p, projections=6, rng=0)
+    x, y = leaves(*shapes)
+    assert_close(sliced(x, y), sliced(x, y, torch.ones(7, dtype=x.dtype)), rtol=1e-13, atol=0)
+    assert gradcheck(sliced, (x, y))
+    assert not torch.autograd.grad(sliced(x, x.detach()).sum(), x)[0].any()

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from kantor import _arrays, _checks, _failures
+from kantor import _arrays, _checks, _failures, _matched_lines
 from kantor._arrays import Array, Floats
 from kantor._exact import ExactDistance
+from kantor._matched_lines import p_mean, p_mean_slopes
 from kantor._operation import Arrays, Operation, Spec, Values, sum_to
 from kantor._problem import Problem
 
@@ -83,32 +84,34 @@ class SlicedDistance(Operation):
         for side in "ab":
             if arrays[side] is not None and not arrays[side].any(axis=-1).all():
                 raise ValueError(f"{side} must have a positive, finite total, got 0")
-        parts = [solver.evaluate(lines)[0][0] for _, solver, lines in self.slices(arrays)]
+        p, is_matching = self.problem.p, self.is_matching(arrays)
+        parts = [
+            _matched_lines.distances(lines, p) if is_matching else solver.evaluate(lines)[0][0]
+            for _, solver, lines in self.slices(arrays)
+        ]
         distances = np.concatenate(parts, axis=-1)
-        return [_arrays.narrow_exactly(self.mean(distances), self.dtype, "the distance")], {
+        return [_arrays.narrow_exactly(p_mean(distances, p), self.dtype, "the distance")], {
             "distances": distances
         }
 
-    def mean(self, distances: Floats) -> Floats:
-        """Return the p-mean, without forming powers that could overflow."""
-        largest = distances.max(axis=-1)
-        ratios = distances / np.where(largest > 0, largest, 1)[..., None]
-        return np.asarray(
-            largest * np.mean(ratios**self.problem.p, axis=-1) ** (1 / self.problem.p)
-        )
+    def is_matching(self, arrays: Arrays) -> bool:
+        """Tell whether every plan pairs the points one to one."""
+        is_uniform = arrays["a"] is None and arrays["b"] is None
+        return is_uniform and self.problem.rows == self.problem.cols
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
-        distances = arrays["distances"]
-        mean = self.mean(distances)[..., None]
-        ratios = distances / np.where(mean > 0, mean, 1)
-        seeds = (
-            np.asarray(cotangents[0])[..., None] * ratios ** (self.problem.p - 1) / ratios.shape[-1]
-        )
+        distances, p = arrays["distances"], self.problem.p
+        slopes = p_mean_slopes(distances, p_mean(distances, p), p)
+        seeds = np.asarray(cotangents[0])[..., None] * slopes
 
         # The plans are found again, since keeping them would take memory for every projection.
         gradients = {name: np.zeros(arrays[name].shape) for name in wanted}
         for part, solver, lines in self.slices(arrays):
-            on_lines = solver.backward(lines | solver.forward(lines)[1], [seeds[..., part]], wanted)
+            if self.is_matching(arrays):
+                on_lines = _matched_lines.gradients(lines, p, seeds[..., part], wanted)
+            else:
+                state = lines | solver.forward(lines)[1]
+                on_lines = solver.backward(state, [seeds[..., part]], wanted)
             for name in wanted:
                 if name in "ab":
                     gradients[name] += on_lines[name][..., 0, :]

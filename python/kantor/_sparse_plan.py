@@ -87,7 +87,7 @@ def _sum_rows(rows: Floats, places: NDArray[np.intp], shape: Shape) -> Floats:
 
 
 def _distance_and_gradients(x: Floats, y: Floats, metric: str | None) -> tuple[Floats, ...]:
-    if metric == "cityblock":
+    if metric == "cityblock" or (metric == "euclidean" and x.shape[-1] == 1):
         signs = np.sign(x - y)
         return np.abs(x - y).sum(axis=-1), signs, -signs
     if metric == "euclidean":
