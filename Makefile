@@ -1,7 +1,7 @@
 # Each target makes the environment that it needs. See docs/development.md.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet
+PIP := $(BIN)/pip install --quiet --no-warn-conflicts
 BUILD := PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --no-deps --upgrade
 XSIMD := 'pythran>=0.19,<0.20'
 NATIVE := $(shell find cpp cuda tests/emulation -type f ! -name CMakeLists.txt)

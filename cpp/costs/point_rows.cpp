@@ -52,7 +52,8 @@ PointRows::PointRows(Cloud x, Cloud y, const simd::PointMetric& metric)
     : Rows(x.size, y.size), x_(std::move(x)), y_(std::move(y)), tiled_y_(y_), metric_(metric) {}
 
 void PointRows::store_if_worthwhile(Team& team) {
-  if (!is_worth_storing(metric_, rows() * pitch())) return;
+  // The simplex reads its cost only a few times, so it stores a quarter as much.
+  if (!is_worth_storing(metric_, 4 * pitch() * rows())) return;
   Buffer<double> stored = make_buffer<double>((rows() + kTile) * pitch());
   RowBands(rows(), work_per_row(), team).run(team, [&](Size, Index first, Index last, int) {
     std::array<Index, kTile> panel{};

@@ -33,6 +33,7 @@ const Kernels table = {
     .sharpen = sharpen,
     .rescale = rescale,
     .point_costs = point_costs,
+    .point_row = point_row,
     .point_cost = point_cost,
     .logarithm = logarithm,
     .select_below = select_below,

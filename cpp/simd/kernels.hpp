@@ -21,6 +21,9 @@ struct PointMetric {
   bool squared = false;    // whether "distance" means the Euclidean one squared
   double unit = 1;
   double power = 2;
+
+  // The cost grows as this power of the length.
+  double degree() const { return squared ? 2 * power : power; }
 };
 
 struct RowMinima {
@@ -120,6 +123,10 @@ struct Kernels {
   // its `kTile` points, then the second, and so on.
   void (*point_costs)(const PointMetric& metric, const double* const* x, const double* y,
                       Index tiles, double* const* out);
+
+  // The same from one point.
+  void (*point_row)(const PointMetric& metric, const double* x, const double* y, Index tiles,
+                    double* out);
 
   // One such cost, equal to the bit; `y` points into its tile.
   double (*point_cost)(const PointMetric& metric, const double* x, const double* y);

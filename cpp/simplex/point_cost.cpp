@@ -7,6 +7,7 @@
 
 #include "costs/point_rows.hpp"
 #include "simplex/clustering.hpp"
+#include "simplex/point_tree.hpp"
 #include "simplex/row_cost.hpp"
 
 namespace kantor::simplex {
@@ -44,6 +45,11 @@ Cloud centroids(const Cloud& cloud, const Groups& groups) {
   return result;
 }
 
+// Chooses how the cost is to be searched.
+std::unique_ptr<Cost> make_cost(std::unique_ptr<PointRows> points, const CostBounds& bounds,
+                                Team& team);
+
+// Searched by computing every entry.
 class PointCost : public RowCost {
  public:
   PointCost(std::unique_ptr<PointRows> points, const CostBounds& bounds)
@@ -63,10 +69,12 @@ class PointCost : public RowCost {
     auto between =
         std::make_unique<PointRows>(centroids(points().x(), coarse->rows),
                                     centroids(points().y(), coarse->cols), points().metric());
-    between->store_if_worthwhile(team);
-    coarse->cost = std::make_unique<PointCost>(std::move(between), bounds());
+    coarse->cost = make_cost(std::move(between), bounds(), team);
     return coarse;
   }
+
+ protected:
+  const PointRows& points() const { return static_cast<const PointRows&>(source()); }
 
  private:
   struct Centroids : Coarsening {
@@ -74,19 +82,72 @@ class PointCost : public RowCost {
 
     std::vector<double> prolong(std::span<const double> f, Team& team) const override {
       const PointRows& points = fine.points();
-      const PointCost to_centroids(
-          std::make_unique<PointRows>(points.y(), centroids(points.x(), rows), points.metric()),
-          fine.bounds());
-      std::vector<double> g = to_centroids.c_transform(f, team);
+      auto to_centroids =
+          std::make_unique<PointRows>(points.y(), centroids(points.x(), rows), points.metric());
+      std::vector<double> g =
+          make_cost(std::move(to_centroids), fine.bounds(), team)->c_transform(f, team);
       replace_unusable(g);
       return g;
     }
 
     const PointCost& fine;
   };
-
-  const PointRows& points() const { return static_cast<const PointRows&>(source()); }
 };
+
+// Searched through trees, in time nearly proportional to the number of points.
+class TreeCost : public PointCost {
+ public:
+  TreeCost(std::unique_ptr<PointRows> source, const CostBounds& bounds, Watch& watch)
+      : PointCost(std::move(source), bounds),
+        row_tree_(points().x(), points().metric(), watch),
+        col_tree_(points().y(), points().metric(), watch) {}
+
+  void search(const Search& request, Team& team, std::vector<Arc>& found) const override {
+    const Size first = std::ssize(found);
+    col_tree_.search(points().x(), row_tree_.order(), request, team, found);
+    if (!request.bound.empty()) return;
+
+    std::vector<double> f = row_minima(std::span(found).subspan(first), request.g);
+    replace_unusable(f);
+    const Size second = std::ssize(found);
+    row_tree_.search(points().y(), col_tree_.order(), {f, {}, request.per_col, 1, {}}, team, found);
+    for (Arc& arc : std::span(found).subspan(second)) std::swap(arc.row, arc.col);
+  }
+
+  std::vector<double> c_transform(std::span<const double> g, Team& team) const override {
+    std::vector<Arc> best;
+    col_tree_.search(points().x(), row_tree_.order(), {g, {}, 1, 1, {}}, team, best);
+    return row_minima(best, g);
+  }
+
+ private:
+  std::vector<double> row_minima(std::span<const Arc> arcs, std::span<const double> g) const {
+    std::vector<double> f(rows(), kInfinity);
+    for (const Arc& arc : arcs) f[arc.row] = std::min(f[arc.row], arc.cost - g[arc.col]);
+    return f;
+  }
+
+  PointTree row_tree_;
+  PointTree col_tree_;
+};
+
+// Under a measured size, computing every entry is faster. Pruning weakens with the dimension and
+// where the cost is not strictly convex, and pays soonest where each entry needs a general power.
+bool suits_tree(const PointRows& points) {
+  const simd::PointMetric& metric = points.metric();
+  if (metric.dims > PointTree::kMostDims || points.rows() < 256) return false;
+  const bool is_cheap = metric.power == 1 || metric.power == 2;
+  const Index least = metric.degree() == 1 ? 8000 : is_cheap ? 2000 : 500;
+  return points.cols() >= least << metric.dims;
+}
+
+std::unique_ptr<Cost> make_cost(std::unique_ptr<PointRows> points, const CostBounds& bounds,
+                                Team& team) {
+  if (suits_tree(*points))
+    return std::make_unique<TreeCost>(std::move(points), bounds, team.watch());
+  points->store_if_worthwhile(team);
+  return std::make_unique<PointCost>(std::move(points), bounds);
+}
 
 }  // namespace
 
@@ -99,8 +160,7 @@ std::unique_ptr<Cost> PointSource::select(std::span<const Index> rows, std::span
                           .highest = std::min(highest, std::numeric_limits<double>::max()),
                           .has_forbidden = highest == kInfinity || diameter > geometry_.longest()};
   auto points = costs::select_points(geometry_, unit_, rows, cols, transposed);
-  points->store_if_worthwhile(team);
-  return std::make_unique<PointCost>(std::move(points), bounds);
+  return make_cost(std::move(points), bounds, team);
 }
 
 }  // namespace kantor::simplex

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "simplex/duplicates.hpp"
 #include "simplex/line.hpp"
 #include "simplex/point_cost.hpp"
 
@@ -12,6 +13,9 @@ namespace {
 
 // A mean cost between this and its inverse owes nothing to costs that left the range of doubles.
 constexpr double kLeastMeanCost = 1e-120;
+
+// Under this, looking for duplicates would take longer than they do.
+constexpr Index kLeastMergedSize = 300;
 
 double longest_move(const costs::Geometry& geometry, const Transport& transport) {
   double longest = 0;
@@ -65,7 +69,19 @@ Transport solve_points(MatrixView<double> x, MatrixView<double> y, costs::Metric
   if (geometry.status != Status::ok || !geometry.has_directions(weights.a.nodes, weights.b.nodes)) {
     return Transport::failure(Status::invalid_points);
   }
-  return solve_in_fitting_unit(std::move(geometry), read_at, weights, earlier, detail, team);
+  if (std::max(x.rows, y.rows) < kLeastMergedSize) {
+    return solve_in_fitting_unit(std::move(geometry), read_at, weights, earlier, detail, team);
+  }
+
+  // The copies are left without weight, and so get the potential of the point that stands for them.
+  Weights merged = weights;
+  const Duplicates in_rows(geometry.x, merged.a, team.watch());
+  const Duplicates in_cols(geometry.y, merged.b, team.watch());
+  Transport transport =
+      solve_in_fitting_unit(std::move(geometry), read_at, merged, earlier, detail, team);
+  in_rows.split(transport.plan, &Arc::row, weights.totals.divisor);
+  in_cols.split(transport.plan, &Arc::col, weights.totals.divisor);
+  return transport;
 }
 
 }  // namespace kantor::simplex

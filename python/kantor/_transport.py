@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,9 @@ from kantor._sparse_plan import SparsePlan
 
 if TYPE_CHECKING:
     from scipy.sparse import coo_array
+
+# The system may grant a larger array, and then kill the process that fills it.
+_MOST_DENSE_ENTRIES = 2**32
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +83,15 @@ class Transport:
         return self._read_scalar("iterations", self._library.width(np.dtype(np.int64)))
 
     def plan(self) -> Array:
-        """Build the plan as a dense array of shape ``(..., n, m)``."""
+        """Build the plan as a dense array of shape ``(..., n, m)``, of at most 2**32 entries."""
         problem, dtype = self._problem, self._dtype
+        entries = math.prod(problem.batch) * problem.rows * problem.cols
+        if entries > _MOST_DENSE_ENTRIES:
+            advice = "sparse_plan() or apply()" if problem.entropy is None else "apply()"
+            raise MemoryError(
+                f"the dense plan would take {entries * dtype.itemsize / 1e9:,.0f} GB, and is "
+                f"limited to {_MOST_DENSE_ENTRIES:,} entries; use {advice}"
+            )
 
         def read(operation: _Read, state: Arrays) -> Values:
             return [operation.plan(state).dense(dtype)]

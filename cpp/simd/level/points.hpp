@@ -83,6 +83,26 @@ double point_cost_in(const PointMetric& metric, const double* x, const double* y
   return with_power(metric, [sum](auto cost_of) { return cost_of(sum).get(0); });
 }
 
+template <bool Cityblock>
+void point_row_in(const PointMetric& metric, const double* x, const double* y, Index tiles,
+                  double* out) {
+  const Size dims = metric.dims;
+  with_power(metric, [&](auto cost_of) {
+    for (Size j = 0; j < Size{tiles} * kTile; j += kWidth) {
+      const double* const part = y + j / kTile * kTile * dims + j % kTile;
+      Doubles sum(0);
+      for (Size dim = 0; dim < dims; ++dim)
+        sum = add_coordinate<Cityblock>(sum, Doubles::load_unaligned(part + dim * kTile) - x[dim]);
+      cost_of(sum).store_unaligned(out + j);
+    }
+  });
+}
+
+void point_row(const PointMetric& metric, const double* x, const double* y, Index tiles,
+               double* out) {
+  (metric.cityblock ? point_row_in<true> : point_row_in<false>)(metric, x, y, tiles, out);
+}
+
 void point_costs(const PointMetric& metric, const double* const* x, const double* y, Index tiles,
                  double* const* out) {
   (metric.cityblock ? point_costs_in<true> : point_costs_in<false>)(metric, x, y, tiles, out);
