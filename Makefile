@@ -43,7 +43,7 @@ compare: .venv/installed .venv/bench.group
 
 bench: .venv/installed .venv/bench.group
 	$(BIN)/asv machine --yes
-	$(BIN)/asv run --python=$(abspath $(BIN)/python) $(ASV)
+	$(BIN)/asv run --environment existing:same $(ASV)
 
 docs: .venv/docs.group
 	$(BIN)/mkdocs build --quiet --strict

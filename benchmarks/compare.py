@@ -9,7 +9,9 @@ from pathlib import Path
 # A module is imported only when asked for, so only its peers need be installed. `peers` has no
 # __init__.py, which keeps asv from importing them all.
 MODULES = {
-    **dict.fromkeys(["exact", "varied", "small", "assignment", "line", "memory"], "exact"),
+    **dict.fromkeys(
+        ["exact", "varied", "small", "assignment", "line", "memory", "growth"], "exact"
+    ),
     **dict.fromkeys(["sinkhorn", "batches", "divergence", "sliced", "large"], "entropic"),
     "gpu": "gpu",
 }

@@ -256,3 +256,14 @@ def test_sliced_matchings_agree_with_explicit_weights(leaves, p, shapes):
     assert_close(sliced(x, y), sliced(x, y, torch.ones(7, dtype=x.dtype)), rtol=1e-13, atol=0)
     assert gradcheck(sliced, (x, y))
     assert not torch.autograd.grad(sliced(x, x.detach()).sum(), x)[0].any()
+
+
+@pytest.mark.parametrize("offset", [0, 2.0**40])
+@pytest.mark.parametrize("scale", [2.0**-30, 1, 2.0**30])
+def test_gradients_in_high_dimension_keep_their_digits(rng, scale, offset):
+    x, y = scale * (rng.integers(64, size=(2, 30, 40)) / 64 + offset)
+    leaf = torch.tensor(x, requires_grad=True)
+    transport = kantor.solve_points(leaf, y, epsilon=0.3 * scale**2)
+    transport.objective.backward()
+    expected = 2 * np.einsum("ij,ijk->ik", transport.plan().numpy(), x[:, None] - y)
+    assert_close(leaf.grad, torch.tensor(expected), rtol=0, atol=1e-13 * scale)
