@@ -21,7 +21,8 @@ Duplicates::Duplicates(const costs::Cloud& cloud, Side& side, Watch& watch) {
   for (auto run = items.begin(); run != items.end();) {
     const auto run_end =
         std::find_if(run, items.end(), [&](const auto& item) { return item.key != run->key; });
-    std::stable_sort(run, run_end, [&](const auto& left, const auto& right) {
+    std::sort(run, run_end, [&](const auto& left, const auto& right) {
+      if (std::ranges::equal(point(left), point(right))) return left.index < right.index;
       return std::ranges::lexicographical_compare(point(left), point(right));
     });
     while (run != run_end) {
@@ -57,7 +58,8 @@ Duplicates::Duplicates(const costs::Cloud& cloud, Side& side, Watch& watch) {
 // last and takes whatever rounding leaves.
 void Duplicates::split(std::vector<Shipment>& plan, Index Arc::* end, double divisor) const {
   if (copies_.empty()) return;
-  std::ranges::stable_sort(plan, {}, [end](const Shipment& shipment) { return shipment.*end; });
+  std::ranges::sort(plan, {},
+                    [end](const Arc& arc) { return std::tuple(arc.*end, arc.row, arc.col); });
   std::vector<Shipment> pieces;
   pieces.reserve(plan.size() + copies_.size());
   auto copy = copies_.begin();
