@@ -93,8 +93,12 @@ void PointRows::compute(std::span<const Index> rows, double* panel) const {
   simd::kernels().point_costs(metric_, points.data(), tiled_y_[0], tiled_y_.tiles(), out.data());
 }
 
+bool has_plain_power(const simd::PointMetric& metric) {
+  return metric.power == 1 || metric.power == 2;
+}
+
 bool is_worth_storing(const simd::PointMetric& metric, Size entries) {
-  const bool is_cheap = metric.dims <= 8 && (metric.power == 1 || metric.power == 2);
+  const bool is_cheap = metric.dims <= 8 && has_plain_power(metric);
   return !is_cheap && entries <= kMostStoredEntries;
 }
 

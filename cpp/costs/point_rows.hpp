@@ -53,4 +53,7 @@ std::unique_ptr<PointRows> select_points(const Geometry& geometry, double unit,
 std::unique_ptr<RowsSource> point_source(const Geometry& geometry, double allowed_error,
                                          bool allows_single, Team& team);
 
+// Whether an entry is computed without a general power.
+bool has_plain_power(const simd::PointMetric& metric);
+
 }  // namespace kantor::costs

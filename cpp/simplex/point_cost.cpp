@@ -136,8 +136,7 @@ class TreeCost : public PointCost {
 bool suits_tree(const PointRows& points) {
   const simd::PointMetric& metric = points.metric();
   if (metric.dims > PointTree::kMostDims || points.rows() < 256) return false;
-  const bool is_cheap = metric.power == 1 || metric.power == 2;
-  const Index least = metric.degree() == 1 ? 8000 : is_cheap ? 2000 : 500;
+  const Index least = metric.degree() == 1 ? 8000 : costs::has_plain_power(metric) ? 2000 : 500;
   return points.cols() >= least << metric.dims;
 }
 
