@@ -110,3 +110,12 @@ def test_batches(rng, distance, options):
 def test_bad_sliced_arguments(options, error, words):
     with pytest.raises(error, match=words):
         kantor.sliced_wasserstein(**{"x": np.eye(2), "y": np.eye(2), **options})
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(20), np.ones((2, 20))])
+def test_sliced_keeps_its_digits_beside_a_shared_far_point(rng, weights):
+    x, y = rng.random((2, 20, 2))
+    expected = kantor.sliced_wasserstein(x[1:], y[1:], projections=np.eye(2)) * (19 / 20) ** 0.5
+    x[0] = y[0] = 1e20
+    found = kantor.sliced_wasserstein(x, y, weights, weights, projections=np.eye(2))
+    np.testing.assert_allclose(found, expected, rtol=1e-12)

@@ -19,6 +19,9 @@ from kantor._problem import Problem
 # Projections are taken a few at a time, so that about this many numbers are held at once.
 _CHUNK = 2**22
 
+# The origin is the median of this many points.
+_SAMPLE = 15
+
 
 def random_directions(count: int, dims: int, rng: Any) -> Array:
     """Draw directions uniformly from the unit sphere."""
@@ -41,12 +44,18 @@ def given_directions(directions: Any, dims: int) -> Array:
     return unit
 
 
-def _heaviest_point(x: Floats, weights: Floats | None) -> Floats:
-    """Return an origin that keeps the digits of a far-off cloud, and that is not padding."""
-    if weights is None:
-        return x[..., :1, :]
-    is_heaviest = np.arange(x.shape[-2]) == weights.argmax(axis=-1, keepdims=True)
-    return np.asarray(is_heaviest[..., None, :].astype(np.float64) @ x)
+def _typical_point(x: Floats, weights: Floats | None) -> Floats:
+    """Return an origin that keeps the digits of a far-off cloud, and is no outlier or padding."""
+    count = min(_SAMPLE, x.shape[-2])
+    sample = x[..., :count, :]
+    if weights is not None:
+        heavy = np.argpartition(weights, -count)[..., -count:]
+        is_padding = np.take_along_axis(weights, heavy, axis=-1) == 0
+        heavy = np.where(is_padding, weights.argmax(axis=-1, keepdims=True), heavy)[..., None]
+        ndim = max(x.ndim, heavy.ndim)
+        x = np.array(x, copy=None, ndmin=ndim)
+        sample = np.take_along_axis(x, np.array(heavy, ndmin=ndim), axis=-2)
+    return np.sort(sample, axis=-2)[..., count // 2, None, :]
 
 
 class SlicedDistance(Operation):
@@ -64,7 +73,7 @@ class SlicedDistance(Operation):
     def slices(self, arrays: Arrays) -> Iterator[tuple[slice, ExactDistance, Arrays]]:
         """Yield batches of problems on lines, with the directions as their last batch axis."""
         x, y = self.problem.clouds(arrays)[:2]
-        centre = _heaviest_point(x, arrays["a"])
+        centre = _typical_point(x, arrays["a"])
         x, y = (np.swapaxes(cloud - centre, -1, -2) for cloud in (x, y))
         weights = {
             side: arrays[side] if arrays[side] is None else arrays[side][..., None, :]
