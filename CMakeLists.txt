@@ -42,9 +42,8 @@ if(KANTOR_SANITIZE)
   target_link_options(kantor_options INTERFACE -fsanitize=${KANTOR_SANITIZE})
 endif()
 
-file(GLOB solver_sources CONFIGURE_DEPENDS cpp/core/*.cpp cpp/simd/*.cpp cpp/costs/*.cpp
-     cpp/simplex/*.cpp cpp/sinkhorn/*.cpp)
-list(FILTER solver_sources EXCLUDE REGEX "simd/kernels.cpp$")
+file(GLOB solver_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
+list(FILTER solver_sources EXCLUDE REGEX "cpp/(simd/kernels|bindings/[a-z_]+).cpp$")
 add_library(kantor_solvers STATIC ${solver_sources})
 target_link_libraries(kantor_solvers PUBLIC kantor_options Threads::Threads PRIVATE xsimd)
 
