@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+from scipy import sparse, spatial
 from scipy.spatial.distance import cdist
 
 from . import datasets
@@ -133,6 +134,49 @@ ASSIGNMENTS = {
     "1000, d=2": partial(synthetic, n=1000, d=2, weighted=False),
     "4000, d=2": partial(synthetic, n=4000, d=2, weighted=False),
     "4000, d=64": partial(synthetic, n=4000, d=64, weighted=False),
+}
+
+
+def on_pairs(rng, cols, costs, weighted):
+    """Each row may use its `cols`, the first of which make a matching, so that a plan exists."""
+    n, width = cols.shape
+    pairs = np.repeat(np.arange(n), width), cols.ravel()
+    cost = sparse.csr_array((costs.ravel(), pairs), shape=(n, n))
+    flows = (
+        rng.random(cols.shape) ** 4 if weighted else np.broadcast_to(np.eye(1, width), cols.shape)
+    )
+    plan = sparse.coo_array((flows.ravel() / flows.sum(), pairs), shape=(n, n))
+    return cost, plan.sum(axis=1), plan.sum(axis=0)
+
+
+def random_pairs(rng, n, weighted, width=20):
+    cols = np.stack([rng.permutation(n) for _ in range(width)], axis=1)
+    return on_pairs(rng, cols, rng.random(cols.shape), weighted)
+
+
+def neighbours(rng, n, d, weighted, width=20):
+    """Each point may go to the neighbours of where a smooth map with noise takes it."""
+    x = rng.random((n, d))
+    y = x + 0.1 * np.sin(3 * x[:, ::-1]) + rng.normal(size=x.shape) * n ** (-1 / d)
+    cols = spatial.KDTree(y).query(y, width)[1]
+    order = rng.permutation(n)
+    return on_pairs(rng, order[cols], np.square(x[:, None] - y[cols]).sum(axis=-1), weighted)
+
+
+def banded(rng, n, weighted, width=20):
+    cols = (np.arange(n)[:, None] + np.arange(width)) % n
+    return on_pairs(rng, cols, rng.random(cols.shape), weighted)
+
+
+SPARSE = {
+    f"{name}, {'weighted' if weighted else 'uniform'}": partial(make, n=50_000, weighted=weighted)
+    for name, make in {
+        "random pairs": random_pairs,
+        "neighbours, d=2": partial(neighbours, d=2),
+        "neighbours, d=8": partial(neighbours, d=8),
+        "banded": banded,
+    }.items()
+    for weighted in (False, True)
 }
 
 

@@ -98,8 +98,9 @@ def assert_certified(transport, cost, a=None, b=None, mass=None, rtol=1e-10):
         assert_allclose(plan.sum(axis=0), b, rtol=rtol, atol=1e-15 * b.sum())
         dual = f @ a + g @ b
     else:
-        assert (plan.sum(axis=1) <= a * (1 + rtol)).all()
-        assert (plan.sum(axis=0) <= b * (1 + rtol)).all()
+        quantum = 2.0**-120 * max(a.sum(), b.sum())  # of the solver's integer masses
+        assert (plan.sum(axis=1) <= a * (1 + rtol) + quantum).all()
+        assert (plan.sum(axis=0) <= b * (1 + rtol) + quantum).all()
         assert_allclose(plan.sum(), mass, rtol=rtol)
         dual = (f - f.max()) @ a + (g - g.max()) @ b + (f.max() + g.max()) * mass
 
@@ -109,6 +110,45 @@ def assert_certified(transport, cost, a=None, b=None, mass=None, rtol=1e-10):
     assert (cost - f[:, None] - g >= -slack).all()
     assert_allclose(transport.cost, plan.data @ used, rtol=rtol, atol=1e-15 * scale * a.sum())
     assert_allclose(dual, transport.cost, rtol=0, atol=rtol * scale * (a.sum() + b.sum()))
+
+
+def assert_optimal(transport, cost, a, b, epsilon, relax=None, mass=None, tol=1e-6):
+    """Check the optimality conditions, which suffice because the problem is convex."""
+    unit = np.sqrt(a.sum() * b.sum())
+    plan = transport.plan().astype(float)
+    rows, cols = plan.sum(axis=1), plan.sum(axis=0)
+    f, g = transport.potentials
+    assert np.isfinite(f).all()
+    assert np.isfinite(g).all()
+    assert transport.marginal_error <= tol
+    allowed = np.isfinite(cost)
+    assert not plan[~allowed].any()
+    # The exponent of the plan is a difference of terms as large as the potentials over epsilon.
+    rounding = (
+        10 * np.finfo(f.dtype).eps + 2e-15 * np.abs(np.r_[f[a > 0], g[b > 0]]).max() / epsilon
+    )
+    assert_allclose(
+        transport.cost, plan[allowed] @ cost[allowed], rtol=1e-9 + rounding, atol=1e-13 * unit
+    )
+
+    reference = np.outer(a, b) / unit
+    if f.dtype == np.float64:
+        with np.errstate(divide="ignore"):
+            expected = np.exp(np.log(reference) + (f[:, None] + g - cost) / epsilon)
+        assert_allclose(plan, expected, rtol=1e-6, atol=1e-200)
+    if mass is not None:
+        excess = np.maximum(rows - a, 0).sum() + np.maximum(cols - b, 0).sum()
+        assert excess + abs(plan.sum() - mass) <= 2 * tol * unit
+        for sums, weights, potential in ((rows, a, f), (cols, b, g)):
+            is_full = potential < potential[weights > 0].max() - 1e-3 * epsilon
+            assert np.abs(sums - weights)[is_full].sum() <= 2 * tol * unit
+        return
+    relax_a, relax_b = np.broadcast_to(np.inf if relax is None else relax, 2)
+    error = (
+        np.abs(rows - a * np.exp(-f * (a > 0) / relax_a)).sum()
+        + np.abs(cols - b * np.exp(-g * (b > 0) / relax_b)).sum()
+    )
+    assert error <= (tol + rounding) * unit
 
 
 def dykstra(cost, a, b, epsilon, mass):

@@ -132,3 +132,10 @@ def test_more_than_2_to_the_32_entries():
     assert on_matrix.cost.item() == pytest.approx(
         kantor.solve_points(x, x, epsilon=0.1).cost.item(), rel=1e-3
     )
+
+
+def test_gradients_on_a_grid(rng, monkeypatch):
+    def loss(a, b, **tol):
+        return total(kantor.solve_grid(a.exp(), b.exp(), epsilon=1.5, relax=3, **tol))
+
+    compare(monkeypatch, loss, rng.normal(size=(2, 5, 6)), np.float32)

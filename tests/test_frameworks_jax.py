@@ -19,6 +19,9 @@ LOSSES = {
     "objective": lambda x, y, a: (
         kantor.solve(x @ y.T, a, epsilon=0.2, relax=1, tol=1e-12).objective
     ),
+    "grid": lambda x, y, a: (
+        kantor.solve_grid(jnp.exp(x[:2]), jnp.exp(y[:2]), epsilon=0.7, relax=2, tol=1e-12).cost
+    ),
     "wasserstein": kantor.wasserstein,
     "divergence": lambda x, y, a: kantor.sinkhorn_divergence(x, y, a, epsilon=0.2, tol=1e-12),
     "sliced": lambda x, y, a: kantor.sliced_wasserstein(x, y, a, projections=4, rng=0),

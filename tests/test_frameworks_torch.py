@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from torch.testing import assert_close
 
 import kantor
@@ -267,3 +268,42 @@ def test_gradients_in_high_dimension_keep_their_digits(rng, scale, offset):
     transport.objective.backward()
     expected = 2 * np.einsum("ij,ijk->ik", transport.plan().numpy(), x[:, None] - y)
     assert_close(leaf.grad, torch.tensor(expected), rtol=0, atol=1e-13 * scale)
+
+
+def assert_gradients_agree(found, expected, leaves):
+    weights = torch.tensor([1.0, 0.5], dtype=torch.float64)
+    first, second = (
+        torch.autograd.grad(weights @ torch.stack([t.cost, t.objective]), leaves, retain_graph=True)
+        for t in (found, expected)
+    )
+    torch.testing.assert_close(first, second, rtol=1e-6, atol=1e-8)
+
+
+STRUCTURED = [
+    {},
+    {"mass": 0.7},
+    {"epsilon": 1.5, "tol": 1e-11},
+    {"epsilon": 1.5, "tol": 1e-11, "relax": 4},
+    {"epsilon": 1.5, "tol": 1e-11, "mass": 0.7},
+]
+
+
+@pytest.mark.parametrize("options", STRUCTURED, ids=str)
+@pytest.mark.parametrize(("metric", "p"), [("euclidean", 2), ("euclidean", 1), ("cityblock", 1)])
+def test_gradients_on_a_grid_are_those_on_its_matrix(rng, metric, p, options):
+    logits = torch.tensor(rng.normal(size=(2, 18 * 20)), requires_grad=True)
+    a, b = logits.softmax(-1)
+    cells = torch.cartesian_prod(torch.arange(18.0), torch.arange(20.0)).double()
+    cost = torch.linalg.vector_norm(cells[:, None] - cells, 1 if metric == "cityblock" else 2, -1)
+    found = kantor.solve_grid(a.view(18, 20), b.view(18, 20), p=p, metric=metric, **options)
+    assert_gradients_agree(found, kantor.solve(cost**p, a, b, **options), logits)
+
+
+@pytest.mark.parametrize("options", STRUCTURED, ids=str)
+def test_gradients_on_a_sparse_cost_are_those_on_its_matrix(rng, options):
+    logits = torch.tensor(0.2 * rng.normal(size=(2, 30)), requires_grad=True)
+    a, b = logits.softmax(-1)
+    cost = (1 + 5 * rng.random((30, 30))) * (rng.random((30, 30)) < 0.4)
+    found = kantor.solve(sparse.csr_array(cost), a, b, **options)
+    expected = kantor.solve(np.where(cost > 0, cost, np.inf), a, b, **options)
+    assert_gradients_agree(found, expected, logits)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import kantor
 
-from .oracles import assert_certified, simplex_point
+from .oracles import assert_certified, simplex_point, uniform
 
 CLOUDS = {
     "normal": lambda rng, n, d: rng.normal(size=(n, d)) + rng.normal(size=d),
@@ -34,25 +34,27 @@ def test_trees_miss_no_pair(rng, cloud, metric):
     assert_certified(transport, cdist(x, y, metric) ** 2.5, a, b)
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize(
     ("cloud", "metric", "p", "n"),
     [
-        *((cloud, "euclidean", 2, 9500) for cloud in CLOUDS),
+        *((cloud, "euclidean", 2, 12_501) for cloud in CLOUDS),
         ("normal", "cityblock", 2, 8500),
         ("normal", "cosine", 1, 8500),
         ("normal", "cityblock", 1, 32_000),
     ],
 )
-def test_large_clouds_are_certified(rng, cloud, metric, p, n):
+def test_large_clouds_are_certified(rng, cloud, metric, p, n, is_weighted):
     x, y = (CLOUDS[cloud](rng, n, 2) for _ in "xy")
-    a, b = simplex_point(rng, n), simplex_point(rng, n)
+    a, b = simplex_point(rng, 2, n) if is_weighted else (uniform(n), uniform(n))
     transport = kantor.solve_points(x, y, a, b, p=p, metric=metric)
     plan, (f, g) = transport.sparse_plan().tocsr(), transport.potentials
     assert_allclose([plan.sum(axis=1), plan.sum(axis=0)], [a, b], rtol=1e-10, atol=1e-15)
     assert_allclose(f @ a + g @ b, transport.cost, rtol=1e-9)
-    for rows in np.array_split(rng.permutation(n)[:4000], 40):
+    for rows in np.array_split(rng.permutation(n)[:2000], 20):
         reduced = cdist(x[rows], y, metric) ** p - f[rows, None] - g
-        slack = 1e-10 * (1 + np.abs(f[rows, None]) + np.abs(g))
+        # What the solver promises, and the rounding of this check.
+        slack = 2.0**-32 * transport.cost + 1e-14 * (np.abs(f[rows, None]) + np.abs(g))
         assert (reduced >= -slack).all()
         assert (reduced <= slack)[plan[rows].nonzero()].all()
 

@@ -14,6 +14,8 @@ def test_all_dotmark_32_pairs():
     cost = cdist(datasets.pixels(32), datasets.pixels(32), "sqeuclidean")
     transport = kantor.solve(cost, images[:, :1], images[:, 1:])
     np.testing.assert_array_equal(transport.cost, data["ref_cost32"])
+    on_grid = kantor.solve_grid(data["images32"][:, :1], data["images32"][:, 1:], ndim=2)
+    np.testing.assert_array_equal(on_grid.cost, data["ref_cost32"])
 
 
 def test_dotmark_64_pairs():
@@ -23,6 +25,8 @@ def test_dotmark_64_pairs():
     on_matrix = kantor.solve(cdist(pixels, pixels, "sqeuclidean"), images[:, 0], images[:, 1])
     on_points = kantor.solve_points(pixels, pixels, images[:, 0], images[:, 1])
     np.testing.assert_array_equal(on_matrix.cost, data["ref_cost64"])
+    on_grid = kantor.solve_grid(data["images64"][:, 0], data["images64"][:, 1], ndim=2)
+    np.testing.assert_array_equal(on_grid.cost, data["ref_cost64"])
     np.testing.assert_array_equal(on_points.cost, data["ref_cost64"])
 
 

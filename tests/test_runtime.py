@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
 import kantor
+from benchmarks.exact_workloads import random_pairs
 
 from .oracles import simplex_point
 
@@ -35,12 +37,13 @@ def run_python(code, **environment):
 def assert_identical(first, second):
     assert_array_equal(first.cost, second.cost)
     assert_array_equal(first.iterations, second.iterations)
-    assert_array_equal(first.plan(), second.plan())
+    probe = np.cos(np.arange(first.potentials[1].shape[-1]))
+    assert_array_equal(first.apply(probe), second.apply(probe))
     assert_array_equal(first.potentials[1], second.potentials[1])
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("kind", ["ties", "matrix", "points", "batch", "shared"])
+@pytest.mark.parametrize("kind", ["ties", "matrix", "points", "batch", "shared", "grid", "sparse"])
 @pytest.mark.parametrize("epsilon", [None, 0.3, 0.004])
 def test_result_does_not_depend_on_the_thread_count(rng, kind, epsilon):
     x, y = rng.normal(size=(2, 1100, 10))
@@ -50,7 +53,11 @@ def test_result_does_not_depend_on_the_thread_count(rng, kind, epsilon):
         "points": (kantor.solve_points, [x, y]),
         "batch": (kantor.solve, [rng.random((50, 30, 30))]),
         "shared": (kantor.solve, [rng.random((30, 30)), simplex_point(rng, 50, 30)]),
+        "grid": (kantor.solve_grid, simplex_point(rng, 2, 110 * 120).reshape(2, 110, 120)),
+        "sparse": (kantor.solve, random_pairs(rng, 7000, weighted=True)),
     }[kind]
+    if kind == "grid":
+        solver = partial(solver, spacing=0.03)
     serial = solver(*arguments, epsilon=epsilon, threads=1)
     for threads in (2, 5):
         assert_identical(solver(*arguments, epsilon=epsilon, threads=threads), serial)
@@ -111,6 +118,9 @@ def test_solving_after_fork():
         "kantor.solve_points(*rng.normal(size=(2, 400_000, 20)))",
         "kantor.solve_points(*rng.normal(size=(2, 400_000, 3)), epsilon=0.1)",
         "kantor.solve(np.broadcast_to(rng.random((600, 600)), (20_000, 600, 600)))",
+        "kantor.solve_grid(*rng.dirichlet(np.ones(10**6), 2).reshape(2, 1000, 1000))",
+        "kantor.solve_grid(*rng.random((2, 1000, 1000)), epsilon=0.01, relax=1e4)",
+        "kantor.solve_grid((a := rng.random((1500, 1500))), a.T, p=1, metric='cityblock')",
     ],
 )
 def test_ctrl_c_ends_a_solve_that_would_take_minutes(call):

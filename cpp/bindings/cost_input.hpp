@@ -1,4 +1,4 @@
-// The cost of each problem of a batch, as Python passed it.
+// The cost of each entropic problem of a batch, as Python passed it.
 #pragma once
 
 #include <memory>
@@ -6,24 +6,35 @@
 #include <tuple>
 #include <variant>
 
-#include "bindings/arrays.hpp"
+#include "bindings/cost_arguments.hpp"
 #include "core/weights.hpp"
-#include "costs/cloud.hpp"
 #include "costs/rows.hpp"
+#include "sinkhorn/log_kernel.hpp"
 
 namespace kantor::bindings {
 
-// x, y, the metric and p; the distance that costs one epsilon; the error allowed in a cost; and
-// whether single precision may be used.
-using PointsArgument = std::tuple<Array<double>, Array<double>, int, double, double, double, bool>;
-using CostArgument = std::variant<Array<double>, Array<float>, PointsArgument>;
+// The clouds; epsilon; the error allowed in a cost; and whether single precision may be used.
+using PointsArgument = std::tuple<CloudsArgument, double, double, bool>;
+using CostArgument = std::variant<Array<double>, Array<float>, PointsArgument, SparseArgument>;
 
-// One problem's cost, ready to be read.
+// What a cost is opened for.
+enum class Use : std::uint8_t {
+  solve,     // a matrix is checked, which takes a pass over it
+  products,  // by whatever is fastest
+  rows,
+};
+
+// One problem's cost, ready to be read. It has a source of rows, a grid or a sparse matrix.
 struct OpenCost {
   Status status = Status::ok;
   CostBounds bounds;
   std::unique_ptr<costs::Geometry> geometry;
   std::unique_ptr<costs::RowsSource> source;
+  std::optional<costs::SeparableGrid> grid;
+  const costs::SparseMatrix* sparse = nullptr;
+
+  // Null if the cost is read as rows.
+  std::unique_ptr<sinkhorn::LogKernel> log_kernel() const;
 };
 
 // Usable without the GIL.
@@ -33,22 +44,21 @@ class CostInput {
 
   Index rows() const { return rows_; }
   Index cols() const { return cols_; }
-  Index dims() const { return x_.extent(1); }
+  Index dims() const { return clouds_ ? clouds_->dims() : 0; }
   bool is_shared() const;
 
-  // Checking a matrix takes a pass over it, which only a solve needs.
-  OpenCost open(Size problem, bool checks, Team& team) const;
+  OpenCost open(Size problem, Use use, Team& team) const;
 
   // Whether some plan avoids the forbidden pairs.
   bool is_feasible(Size problem, const OpenCost& cost, const Weights& weights, Team& team) const;
 
  private:
+  void open_points(const costs::Clouds& clouds, Use use, Team& team, OpenCost& cost) const;
+
   std::variant<std::monostate, Batched<double, 2>, Batched<float, 2>> matrices_;
-  Batched<double, 2> x_;
-  Batched<double, 2> y_;
-  costs::Metric metric_ = costs::Metric::euclidean;
-  double p_ = 2;
-  double length_ = 1;
+  std::optional<BatchClouds> clouds_;
+  std::optional<costs::SparseMatrix> sparse_;
+  double epsilon_ = 1;
   double allowed_error_ = 0;
   bool allows_single_ = false;
   Index rows_ = 0;

@@ -19,31 +19,31 @@ double work_of(const CostInput& input) {
          500.0 * (input.rows() + input.cols());
 }
 
-// Calls `use(problem, cost, team)` on every problem. A cost that they share is opened once.
+// Calls `visit(problem, cost, team)` on every problem. A cost that they share is opened once.
 template <class Prepare>
-Failure for_each_cost(const Call& call, const CostInput& input, bool checks, Prepare prepare) {
+Failure for_each_cost(const Call& call, const CostInput& input, Use use, Prepare prepare) {
   const Size count = count_of(call.batch);
   return without_gil(call, [&](Team& whole_team) {
     std::optional<OpenCost> shared;
-    if (count > 0 && input.is_shared()) shared = input.open(0, checks, whole_team);
+    if (count > 0 && input.is_shared()) shared = input.open(0, use, whole_team);
     if (shared && shared->status != Status::ok) return Failure{shared->status, 0};
-    const auto use = prepare(shared ? &*shared : nullptr, whole_team);
+    const auto visit = prepare(shared ? &*shared : nullptr, whole_team);
     return for_each_problem(count, work_of(input), whole_team, [&](Size k, Team& team) {
-      if (shared) return use(k, *shared, team);
-      const OpenCost cost = input.open(k, checks, team);
-      return cost.status == Status::ok ? use(k, cost, team) : cost.status;
+      if (shared) return visit(k, *shared, team);
+      const OpenCost cost = input.open(k, use, team);
+      return cost.status == Status::ok ? visit(k, cost, team) : cost.status;
     });
   });
 }
 
 // Calls `solve(k, problem, team)` on every problem.
 template <class Solve>
-Failure for_each_solve(const Call& call, const CostInput& input, const Settings& settings,
-                       bool checks, Solve solve) {
+Failure for_each_solve(const Call& call, const CostInput& input, const Settings& settings, Use use,
+                       Solve solve) {
   const BatchWeights weights(call, input.rows(), input.cols());
   std::optional<sinkhorn::SharedKernel> shared;
-  return for_each_cost(call, input, checks, [&](const OpenCost* common, Team& whole_team) {
-    if (common != nullptr && count_of(call.batch) > 1) {
+  return for_each_cost(call, input, use, [&](const OpenCost* common, Team& whole_team) {
+    if (common != nullptr && common->source && count_of(call.batch) > 1) {
       shared.emplace(*common->source, input.rows(), input.cols(), settings, whole_team);
     }
     return [&](Size k, const OpenCost& cost, Team& team) {
@@ -52,8 +52,11 @@ Failure for_each_solve(const Call& call, const CostInput& input, const Settings&
       if (cost.geometry && !cost.geometry->has_directions(masses.a.nodes, masses.b.nodes))
         return Status::invalid_points;
       const auto is_feasible = [&] { return input.is_feasible(k, cost, masses, team); };
-      return solve(
-          k, {*cost.source, masses, settings, shared ? shared->get() : nullptr, is_feasible}, team);
+      const auto log_kernel = cost.log_kernel();
+      return solve(k,
+                   {cost.source.get(), log_kernel.get(), masses, settings,
+                    shared ? shared->get() : nullptr, is_feasible},
+                   team);
     };
   });
 }
@@ -74,7 +77,7 @@ py::tuple entropic_solve(const CostArgument& argument, const Call& call,
   // The rest of a batch is solved even if one problem does not converge, for the partial result.
   std::vector<char> is_unconverged(count_of(call.batch));
   Failure failure = for_each_solve(
-      call, input, settings, true, [&](Size n, const sinkhorn::Problem& problem, Team& team) {
+      call, input, settings, Use::solve, [&](Size n, const sinkhorn::Problem& problem, Team& team) {
         const Status status =
             solve(problem, starts[n],
                   {cost[n], objective[n], error[n], iterations[n], f[n], g[n], k[n], h[n],
@@ -98,11 +101,12 @@ py::tuple entropic_adjoint(const CostArgument& argument, const Call& call,
   const Vectors scalings(h, call.batch);
   const Output<double> s(call.batch, input.rows()), row_gradient(call.batch, input.rows());
   const Output<double> t(call.batch, input.cols()), col_gradient(call.batch, input.cols());
-  const Failure failure = for_each_solve(
-      call, input, settings, false, [&](Size n, const sinkhorn::Problem& problem, Team& team) {
-        return solve_adjoint(problem, scalings[n], {s[n], t[n], row_gradient[n], col_gradient[n]},
-                             team);
-      });
+  const Failure failure =
+      for_each_solve(call, input, settings, Use::products,
+                     [&](Size n, const sinkhorn::Problem& problem, Team& team) {
+                       return solve_adjoint(problem, scalings[n],
+                                            {s[n], t[n], row_gradient[n], col_gradient[n]}, team);
+                     });
   return failure.with(s, t, row_gradient, col_gradient);
 }
 
@@ -146,9 +150,9 @@ std::unique_ptr<costs::Rows> whole(const OpenCost& cost, const CostInput& input,
   return cost.source->select(all_indices(input.rows()), all_indices(input.cols()), transposed);
 }
 
-template <class Use>
-Failure for_each_plan(const Call& call, const CostInput& input, Use use) {
-  return for_each_cost(call, input, false, [&](const OpenCost*, Team&) { return use; });
+template <class Visit>
+Failure for_each_plan(const Call& call, const CostInput& input, Use use, Visit visit) {
+  return for_each_cost(call, input, use, [&](const OpenCost*, Team&) { return visit; });
 }
 
 // Adds each problem's matrix to its own part of the C-ordered `out` or, if that is 2-D, to all of
@@ -160,7 +164,7 @@ py::tuple entropic_plan(const CostArgument& argument, const Call& call,
   const BatchWeighting weightings(weighting, call.batch);
   T* const entries = out.mutable_data();
   if (out.ndim() > 2) {
-    return for_each_plan(call, input,
+    return for_each_plan(call, input, Use::rows,
                          [&](Size n, const OpenCost& cost, Team& team) {
                            return add_plan(*whole(cost, input, false), weightings[n],
                                            entries + n * input.rows() * input.cols(), team);
@@ -171,7 +175,7 @@ py::tuple entropic_plan(const CostArgument& argument, const Call& call,
                      [&](Team& team) {
                        for (Size n = 0; n < count_of(call.batch); ++n) {
                          team.watch().poll();
-                         const OpenCost cost = input.open(n, false, team);
+                         const OpenCost cost = input.open(n, Use::rows, team);
                          const Status status =
                              add_plan(*whole(cost, input, false), weightings[n], entries, team);
                          if (status != Status::ok) return Failure{status, n};
@@ -189,8 +193,13 @@ py::tuple entropic_apply(const CostArgument& argument, const Call& call,
   const Batched<double, 2> operands(v, call.batch);
   const Output<double> products(
       call.batch, Size{transposed ? input.cols() : input.rows()} * operands.extent(1));
-  return for_each_plan(call, input,
+  return for_each_plan(call, input, Use::products,
                        [&](Size n, const OpenCost& cost, Team& team) {
+                         if (const auto kernel = cost.log_kernel()) {
+                           apply_plan(*kernel, weightings[n], transposed, operands[n], products[n],
+                                      team);
+                           return Status::ok;
+                         }
                          return apply_plan(*whole(cost, input, transposed),
                                            transposed ? weightings[n].transposed() : weightings[n],
                                            operands[n], products[n], team);
@@ -205,7 +214,7 @@ py::tuple entropic_pull(const CostArgument& argument, const Call& call,
   const BatchWeighting weightings(weighting, call.batch);
   const Output<double> on_x(call.batch, wants_x ? Size{input.rows()} * input.dims() : 0);
   const Output<double> on_y(call.batch, wants_y ? Size{input.cols()} * input.dims() : 0);
-  return for_each_plan(call, input,
+  return for_each_plan(call, input, Use::rows,
                        [&](Size n, const OpenCost& cost, Team& team) {
                          if (wants_x)
                            pull_on_points(*whole(cost, input, false), weightings[n], *cost.geometry,

@@ -3,9 +3,12 @@
 #include <tuple>
 
 #include "bindings/call.hpp"
+#include "bindings/cost_arguments.hpp"
 #include "costs/bounds.hpp"
 #include "simplex/dense_cost.hpp"
+#include "simplex/grid.hpp"
 #include "simplex/points.hpp"
+#include "simplex/sparse_cost.hpp"
 
 namespace kantor::bindings {
 namespace {
@@ -122,15 +125,25 @@ py::tuple exact_dense(const Array<T>& array, const Call& call, const Init& init,
   });
 }
 
-py::tuple exact_points(const Array<double>& x_array, const Array<double>& y_array, int metric,
-                       double p, const Call& call, const Init& init, bool cost_only) {
+py::tuple exact_sparse(const SparseArgument& argument, const Call& call, const Init& init,
+                       bool cost_only) {
   const Detail detail = cost_only ? Detail::cost_only : Detail::full;
-  const Batched<double, 2> x(x_array, call.batch);
-  const Batched<double, 2> y(y_array, call.batch);
-  return solve_batch(call, init, detail, x.extent(0), y.extent(0), [&](Team&) {
+  const costs::SparseMatrix matrix = read_sparse(argument);
+  return solve_batch(call, init, detail, matrix.rows, matrix.cols, [&](Team&) {
+    return [&](Size, const Weights& weights, const simplex::Earlier& earlier, Team& team) {
+      return solve_transport(simplex::SparseSource(matrix), weights, earlier, detail, team);
+    };
+  });
+}
+
+py::tuple exact_points(const CloudsArgument& argument, const Call& call, const Init& init,
+                       bool cost_only) {
+  const Detail detail = cost_only ? Detail::cost_only : Detail::full;
+  const BatchClouds clouds(argument, call.batch);
+  return solve_batch(call, init, detail, clouds.rows(), clouds.cols(), [&](Team&) {
     return [&](Size k, const Weights& weights, const simplex::Earlier& earlier, Team& team) {
-      return solve_points(x[k], y[k], static_cast<costs::Metric>(metric), p, weights, earlier,
-                          detail, team);
+      const auto solve = clouds.is_grid() ? simplex::solve_grid : simplex::solve_points;
+      return solve(clouds[k], weights, earlier, detail, team);
     };
   });
 }
@@ -140,6 +153,7 @@ py::tuple exact_points(const Array<double>& x_array, const Array<double>& y_arra
 void bind_exact(py::module_& module) {
   module.def("exact_dense", &exact_dense<double>);
   module.def("exact_dense", &exact_dense<float>);
+  module.def("exact_sparse", &exact_sparse);
   module.def("exact_points", &exact_points);
 }
 

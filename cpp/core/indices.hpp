@@ -2,6 +2,7 @@
 #pragma once
 
 #include <numeric>
+#include <span>
 #include <vector>
 
 #include "core/types.hpp"
@@ -27,6 +28,13 @@ inline std::vector<Index> other_indices(const std::vector<Index>& chosen, Index 
     }
   }
   return others;
+}
+
+// For each index below `count`, its place in `chosen`, or -1.
+inline std::vector<Index> positions_of(std::span<const Index> chosen, Index count) {
+  std::vector<Index> positions(count, -1);
+  for (Index k = 0; k < std::ssize(chosen); ++k) positions[chosen[k]] = k;
+  return positions;
 }
 
 }  // namespace kantor

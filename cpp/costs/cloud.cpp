@@ -112,9 +112,9 @@ double unit_for(double length, double p) {
   return std::min(length, std::numeric_limits<double>::max());
 }
 
-Geometry read_geometry(MatrixView<double> x, MatrixView<double> y, Metric metric, double p,
-                       double length) {
-  Geometry geometry{.status = Status::ok, .x = {}, .y = {}, .metric = metric, .p = p};
+Geometry read_geometry(const Clouds& clouds, double length) {
+  const auto& [x, y, metric, p, shape] = clouds;
+  Geometry geometry{.x = {}, .y = {}, .metric = metric, .p = p, .shape = shape};
   double largest = std::max(copy_points(x, geometry.x), copy_points(y, geometry.y));
   if (largest < kInfinity && metric == Metric::cosine) {
     normalise(geometry.x);

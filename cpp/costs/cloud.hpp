@@ -17,6 +17,17 @@ using simd::PointMetric;
 
 enum class Metric : std::uint8_t { euclidean, cityblock, cosine };
 
+// Two clouds and the cost between them, as the caller holds them.
+struct Clouds {
+  MatrixView<double> x;
+  MatrixView<double> y;
+  Metric metric = Metric::euclidean;
+  double p = 2;
+
+  // If not empty, both clouds are the cells of a regular grid of this shape, in C order.
+  std::span<const Index> shape;
+};
+
 // Points, one after another.
 struct Cloud {
   Index size = 0;
@@ -58,7 +69,8 @@ struct Geometry {
   Cloud y;
   Metric metric = Metric::euclidean;
   double p = 2;
-  int exponent = 0;  // of that scale
+  std::span<const Index> shape;  // as in `Clouds`
+  int exponent = 0;              // of that scale
 
   // The kernels' description of `(distance / unit) ^ p`, for a unit in the caller's lengths.
   PointMetric in_units_of(double unit) const;
@@ -85,7 +97,6 @@ struct Geometry {
 // A unit in which the p-th power of `length` is moderate: 1 if that will do.
 double unit_for(double length, double p);
 
-Geometry read_geometry(MatrixView<double> x, MatrixView<double> y, Metric metric, double p,
-                       double length);
+Geometry read_geometry(const Clouds& clouds, double length);
 
 }  // namespace kantor::costs

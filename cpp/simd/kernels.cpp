@@ -5,6 +5,7 @@
 #include "simd/kernels.hpp"
 
 #include "simd/level/gibbs.hpp"
+#include "simd/level/lines.hpp"
 #include "simd/level/points.hpp"
 #include "simd/level/search.hpp"
 #include "simd/level/smoothing.hpp"
@@ -41,6 +42,9 @@ const Kernels table = {
     .weigh_costs = weigh_costs,
     .modulate = modulate,
     .contract = contract,
+    .find_window = find_window,
+    .weigh_lines = weigh_lines,
+    .sum_lines = sum_lines,
     .f32 = kPanels<float>,
     .f64 = kPanels<double>,
 };

@@ -51,6 +51,15 @@ struct Moments {
   double weighted;
 };
 
+// Convolutions work on this many lines at once, stored position after position and aligned.
+inline constexpr int kLines = 16;
+
+// Positions from `first` up to, and without, `last`.
+struct Window {
+  Index first;
+  Index last;
+};
+
 enum class Contraction : std::uint8_t { product, differences, signs };
 
 // Kernels in either precision. A panel is up to `kTile` padded rows, one after another.
@@ -151,6 +160,18 @@ struct Kernels {
   // `x[r, dim] - columns[dim, j]`, or times the sign of that.
   void (*contract)(Contraction kind, const double* panel, Index rows, Size pitch, const double* x,
                    const double* columns, Size dims, double* out);
+
+  // Sets each line's `top` to its greatest `logs[y] - costs[y]`, and returns the positions outside
+  // which every line's terms are negligible beside that. Lines of `kLogOfNothing` ask for none.
+  Window (*find_window)(const double* logs, const double* costs, Window inputs, double* top);
+
+  // `weights[y] = exp(logs[y] - costs[y] - top)`
+  void (*weigh_lines)(const double* logs, const double* costs, Window inputs, const double* top,
+                      double* weights);
+
+  // `sums[r]` is the sum over the window of `factors[r * pitch + y] * weights[y]`.
+  void (*sum_lines)(const double* factors, Size pitch, Index rows, const double* weights,
+                    Window inputs, double* sums);
 
   PanelKernels<float> f32;
   PanelKernels<double> f64;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/sort.hpp"
+#include "simplex/masses.hpp"
 
 namespace kantor::simplex {
 namespace {
@@ -12,11 +13,12 @@ using Items = std::span<Keyed<float>>;
 
 class Splitter {
  public:
-  Splitter(std::span<const float> features, int dims, Index count, Index group_size, Watch& watch)
+  Splitter(std::span<const float> features, int dims, Index spare_groups, Index group_size,
+           Watch& watch)
       : features_(features),
         dims_(dims),
         group_size_(group_size),
-        spare_groups_(count / 16),
+        spare_groups_(spare_groups),
         watch_(watch),
         moments_(2 * Size{dims}) {}
 
@@ -104,7 +106,9 @@ Groups cluster(std::span<const float> features, int dims, std::span<const double
   std::vector<Keyed<float>> items(count);
   for (Index k = 0; k < count; ++k) items[k].index = k;
   std::vector<Index> sizes(group_size == 1 ? count : 0, 1);
-  if (group_size > 1) Splitter(features, dims, count, group_size, watch).split(items, sizes);
+  // With full groups a large assignment coarsens to an assignment, which is far quicker to solve.
+  const Index spare_groups = is_level(mass) && count >= kManyColumns ? 0 : count / 16;
+  if (group_size > 1) Splitter(features, dims, spare_groups, group_size, watch).split(items, sizes);
 
   Groups groups{.members = {}, .begin = {0}, .mass = {}, .share = std::vector<double>(count)};
   for (const Keyed<float>& item : items) groups.members.push_back(item.index);

@@ -1,7 +1,9 @@
 // All that the exact solver knows of a cost.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -34,6 +36,21 @@ inline void replace_unusable(std::span<double> potentials) {
     if (!(std::abs(potential) < 1e300)) potential = 0;
   }
 }
+
+// The least `cost - g` of each row among some arcs.
+inline std::vector<double> row_minima(Index rows, std::span<const Arc> arcs,
+                                      std::span<const double> g) {
+  std::vector<double> f(rows, kInfinity);
+  for (const Arc& arc : arcs) f[arc.row] = std::min(f[arc.row], arc.cost - g[arc.col]);
+  return f;
+}
+
+// A pivot takes time in proportion to the columns. From this many on, that outweighs all else, and
+// a better start is worth more work.
+inline constexpr Index kManyColumns = 12'000;
+
+// What a search visits, which decides how often one is worth making.
+enum class Searching : std::uint8_t { every_pair, pruned, stored_pairs };
 
 struct Coarsening;
 
@@ -70,10 +87,12 @@ class Cost {
   // qualifying arc contributes its best; the proof of optimality rests on that alone.
   virtual void search(const Search& request, Team& team, std::vector<Arc>& found) const = 0;
 
+  virtual Searching searching() const { return Searching::every_pair; }
+
   // For each row, the least `cost - g[col]`.
   virtual std::vector<double> c_transform(std::span<const double> g, Team& team) const = 0;
 
-  // A smaller problem whose potentials resemble this one's.
+  // A smaller problem whose potentials resemble this one's; null if there is none to be had.
   virtual std::unique_ptr<Coarsening> coarsen(std::span<const double> a, std::span<const double> b,
                                               Team& team) const = 0;
 

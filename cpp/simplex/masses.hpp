@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -28,6 +28,10 @@ struct Marginals {
   bool slack_row = false;
   bool slack_col = false;
 };
+
+inline bool is_level(std::span<const double> weights) {
+  return std::ranges::adjacent_find(weights, std::not_equal_to<>{}) == weights.end();
+}
 
 // The marginals in fixed point. Flows are sums and differences of these, so they are exact.
 template <int Words>

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/watch.hpp"
+#include "simplex/cost.hpp"
 #include "simplex/shortlist.hpp"
 #include "simplex/spanning_tree.hpp"
 
@@ -17,21 +18,27 @@ namespace kantor::simplex {
 // `prices[k]` is the price of `list.arcs()[k]`.
 //
 // Block search (Grigoriadis 1986): go round the rows, and after each block of arcs take the best
-// one seen.
+// one seen. Once violated arcs are scarce, the next few searches start about the row that the tree
+// was last cut at, since that is where new ones appear.
 template <class Mass, class Price>
 std::int64_t optimise(SpanningTree<Mass, Price>& tree, const Shortlist& list,
                       std::span<const Price> prices, const Price& tolerance, Watch& watch) {
   constexpr Size kArcsBetweenPolls = Size{1} << 16;
+  constexpr int kLocalSearches = 8;
   const std::span<const Arc> arcs = list.arcs();
   const Index* const cols = list.cols().data();
   const Price* const g = tree.g().data();
   const Index rows = list.rows();
   const auto block = static_cast<Size>(3 * std::sqrt(static_cast<double>(tree.g().size())));
+  const auto half_block =
+      static_cast<Index>(std::min<Size>(block / 2 * rows / (std::ssize(arcs) + 1), rows));
+  const bool is_large = std::ssize(tree.g()) >= kManyColumns;
 
   std::int64_t pivots = 0;
   std::int64_t reported = 0;
   Size until_poll = kArcsBetweenPolls;
   Index row = 0;
+  std::int64_t local_searches = 0;
   while (true) {
     Price least = -tolerance;
     Size entering = -1;
@@ -51,7 +58,9 @@ std::int64_t optimise(SpanningTree<Mass, Price>& tree, const Shortlist& list,
     }
     if (entering < 0) break;
 
-    tree.pivot(arcs[entering], prices[entering], least);
+    const Index leaving_row = tree.pivot(arcs[entering], prices[entering], least);
+    local_searches = is_large && seen > 2 * block ? kLocalSearches : local_searches - 1;
+    if (local_searches > 0) row = std::max(leaving_row - half_block, 0);
     ++pivots;
     until_poll -= seen;
     if (until_poll < 0) {

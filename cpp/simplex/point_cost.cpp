@@ -5,9 +5,12 @@
 #include <limits>
 #include <utility>
 
+#include "costs/grid.hpp"
 #include "costs/point_rows.hpp"
 #include "simplex/clustering.hpp"
+#include "simplex/grid_search.hpp"
 #include "simplex/point_tree.hpp"
+#include "simplex/pruned_cost.hpp"
 #include "simplex/row_cost.hpp"
 
 namespace kantor::simplex {
@@ -95,41 +98,57 @@ class PointCost : public RowCost {
 };
 
 // Searched through trees, in time nearly proportional to the number of points.
-class TreeCost : public PointCost {
+class TreeCost : public Pruned<PointCost> {
  public:
   TreeCost(std::unique_ptr<PointRows> source, const CostBounds& bounds, Watch& watch)
-      : PointCost(std::move(source), bounds),
+      : Pruned(std::move(source), bounds),
         row_tree_(points().x(), points().metric(), watch),
         col_tree_(points().y(), points().metric(), watch) {}
 
-  void search(const Search& request, Team& team, std::vector<Arc>& found) const override {
-    const Size first = std::ssize(found);
-    col_tree_.search(points().x(), row_tree_.order(), request, team, found);
-    if (!request.bound.empty()) return;
-
-    std::vector<double> f = row_minima(std::span(found).subspan(first), request.g);
-    replace_unusable(f);
-    const Size second = std::ssize(found);
-    row_tree_.search(points().y(), col_tree_.order(), {f, {}, request.per_col, 1, {}}, team, found);
-    for (Arc& arc : std::span(found).subspan(second)) std::swap(arc.row, arc.col);
-  }
-
-  std::vector<double> c_transform(std::span<const double> g, Team& team) const override {
-    std::vector<Arc> best;
-    col_tree_.search(points().x(), row_tree_.order(), {g, {}, 1, 1, {}}, team, best);
-    return row_minima(best, g);
-  }
-
  private:
-  std::vector<double> row_minima(std::span<const Arc> arcs, std::span<const double> g) const {
-    std::vector<double> f(rows(), kInfinity);
-    for (const Arc& arc : arcs) f[arc.row] = std::min(f[arc.row], arc.cost - g[arc.col]);
-    return f;
+  void search_rows(const Search& request, bool transposed, Team& team,
+                   std::vector<Arc>& found) const override {
+    if (transposed) {
+      row_tree_.search(points().y(), col_tree_.order(), request, team, found);
+    } else {
+      col_tree_.search(points().x(), row_tree_.order(), request, team, found);
+    }
   }
 
   PointTree row_tree_;
   PointTree col_tree_;
 };
+
+// Searched along the axes of a grid. The coarser problems are between centroids, and are not grids.
+class GridCost : public Pruned<PointCost> {
+ public:
+  GridCost(std::unique_ptr<PointRows> source, const CostBounds& bounds, costs::SeparableGrid grid,
+           std::span<const Index> row_cells, std::span<const Index> col_cells)
+      : Pruned(std::move(source), bounds),
+        grid_(std::move(grid)),
+        row_cells_(row_cells.begin(), row_cells.end()),
+        col_cells_(col_cells.begin(), col_cells.end()) {}
+
+ private:
+  void search_rows(const Search& request, bool transposed, Team& team,
+                   std::vector<Arc>& found) const override {
+    const auto cost_of = [&](Index from, Index to) {
+      return transposed ? points().at(to, from) : points().at(from, to);
+    };
+    search_grid(grid_, transposed ? col_cells_ : row_cells_, transposed ? row_cells_ : col_cells_,
+                cost_of, request, team, found);
+  }
+
+  costs::SeparableGrid grid_;
+  std::vector<Index> row_cells_;
+  std::vector<Index> col_cells_;
+};
+
+// The transform visits empty cells too, and along a long axis a tree is faster.
+bool suits_grid(const costs::SeparableGrid& grid, const PointRows& points) {
+  const double work_per_row = grid.work() / points.rows();
+  return work_per_row + 1000 < std::min<Index>(points.cols(), 8000);
+}
 
 // Under a measured size, computing every entry is faster. Pruning weakens with the dimension and
 // where the cost is not strictly convex, and pays soonest where each entry needs a general power.
@@ -150,6 +169,16 @@ std::unique_ptr<Cost> make_cost(std::unique_ptr<PointRows> points, const CostBou
 
 }  // namespace
 
+void sort_in_space(const Cloud& cloud, Side& side, Watch& watch) {
+  constexpr Index kRun = 32;
+  const Side unsorted = side;
+  const Groups groups = group_points(cloud.select(side.nodes), side.weights, kRun, watch);
+  for (Size k = 0; k < std::ssize(groups.members); ++k) {
+    side.nodes[k] = unsorted.nodes[groups.members[k]];
+    side.weights[k] = unsorted.weights[groups.members[k]];
+  }
+}
+
 std::unique_ptr<Cost> PointSource::select(std::span<const Index> rows, std::span<const Index> cols,
                                           bool transposed, Team& team) const {
   // The margin covers the rounding of the kernels.
@@ -159,6 +188,10 @@ std::unique_ptr<Cost> PointSource::select(std::span<const Index> rows, std::span
                           .highest = std::min(highest, std::numeric_limits<double>::max()),
                           .has_forbidden = highest == kInfinity || diameter > geometry_.longest()};
   auto points = costs::select_points(geometry_, unit_, rows, cols, transposed);
+  if (auto grid = costs::separate(geometry_); grid && unit_ == 1 && suits_grid(*grid, *points)) {
+    if (transposed) std::swap(rows, cols);
+    return std::make_unique<GridCost>(std::move(points), bounds, std::move(*grid), rows, cols);
+  }
   return make_cost(std::move(points), bounds, team);
 }
 

@@ -3,10 +3,14 @@
 
 #include <memory>
 
+#include "core/weights.hpp"
 #include "costs/cloud.hpp"
 #include "simplex/cost.hpp"
 
 namespace kantor::simplex {
+
+// Reorders a side's nodes so that near points are near in memory, for the solver's sake.
+void sort_in_space(const costs::Cloud& cloud, Side& side, Watch& watch);
 
 // Costs are `(distance / unit) ^ p`.
 class PointSource : public CostSource {

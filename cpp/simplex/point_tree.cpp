@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "core/indices.hpp"
+#include "simplex/best_arcs.hpp"
 
 namespace kantor::simplex {
 namespace {
 
 constexpr Index kLeafSize = 4 * simd::kTile;
+constexpr double kWorkPerRow = 4000;
 
 }  // namespace
 
@@ -165,23 +167,17 @@ class PointTree::Query {
  public:
   Query(const PointTree& tree, std::span<const Roof> roofs, std::span<const double> g,
         const Search& request)
-      : tree_(tree), roofs_(roofs), g_(g), request_(request) {}
+      : tree_(tree), roofs_(roofs), g_(g), best_(request) {}
 
   void run(Index row, const double* point, std::vector<Arc>& found) {
     row_ = row;
     point_ = point;
-    limit_ = request_.bound.empty() ? kInfinity : request_.bound[row];
-    best_.clear();
+    best_.start(row);
     descend(0);
-    for (const Ranked& item : best_) found.push_back(item.arc);
+    best_.append_to(found);
   }
 
  private:
-  struct Ranked {
-    double value;
-    Arc arc;
-  };
-
   void descend(Index index) {
     const Box& box = tree_.boxes_[index];
     if (box.second_child == 0) {
@@ -194,8 +190,8 @@ class PointTree::Query {
     auto near = bounded(index + 1);
     auto far = bounded(box.second_child);
     if (far.first < near.first) std::swap(near, far);
-    if (!(near.first >= limit_)) descend(near.second);
-    if (!(far.first >= limit_)) descend(far.second);
+    if (!(near.first >= best_.limit())) descend(near.second);
+    if (!(far.first >= best_.limit())) descend(far.second);
   }
 
   void visit_leaf(const Box& box) {
@@ -205,59 +201,38 @@ class PointTree::Query {
                        (count - 1) / simd::kTile + 1, costs.data());
     for (Index k = 0; k < count; ++k) {
       const double value = costs[k] - g_[box.begin + k];
-      if (value < limit_) offer(value, {row_, tree_.order_[box.begin + k], costs[k]});
+      if (value < best_.limit()) best_.offer(value, {row_, tree_.order_[box.begin + k], costs[k]});
     }
-  }
-
-  // `best_` stays sorted. Once it is full its last value is the limit, unless values are only a
-  // filter.
-  void offer(double value, const Arc& arc) {
-    const bool is_filter = static_cast<bool>(request_.exact_reduced_cost);
-    if (is_filter) value = request_.exact_reduced_cost(arc);
-    if (is_filter && !(value < 0)) return;
-    best_.push_back({value, arc});
-    for (Size k = std::ssize(best_) - 1; k > 0 && value < best_[k - 1].value; --k)
-      std::swap(best_[k], best_[k - 1]);
-    if (std::ssize(best_) > request_.per_row) best_.pop_back();
-    if (std::ssize(best_) == request_.per_row && !is_filter) limit_ = best_.back().value;
   }
 
   const PointTree& tree_;
   std::span<const Roof> roofs_;
   std::span<const double> g_;
-  const Search& request_;
   const simd::Kernels& kernels_ = simd::kernels();
   Index row_ = 0;
   const double* point_ = nullptr;
-  double limit_ = 0;
-  std::vector<Ranked> best_;
+  BestArcs best_;
 };
 
 void PointTree::search(const costs::Cloud& queries, std::span<const Index> query_order,
                        const Search& request, Team& team, std::vector<Arc>& found) const {
-  constexpr Size kPerTask = 256;
-  constexpr double kWorkPerRow = 4000;
-  const auto in_tasks = [&](Size count, const auto& visit) {
-    team.run((count - 1) / kPerTask + 1, team.workers_for(kWorkPerRow * static_cast<double>(count)),
-             [&](Size task, int) {
-               visit(task, task * kPerTask, std::min((task + 1) * kPerTask, count));
-             });
-  };
-
   std::vector<double> g(order_.size());
   std::ranges::transform(order_, g.begin(), [&](Index col) { return request.g[col]; });
   std::vector<Roof> roofs(boxes_.size());
-  in_tasks(std::ssize(boxes_), [&](Size, Size first, Size last) {
-    for (Size k = first; k < last; ++k) roofs[k] = fit_roof(boxes_[k], g);
-  });
+  constexpr Size kPerTask = 256;
+  const Size boxes = std::ssize(boxes_);
+  team.run((boxes - 1) / kPerTask + 1, team.workers_for(kWorkPerRow * static_cast<double>(boxes)),
+           [&](Size task, int) {
+             for (Size k = task * kPerTask; k < std::min((task + 1) * kPerTask, boxes); ++k)
+               roofs[k] = fit_roof(boxes_[k], g);
+           });
 
-  std::vector<std::vector<Arc>> parts((query_order.size() - 1) / kPerTask + 1);
-  in_tasks(std::ssize(query_order), [&](Size task, Size first, Size last) {
-    Query query(*this, roofs, g, request);
-    for (const Index row : query_order.subspan(first, last - first))
-      query.run(row, queries[row], parts[task]);
-  });
-  for (const std::vector<Arc>& part : parts) found.insert(found.end(), part.begin(), part.end());
+  search_in_parts(std::ssize(query_order), kWorkPerRow, team, found,
+                  [&](Index first, Index last, std::vector<Arc>& part) {
+                    Query query(*this, roofs, g, request);
+                    for (const Index row : query_order.subspan(first, last - first))
+                      query.run(row, queries[row], part);
+                  });
 }
 
 }  // namespace kantor::simplex

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "simplex/clustering.hpp"
 #include "simplex/duplicates.hpp"
 #include "simplex/line.hpp"
 #include "simplex/point_cost.hpp"
@@ -58,18 +59,19 @@ Transport solve_in_fitting_unit(costs::Geometry geometry, Read read_at, const We
 
 }  // namespace
 
-Transport solve_points(MatrixView<double> x, MatrixView<double> y, costs::Metric metric, double p,
-                       const Weights& weights, const Earlier& earlier, Detail detail, Team& team) {
+Transport solve_points(const costs::Clouds& clouds, const Weights& weights, const Earlier& earlier,
+                       Detail detail, Team& team) {
+  const auto& [x, y, metric, p, shape] = clouds;
   if (x.cols == 1 && metric != costs::Metric::cosine && !weights.totals.is_partial()) {
     return solve_line({x.data, x.rows, x.row_stride}, {y.data, y.rows, y.row_stride}, p, weights,
                       detail, team);
   }
-  const auto read_at = [&](double length) { return costs::read_geometry(x, y, metric, p, length); };
+  const auto read_at = [&](double length) { return costs::read_geometry(clouds, length); };
   costs::Geometry geometry = read_at(1);
   if (geometry.status != Status::ok || !geometry.has_directions(weights.a.nodes, weights.b.nodes)) {
     return Transport::failure(Status::invalid_points);
   }
-  if (std::max(x.rows, y.rows) < kLeastMergedSize) {
+  if (std::max(x.rows, y.rows) < kLeastMergedSize || !shape.empty()) {
     return solve_in_fitting_unit(std::move(geometry), read_at, weights, earlier, detail, team);
   }
 
@@ -77,6 +79,12 @@ Transport solve_points(MatrixView<double> x, MatrixView<double> y, costs::Metric
   Weights merged = weights;
   const Duplicates in_rows(geometry.x, merged.a, team.watch());
   const Duplicates in_cols(geometry.y, merged.b, team.watch());
+  if (std::ssize(merged.a.nodes) + std::ssize(merged.b.nodes) >= 2 * Size{kManyColumns}) {
+    team.run(2, team.workers_for(kClusteringWork * kManyColumns), [&](Size side, int) {
+      sort_in_space(side == 0 ? geometry.x : geometry.y, side == 0 ? merged.a : merged.b,
+                    team.watch());
+    });
+  }
   Transport transport =
       solve_in_fitting_unit(std::move(geometry), read_at, merged, earlier, detail, team);
   in_rows.split(transport.plan, &Arc::row, weights.totals.divisor);

@@ -7,7 +7,7 @@
 namespace kantor::simplex {
 
 // The result is in a unit of length chosen so that p-th powers neither overflow nor vanish.
-Transport solve_points(MatrixView<double> x, MatrixView<double> y, costs::Metric metric, double p,
-                       const Weights& weights, const Earlier& earlier, Detail detail, Team& team);
+Transport solve_points(const costs::Clouds& clouds, const Weights& weights, const Earlier& earlier,
+                       Detail detail, Team& team);
 
 }  // namespace kantor::simplex

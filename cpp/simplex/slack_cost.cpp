@@ -51,6 +51,8 @@ class SlackCost : public Cost {
     return real_row || real_col ? 0 : kInfinity;
   }
 
+  Searching searching() const override { return inner_->searching(); }
+
   // Slack arcs are few, so all that qualify are reported.
   void search(const Search& request, Team& team, std::vector<Arc>& found) const override {
     inner_->search(request, team, found);
@@ -76,6 +78,7 @@ class SlackCost : public Cost {
                                       Team& team) const override {
     auto coarse = std::make_unique<SlackCoarsening>();
     coarse->inner = inner_->coarsen(a.first(inner_->rows()), b.first(inner_->cols()), team);
+    if (!coarse->inner) return nullptr;
     Coarsening& inner = *coarse->inner;
     coarse->cost = with_slack(std::move(inner.cost), slack_row_, slack_col_);
     coarse->rows = slack_row_ ? with_singleton(inner.rows, a.back()) : inner.rows;

@@ -15,7 +15,6 @@ namespace {
 // The schedule, found by timing the benchmarks. Temperatures are in typical gaps.
 constexpr double kFirstTemperature = 0.35;
 constexpr double kCooling = 0.4;
-constexpr int kColdStages = 3;
 
 // Arcs whose kernel is under `exp(-kNegligible)` sit a stage out.
 constexpr double kNegligible = 10;
@@ -176,10 +175,10 @@ void Smoothing::append_used_arcs(std::vector<Arc>& arcs) const {
   }
 }
 
-std::vector<Arc> Smoothing::cool() {
+std::vector<Arc> Smoothing::cool(int stages) {
   double temperature = kFirstTemperature;
   double sweeps = 0.3 * std::sqrt(static_cast<double>(g_.size()));
-  for (int stage = 0; stage < kColdStages; ++stage) {
+  for (int stage = 0; stage < stages; ++stage) {
     temperature *= kCooling;
     const Size before = active_;
     sweep(temperature, static_cast<int>(sweeps) + 1, 0.85F);

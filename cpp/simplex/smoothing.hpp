@@ -32,8 +32,8 @@ class Smoothing {
 
   void append_used_arcs(std::vector<Arc>& arcs) const;
 
-  // Sweeps at the others, and returns the arcs that may carry mass, likeliest first.
-  std::vector<Arc> cool();
+  // Sweeps at `stages` lower ones, and returns the arcs that may carry mass, likeliest first.
+  std::vector<Arc> cool(int stages);
 
   struct Entry {
     Index row;

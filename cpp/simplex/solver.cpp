@@ -9,6 +9,7 @@
 
 #include "core/indices.hpp"
 #include "core/quantile.hpp"
+#include "simplex/approach.hpp"
 #include "simplex/ceiling.hpp"
 #include "simplex/crash.hpp"
 #include "simplex/network_simplex.hpp"
@@ -74,6 +75,8 @@ class Attempt {
         solution_(progress.solution),
         masses_(marginals),
         tree_(first_tree(cost, marginals, masses_, start_.ranked)) {
+    if (!start_.g.empty())
+      solution_.pivots += approach(tree_, start_.list, std::exchange(start_.g, {}), team.watch());
     reprice();
   }
 

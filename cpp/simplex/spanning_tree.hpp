@@ -36,8 +36,8 @@ class SpanningTree {
   Price f(Index row) const { return price_[cols_ + row] - g_[parent_[cols_ + row]]; }
   const std::vector<Price>& g() const { return g_; }
 
-  // Brings an arc of negative reduced cost into the tree.
-  void pivot(const Arc& entering, const Price& price, const Price& reduced_cost);
+  // Brings an arc of negative reduced cost into the tree. Returns the row of the arc that left.
+  Index pivot(const Arc& entering, const Price& price, const Price& reduced_cost);
 
   // Calls `visit(arc, flow)` on every tree arc.
   template <class Visit>
@@ -173,14 +173,15 @@ void SpanningTree<Mass, Price>::reprice(PriceOf price_of) {
 }
 
 template <class Mass, class Price>
-void SpanningTree<Mass, Price>::pivot(const Arc& entering, const Price& price,
-                                      const Price& reduced_cost) {
+Index SpanningTree<Mass, Price>::pivot(const Arc& entering, const Price& price,
+                                       const Price& reduced_cost) {
   const Index row_node = cols_ + entering.row;
   const Cycle cycle = find_cycle(row_node, entering.col);
   const auto [on_row_side, position] = find_leaving(cycle);
   const Path cut_side = on_row_side ? cycle.from_row : cycle.from_col;
   const Path anchor_side = on_row_side ? cycle.from_col : cycle.from_row;
 
+  const Index leaving_row = arc_above(cut_side[position]).row;
   const Mass amount = flow_[cut_side[position]];
   if (!amount.is_zero()) {
     push_flow(cycle.from_row, amount);
@@ -200,6 +201,7 @@ void SpanningTree<Mass, Price>::pivot(const Arc& entering, const Price& price,
   flow_[stem[0]] = amount;
   price_[stem[0]] = price;
   cost_[stem[0]] = entering.cost;
+  return leaving_row;
 }
 
 // Climbs from both ends in step, so that the two chains of loads overlap. Each column visited is

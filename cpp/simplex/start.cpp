@@ -7,6 +7,8 @@
 
 #include "core/hash.hpp"
 #include "core/sort.hpp"
+#include "simplex/auction.hpp"
+#include "simplex/clustering.hpp"
 #include "simplex/dense_smoothing.hpp"
 #include "simplex/smoothing.hpp"
 #include "simplex/solver.hpp"
@@ -21,6 +23,17 @@ bool is_small(const Cost& cost) {
   return Size{cost.rows()} * std::max<Index>(cost.cols(), 32) <= kSmallEntries;
 }
 
+// Sizes from which the slower ways to start are faster overall. A sparse cost is cheap to search
+// and starts from a poor guess, so pivots are most of its time much sooner.
+bool has_dear_pivots(const Cost& cost) {
+  return cost.cols() >= (cost.searching() == Searching::stored_pairs ? 1000 : kManyColumns);
+}
+
+bool suits_auction(const Cost& cost, const Marginals& marginals) {
+  return (cost.cols() >= 5000 || has_dear_pivots(cost)) && cost.rows() == cost.cols() &&
+         is_level(marginals.a) && is_level(marginals.b);
+}
+
 // Potentials that are roughly right, and arcs that can carry a whole plan.
 struct Guess {
   std::vector<double> g;
@@ -28,8 +41,10 @@ struct Guess {
 };
 
 Shortlist shortlist(const Cost& cost, const Guess& guess, Team& team) {
-  // Where columns are few and heavy, each row needs only a few of them.
-  const int per_row = Size{cost.cols()} * 8 < cost.rows() ? 4 : 12;
+  // Where columns are few and heavy, each row needs only a few of them. A sparse cost has no coarse
+  // problem to guide the choice.
+  const int usual = cost.searching() == Searching::stored_pairs ? 32 : 12;
+  const int per_row = Size{cost.cols()} * 8 < cost.rows() ? 4 : usual;
   const int per_col = 2;
   std::vector<Arc> found;
   found.reserve(Size{cost.rows()} * (per_row + 1) + Size{cost.cols()} * per_col +
@@ -43,8 +58,15 @@ Shortlist shortlist(const Cost& cost, const Guess& guess, Team& team) {
 
 Guess guess_from_coarse(const Cost& cost, const Marginals& marginals, Team& team) {
   const auto coarse = cost.coarsen(marginals.a, marginals.b, team);
-  const Marginals coarse_marginals{coarse->rows.mass, coarse->cols.mass, marginals.moved,
-                                   marginals.rounding};
+  if (!coarse) return {std::vector<double>(cost.cols()), {}};
+  Marginals coarse_marginals{coarse->rows.mass, coarse->cols.mass, marginals.moved,
+                             marginals.rounding};
+  // A guess can spare the little that the one group which is not full lacks.
+  const Index groups = (cost.rows() - 1) / kGroupSize + 1;
+  if (cost.cols() >= kManyColumns && suits_auction(cost, marginals) &&
+      coarse->rows.count() == groups && coarse->cols.count() == groups) {
+    coarse_marginals.a = coarse_marginals.b = std::vector<double>(groups, marginals.moved / groups);
+  }
   const Solution solution = solve_roughly(*coarse->cost, coarse_marginals, team);
 
   Guess guess{coarse->prolong(solution.f, team), {}};
@@ -63,6 +85,11 @@ Guess guess_from_coarse(const Cost& cost, const Marginals& marginals, Team& team
 // and that helps. A `tentative` guess is given up if it does not settle at once.
 std::optional<Start> refine(const Cost& cost, const Marginals& marginals, Guess guess,
                             Shortlist list, bool tentative, Team& team) {
+  if (suits_auction(cost, marginals)) {
+    if (auto ranked = rank_by_auction(cost, list, guess.g, team))
+      return Start{std::move(list), std::move(*ranked)};
+  }
+
   constexpr double kSettledDrift = 2;
   const int attempts = tentative ? 2 : 4;
   double last_drift = kInfinity;
@@ -71,8 +98,10 @@ std::optional<Start> refine(const Cost& cost, const Marginals& marginals, Guess 
     const double drift = smoothing.settle();
     const bool gives_up = attempt == attempts || drift > 1.05 * last_drift;
     if (drift < kSettledDrift || (gives_up && !tentative)) {
-      std::vector<Arc> ranked = smoothing.cool();
-      return Start{std::move(list), std::move(ranked)};
+      const bool is_dear = has_dear_pivots(cost);
+      std::vector<Arc> ranked = smoothing.cool(is_dear ? 4 : 3);
+      if (!is_dear) guess.g.clear();
+      return Start{std::move(list), std::move(ranked), std::move(guess.g)};
     }
     if (gives_up) return std::nullopt;
 

@@ -18,6 +18,9 @@ struct Hint {
 struct Start {
   Shortlist list;
   std::vector<Arc> ranked;  // the likeliest tree arcs first
+
+  // Nearly optimal potentials, if the simplex should keep close to them at first.
+  std::vector<double> g{};
 };
 
 Start find_start(const Cost& cost, const Marginals& marginals, const Hint& hint, Team& team);

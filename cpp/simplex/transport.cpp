@@ -34,13 +34,6 @@ std::vector<double> gather(VectorView<double> values, const Side& side) {
   return result;
 }
 
-// The solver's number for each of the caller's nodes, or -1.
-std::vector<Index> positions_in(const Side& side) {
-  std::vector<Index> positions(side.size, -1);
-  for (Index k = 0; k < std::ssize(side.nodes); ++k) positions[side.nodes[k]] = k;
-  return positions;
-}
-
 // Sends what the hinted plan leaves of each node to the slack.
 void add_slack_shipments(const Marginals& marginals, std::vector<Shipment>& plan) {
   std::vector<double> a = marginals.a;
@@ -66,8 +59,8 @@ Hint hint_from(const Earlier& earlier, const Side& rows, const Side& cols, const
   if (marginals.slack_col) hint.g.push_back(-std::ranges::max(gather(earlier.f, rows)));
   if (earlier.masses.data == nullptr) return hint;
 
-  const std::vector<Index> row_at = positions_in(rows);
-  const std::vector<Index> col_at = positions_in(cols);
+  const std::vector<Index> row_at = positions_of(rows.nodes, rows.size);
+  const std::vector<Index> col_at = positions_of(cols.nodes, cols.size);
   for (Index k = 0; k < earlier.masses.size; ++k) {
     const Index row = row_at.at(earlier.rows[k]);
     const Index col = col_at.at(earlier.cols[k]);
@@ -110,26 +103,34 @@ Solution solve_on_support(const CostSource& source, const Weights& weights, Earl
   return solution;
 }
 
-// Gives each node without weight the greatest potential that is feasible against `others`.
+// Numbers the potentials as the caller does, and gives each node without weight the greatest
+// potential that is feasible against `others`.
 void extend_potentials(const CostSource& source, const Side& side, bool side_is_cols,
                        bool has_slack, std::span<const Index> others,
                        std::span<const double> other_potentials, std::vector<double>& potentials,
                        Team& team) {
-  const std::vector<Index> empty = other_indices(side.nodes, side.size);
+  const double highest = std::ranges::max(potentials);
+  std::vector<double> all(side.size);
+  std::vector<Index> empty;
+  const std::vector<Index> positions = positions_of(side.nodes, side.size);
+  for (Index node = 0; node < side.size; ++node) {
+    if (positions[node] < 0) {
+      empty.push_back(node);
+    } else {
+      all[node] = potentials[positions[node]];
+    }
+  }
+  potentials = std::move(all);
   if (empty.empty()) return;
   const auto cost = side_is_cols ? source.select(others, empty, true, team)
                                  : source.select(empty, others, false, team);
   const std::vector<double> greatest = cost->c_transform(other_potentials, team);
 
   // Mass that may stay behind is worth no more than mass that does.
-  const double highest = std::ranges::max(potentials);
-  std::vector<double> all(side.size);
-  for (Size k = 0; k < std::ssize(side.nodes); ++k) all[side.nodes[k]] = potentials[k];
   for (Size k = 0; k < std::ssize(empty); ++k) {
     const bool is_free = greatest[k] == kInfinity || (has_slack && greatest[k] > highest);
-    all[empty[k]] = is_free ? highest : greatest[k];
+    potentials[empty[k]] = is_free ? highest : greatest[k];
   }
-  potentials = std::move(all);
 }
 
 double mean_potential(std::span<const double> weights, double total,

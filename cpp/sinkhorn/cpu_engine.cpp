@@ -82,11 +82,10 @@ std::vector<double> mean_of_some_rows(const Rows& cost, double reach) {
 CpuEngine::CpuEngine(const costs::RowsSource& source, const Weights& weights,
                      const Settings& settings, const Kernel* shared,
                      std::function<bool()> is_feasible, Team& team)
-    : source_(source),
+    : HostEngine(weights.a.size, weights.b.size, std::move(is_feasible), team),
+      source_(source),
       a_(weights.a),
       b_(weights.b),
-      is_feasible_(std::move(is_feasible)),
-      team_(team),
       cost_(source.select(a_.nodes, b_.nodes, false)),
       measures_in_single_(settings.is_single &&
                           !(settings.tolerance > 0 && settings.tolerance < 2e-5)),
@@ -94,18 +93,6 @@ CpuEngine::CpuEngine(const costs::RowsSource& source, const Weights& weights,
       h_(b_.nodes.size()),
       v_(b_.nodes.size()),
       row_sums_(a_.nodes.size()) {}
-
-double* CpuEngine::allocate(Size count) {
-  if (std::ssize(free_) < count) {
-    const Size size = std::max(count, 6 * Size{rows()} + 48 * Size{cols()});
-    free_ = {blocks_.emplace_back(new double[size]).get(), static_cast<std::size_t>(size)};
-  }
-  return std::exchange(free_, free_.subspan(count)).data();
-}
-
-void CpuEngine::exp(double* values, Index count) {
-  simd::kernels().f64.exponentiate(values, count);
-}
 
 // Only for sampling, so an empty node may stand for one that has weight.
 double CpuEngine::cost(Index row, Index col) const {
@@ -125,12 +112,6 @@ void CpuEngine::mean_row(double reach, double* out) const {
 double CpuEngine::precision() const {
   if (kernel_ != nullptr && (!is_precise_ || kernel_->precision < 1e-10)) return kernel_->precision;
   return is_precise_ ? kEpsilon : std::numeric_limits<float>::epsilon();
-}
-
-bool CpuEngine::count_step() const {
-  team_.watch().count_steps(1);
-  team_.watch().poll();
-  return true;
 }
 
 // Sets `centre_`.

@@ -1,7 +1,6 @@
-// The engine of the entropic iteration on the CPU. Its interface is described in problem.hpp.
+// The engine of the entropic iteration for costs that the CPU reads as rows.
 #pragma once
 
-#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -10,43 +9,18 @@
 
 #include "core/weights.hpp"
 #include "costs/rows.hpp"
+#include "sinkhorn/host_engine.hpp"
 #include "sinkhorn/kernel.hpp"
-#include "sinkhorn/problem.hpp"
 
 namespace kantor::sinkhorn {
 
 // Sweeps see only the rows and columns that have weight; the iteration sees all of them.
-class CpuEngine {
+class CpuEngine : public HostEngine {
  public:
   // `shared`, if given, is a kernel over all nodes that other solves may be reading.
   CpuEngine(const costs::RowsSource& source, const Weights& weights, const Settings& settings,
             const Kernel* shared, std::function<bool()> is_feasible, Team& team);
 
-  Index rows() const { return a_.size; }
-  Index cols() const { return b_.size; }
-  double* allocate(Size count);
-
-  template <class Body>
-  void each(Index count, Body body) const {
-    for (Index i = 0; i < count; ++i) body(i);
-  }
-
-  template <int K, class Body>
-  std::array<double, K> sums(Index count, Body body) const {
-    std::array<double, K> terms{};
-    for (Index i = 0; i < count; ++i) body(i, terms.data());
-    return terms;
-  }
-
-  template <class Value>
-  double maximum(Index count, Value value) const {
-    double result = -kInfinity;
-    for (Index i = 0; i < count; ++i) result = greater(result, value(i));
-    return result;
-  }
-
-  static void exp(double* values, Index count);
-  void set_epsilon(double epsilon) { epsilon_ = epsilon; }
   double cost(Index row, Index col) const;
   void mean_row(double reach, double* out) const;
   double evaluate(const double* h, const RowLaw& law, double* lse, double* log_c);
@@ -57,8 +31,6 @@ class CpuEngine {
   void row_moments(const double* h, const double* offset, const RowLaw& law, double* lse,
                    double* mean, double* log_c);
   void column_moments(const double* k, const double* offset, double* lse, double* mean);
-  bool is_feasible() const { return is_feasible_(); }
-  bool count_step() const;
 
  private:
   bool is_in_reach(const Kernel& kernel);
@@ -68,10 +40,7 @@ class CpuEngine {
   const costs::RowsSource& source_;
   const Side& a_;
   const Side& b_;
-  std::function<bool()> is_feasible_;
-  Team& team_;
   std::unique_ptr<costs::Rows> cost_;
-  double epsilon_ = 0;
   bool is_precise_ = false;
   bool measures_in_single_;
 
@@ -88,9 +57,6 @@ class CpuEngine {
   std::vector<double> row_sums_;
   double centre_ = 0;
   std::vector<double> scratch_;
-
-  std::vector<std::unique_ptr<double[]>> blocks_;
-  std::span<double> free_;
 };
 
 // What `mean_row` computes, for the rows and columns of `cost`.

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -111,6 +112,24 @@ Status apply_plan(const Rows& cost, const Weighting& weighting, MatrixView<doubl
                                  simd::padded(cost.cols()), nullptr, columns.data(), v.cols,
                                  out + Size{first} * v.cols);
       });
+}
+
+void apply_plan(LogKernel& kernel, const Weighting& plan, bool transposed, MatrixView<double> v,
+                double* out, Team& team) {
+  const VectorView<double> k = transposed ? plan.h : plan.k;
+  const Aligned<double> h = scaled(transposed ? plan.k : plan.h, 1);
+  std::vector<double> values(v.rows), lse(k.size), mean(k.size);
+  for (Index col = 0; col < v.cols; ++col) {
+    // A kernel's sums leave room only for values of moderate size.
+    double size = std::numeric_limits<double>::min();
+    for (Index j = 0; j < v.rows; ++j) size = greater(size, std::abs(v(j, col)));
+    for (Index j = 0; j < v.rows; ++j) values[j] = v(j, col) / size;
+    team.watch().poll();
+    kernel.reduce({transposed, plan.epsilon, h.data(), lse.data(), mean.data(), values.data()},
+                  team);
+    for (Index i = 0; i < k.size; ++i)
+      out[Size{i} * v.cols + col] = std::exp(k[i] + lse[i]) * mean[i] * size;
+  }
 }
 
 void pull_on_points(const Rows& cost, const Weighting& weighting, const costs::Geometry& geometry,

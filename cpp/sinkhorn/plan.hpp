@@ -5,6 +5,7 @@
 
 #include "costs/cloud.hpp"
 #include "costs/rows.hpp"
+#include "sinkhorn/log_kernel.hpp"
 
 namespace kantor::sinkhorn {
 
@@ -36,6 +37,10 @@ Status add_plan(const costs::Rows& cost, const Weighting& weighting, T* out, Tea
 // Writes `W v` to the C-ordered matrix `out`.
 Status apply_plan(const costs::Rows& cost, const Weighting& weighting, MatrixView<double> v,
                   double* out, Team& team);
+
+// The same for the plan itself, through its kernel.
+void apply_plan(LogKernel& kernel, const Weighting& plan, bool transposed, MatrixView<double> v,
+                double* out, Team& team);
 
 // Writes the gradient of `<W, C>` in the points `x` of the rows, with W held fixed. Under the
 // cosine metric that is the gradient in their directions.

@@ -7,36 +7,38 @@
 #include "core/indices.hpp"
 #include "sinkhorn/cpu_engine.hpp"
 #include "sinkhorn/iteration.hpp"
+#include "sinkhorn/log_engine.hpp"
 
 namespace kantor::sinkhorn {
 namespace {
 
-// A problem in the iteration's terms.
-struct Prepared {
-  Prepared(const Problem& problem, Team& team)
-      : a(problem.weights.a.scattered()),
-        b(problem.weights.b.scattered()),
-        marginals(a.data(), b.data(), problem.weights.totals, problem.settings.tolerance),
-        settings(problem.settings),
-        engine(problem.source, problem.weights, settings, usable_kernel(problem),
-               problem.is_feasible, team) {
-    for (double& weight : a) weight = weight / problem.weights.totals.a * marginals.total_a;
-    for (double& weight : b) weight = weight / problem.weights.totals.b * marginals.total_b;
-    settings.has_kernel = usable_kernel(problem) != nullptr;
-  }
+// Where nodes are empty, the smaller problem without them is the better saving.
+const Kernel* usable_kernel(const Problem& problem) {
+  const auto is_whole = [](const Side& side) { return std::ssize(side.nodes) == side.size; };
+  return is_whole(problem.weights.a) && is_whole(problem.weights.b) ? problem.shared : nullptr;
+}
 
-  // Where nodes are empty, the smaller problem without them is the better saving.
-  static const Kernel* usable_kernel(const Problem& problem) {
-    const auto is_whole = [](const Side& side) { return std::ssize(side.nodes) == side.size; };
-    return is_whole(problem.weights.a) && is_whole(problem.weights.b) ? problem.shared : nullptr;
-  }
+// Returns `run(engine, marginals, settings)`: the problem in the iteration's terms.
+template <class Run>
+Status with_engine(const Problem& problem, Team& team, Run run) {
+  const Weights& weights = problem.weights;
+  std::vector<double> a = weights.a.scattered();
+  std::vector<double> b = weights.b.scattered();
+  const Marginals marginals(a.data(), b.data(), weights.totals, problem.settings.tolerance);
+  for (double& weight : a) weight = weight / weights.totals.a * marginals.total_a;
+  for (double& weight : b) weight = weight / weights.totals.b * marginals.total_b;
 
-  std::vector<double> a;
-  std::vector<double> b;
-  Marginals marginals;
-  Settings settings;
-  CpuEngine engine;
-};
+  Settings settings = problem.settings;
+  if (problem.log_kernel != nullptr) {
+    LogEngine engine(*problem.log_kernel, weights.a.size, weights.b.size, problem.is_feasible,
+                     team);
+    return run(engine, marginals, settings);
+  }
+  const Kernel* const shared = usable_kernel(problem);
+  settings.has_kernel = shared != nullptr;
+  CpuEngine engine(*problem.source, weights, settings, shared, problem.is_feasible, team);
+  return run(engine, marginals, settings);
+}
 
 std::vector<double> contiguous(VectorView<double> values) {
   std::vector<double> result(values.size);
@@ -58,17 +60,19 @@ SharedKernel::SharedKernel(const costs::RowsSource& source, Index rows, Index co
 }
 
 Status solve(const Problem& problem, VectorView<double> start, const Results& results, Team& team) {
-  Prepared prepared(problem, team);
   const std::vector<double> g = contiguous(start);
-  return Iteration(prepared.engine, prepared.marginals, prepared.settings)
-      .run(g.empty() ? nullptr : g.data(), results);
+  return with_engine(
+      problem, team, [&](auto& engine, const Marginals& marginals, const Settings& settings) {
+        return Iteration(engine, marginals, settings).run(g.empty() ? nullptr : g.data(), results);
+      });
 }
 
 Status solve_adjoint(const Problem& problem, VectorView<double> h, const Adjoint& adjoint,
                      Team& team) {
-  Prepared prepared(problem, team);
-  return differentiate(prepared.engine, prepared.marginals, prepared.settings, contiguous(h).data(),
-                       adjoint);
+  return with_engine(
+      problem, team, [&](auto& engine, const Marginals& marginals, const Settings& settings) {
+        return differentiate(engine, marginals, settings, contiguous(h).data(), adjoint);
+      });
 }
 
 }  // namespace kantor::sinkhorn

@@ -7,6 +7,7 @@
 #include "core/weights.hpp"
 #include "sinkhorn/adjoint.hpp"
 #include "sinkhorn/kernel.hpp"
+#include "sinkhorn/log_kernel.hpp"
 
 namespace kantor::sinkhorn {
 
@@ -25,7 +26,10 @@ class SharedKernel {
 };
 
 struct Problem {
-  const costs::RowsSource& source;
+  // The cost is one of these two.
+  const costs::RowsSource* source;
+  LogKernel* log_kernel;
+
   const Weights& weights;
   const Settings& settings;
   const Kernel* shared;

@@ -3,7 +3,7 @@
 from kantor._distances import sinkhorn_divergence, sliced_wasserstein, wasserstein
 from kantor._errors import ConvergenceError, InfeasibleError
 from kantor._native import build_info
-from kantor._solve import solve, solve_points
+from kantor._solve import solve, solve_grid, solve_points
 from kantor._transport import Transport
 
 __version__ = "0.1.0.dev0"
@@ -16,6 +16,7 @@ __all__ = [
     "sinkhorn_divergence",
     "sliced_wasserstein",
     "solve",
+    "solve_grid",
     "solve_points",
     "wasserstein",
 ]

@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
 _Init: TypeAlias = tuple[_Array | None, ...]
-_Cost: TypeAlias = _Array | tuple[_Array, _Array, int, float, float, float, bool]
+_Clouds: TypeAlias = tuple[_Array, _Array, int, float, tuple[int, ...]]
+_Sparse: TypeAlias = tuple[_Array, _Array, _Array, int]
+_Cost: TypeAlias = _Array | tuple[_Clouds, float, float, bool] | _Sparse
 _Weighting: TypeAlias = tuple[float | _Array | None, ...]
 # A status, the problem that it concerns, and the results.
 _Result: TypeAlias = tuple[Any, ...]
@@ -39,6 +41,5 @@ def entropic_pull(
 ) -> _Result: ...
 def available_threads() -> int: ...
 def exact_dense(cost: _Array, call: Call, init: _Init, cost_only: bool, /) -> _Result: ...
-def exact_points(
-    x: _Array, y: _Array, metric: int, p: float, call: Call, init: _Init, cost_only: bool, /
-) -> _Result: ...
+def exact_points(clouds: _Clouds, call: Call, init: _Init, cost_only: bool, /) -> _Result: ...
+def exact_sparse(cost: _Sparse, call: Call, init: _Init, cost_only: bool, /) -> _Result: ...

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -69,7 +68,7 @@ class Engine:
 
     def check_unchanged(self) -> Result:
         """Give a status that tells whether a cost matrix is still the one that was solved."""
-        if self.problem.metric is not None:
+        if "cost" not in self.arrays:
             return _native.Status.OK, 0
         return self.apply(np.zeros((self.problem.cols, 1)), transpose=False)[:2]
 
@@ -94,20 +93,19 @@ class Engine:
 
     def cost(self) -> Any:
         """Return the argument that describes the cost to the native functions."""
+        if self.problem.sparse is not None:
+            return self.problem.sparse
         if self.problem.metric is None:
             return _arrays.as_floats(self.arrays["cost"])
         epsilon = self.entropy.epsilon
         allowed_error = epsilon * (self.entropy.tol or 1e-6) / 2
-        length = math.pow(epsilon, 1 / self.problem.p)
-        return *self.problem.clouds(self.arrays), length, allowed_error, self.has_single_points()
+        return self.problem.clouds(self.arrays), epsilon, allowed_error, self.has_single_points()
 
     def plan(self, weighting: Weighting) -> tuple[Any, _native.Call, tuple[Any, ...]]:
         """Return the native arguments that describe a weighted plan."""
         state = self.arrays
         # Points were copied, but a matrix may have been changed since the solve.
-        sums = (
-            (state["row_sums"], state["col_sums"]) if self.problem.metric is None else (None, None)
-        )
+        sums = (state["row_sums"], state["col_sums"]) if "cost" in state else (None, None)
         error = 1e-5 if self.entropy.is_single else 1e-9
         call = self.problem.native_call(self.batch, {"a": None, "b": None})
         return (

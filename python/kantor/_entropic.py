@@ -14,6 +14,7 @@ from kantor._errors import ConvergenceError
 from kantor._gibbs_plan import GibbsPlan, engine_for
 from kantor._native import Status
 from kantor._operation import Arrays, Spec, Values
+from kantor._problem import Problem
 from kantor._solver import Solver
 
 # The plan is exp(k[i] + h[j] - C[i, j] / epsilon). The gradients are the objective's, in a and b.
@@ -31,9 +32,12 @@ class EntropicSolve(Solver):
 
     step = "iterations"
     differentiable_values = 2
-    runs_on_gpu = True
     #: Whether the two sides are the same cloud.
     is_symmetric = False
+
+    def __init__(self, problem: Problem, dtype: np.dtype[Any]) -> None:
+        super().__init__(problem, dtype)
+        self.runs_on_gpu = not problem.has_sparse_plan
 
     def engine(self, arrays: Arrays) -> Engine:
         """Return the engine for the place where the arrays are."""

@@ -40,7 +40,9 @@ class ExactSolve(Solver):
         call = self.problem.native_call(self.batch, arrays, report)
         hints = (*self.initial_potentials(arrays), *map(arrays.get, _HINTS))
         if self.problem.metric is not None:
-            return _native.exact_points(*self.problem.clouds(arrays), call, hints, self.cost_only)
+            return _native.exact_points(self.problem.clouds(arrays), call, hints, self.cost_only)
+        if self.problem.sparse is not None:
+            return _native.exact_sparse(self.problem.sparse, call, hints, self.cost_only)
         cost = _arrays.as_floats(arrays["cost"])
         result = _native.exact_dense(cost, call, hints, self.cost_only)
         if result[0] == _native.Status.OUT_OF_RANGE:

@@ -48,7 +48,8 @@ def explain(status: int, index: int, batch: Shape, problem: Problem, arrays: Arr
             )
         case Status.INFEASIBLE:
             return InfeasibleError(f"infeasible{where}: no plan avoids the forbidden pairs of cost")
-    subject = "cost, a and b" if problem.metric is None else "the distances between x and y"
+    points = "cells" if problem.grid else "x and y"
+    subject = "cost, a and b" if problem.metric is None else f"the distances between {points}"
     return OverflowError(f"{subject} span more than float64 can hold{where}; rescale the input")
 
 
@@ -68,6 +69,8 @@ def check_entries(problem: Problem, arrays: Arrays) -> None:
     for name in ("cost", "x", "y", "a", "b"):
         if (array := arrays.get(name)) is None:
             continue
+        if problem.grid and name in ("a", "b"):
+            array = array.reshape(*array.shape[:-1], *problem.grid)
         if name == "cost":
             _checks.refuse(array, np.isnan(array), name, "contains NaN")
             _checks.refuse(array, array == -np.inf, name, "contains -inf")

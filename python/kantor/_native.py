@@ -22,6 +22,7 @@ entropic_pull = _core.entropic_pull
 entropic_solve = _core.entropic_solve
 exact_dense = _core.exact_dense
 exact_points = _core.exact_points
+exact_sparse = _core.exact_sparse
 
 
 class Status(enum.IntEnum):

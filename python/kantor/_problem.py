@@ -10,9 +10,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from kantor import _arrays, _checks, _native
-from kantor._arrays import Floats
+from kantor._arrays import ArrayLike, Floats
 from kantor._libraries import Inputs
 from kantor._operation import Arrays, Shape
+from kantor._sparse_cost import SparseCost
 
 Relax: TypeAlias = float | tuple[float, float] | None
 Tolerance: TypeAlias = float | Literal["auto"] | None
@@ -46,6 +47,10 @@ class Problem:
     #: None for a cost matrix.
     metric: str | None = None
     p: float = 1.0
+    #: The shape of the histograms, if the points are the cells of a grid.
+    grid: Shape = ()
+    #: A sparse cost is not among the arrays, since no framework can trace it.
+    sparse: SparseCost | None = None
     #: Whether to scale each side to total 1, as the distances do.
     normalise: bool = False
     mass: float | None = None
@@ -73,6 +78,11 @@ class Problem:
         """Whether a marginal is a penalty, so that the totals may differ."""
         return self.entropy is not None and min(self.entropy.relax) < math.inf
 
+    @property
+    def has_sparse_plan(self) -> bool:
+        """Whether the plan is a list of entries on the host; if not, it can be used on a GPU."""
+        return self.entropy is None or self.sparse is not None
+
     def weight_options(self) -> tuple[Any, ...]:
         """Return the fields of the native ``WeightOptions``."""
         mass = -1.0 if self.mass is None else self.mass
@@ -87,10 +97,10 @@ class Problem:
         b = b if b is None else _arrays.as_float64(b)
         return _native.Call(batch, a, b, self.weight_options(), self.threads, report)
 
-    def clouds(self, arrays: Arrays) -> tuple[Floats, Floats, int, float]:
+    def clouds(self, arrays: Arrays) -> tuple[Floats, Floats, int, float, Shape]:
         """Return the native arguments that describe a cost between points."""
         x, y = _arrays.as_points(arrays["x"], arrays["y"], shift=self.metric != "cosine")
-        return x, y, _checks.METRICS.index(self.metric), self.p
+        return x, y, _checks.METRICS.index(self.metric), self.p, proper_axes(self.grid)
 
     def set_entropy(
         self, epsilon: object, relax: object, tol: object, max_iter: object, dtype: np.dtype[Any]
@@ -143,7 +153,19 @@ def matrix_problem(inputs: Inputs) -> Problem:
         a=_checks.weights_batch(inputs.arrays["a"], "a", rows, "rows of cost"),
         b=_checks.weights_batch(inputs.arrays["b"], "b", cols, "columns of cost"),
     )
-    return Problem(batch, rows, cols, _weight_precision(inputs))
+    return Problem(batch, rows, cols, weight_precision(inputs))
+
+
+def sparse_problem(cost: Any, a: ArrayLike | None, b: ArrayLike | None) -> tuple[Problem, Inputs]:
+    """Read a problem on a SciPy sparse cost."""
+    # A view with the cost's shape and type, and no entries of its own.
+    inputs = Inputs(cost=np.broadcast_to(np.zeros((), cost.dtype), cost.shape), a=a, b=b)
+    if cost.ndim != 2:
+        raise ValueError(f"a sparse cost must have shape (n, m), got shape {cost.shape}")
+    problem = matrix_problem(inputs)
+    problem.sparse = SparseCost.read(cost)
+    del inputs.arrays["cost"]
+    return problem, inputs
 
 
 def points_problem(inputs: Inputs, p: object, metric: object) -> Problem:
@@ -162,7 +184,12 @@ def points_problem(inputs: Inputs, p: object, metric: object) -> Problem:
         if inputs.arrays[name].ndim == 1:
             inputs.arrays[name] = inputs.arrays[name][:, None]
     power = _checks.number(p, "p", least=1.0)
-    return Problem(batch, x[-2], y[-2], _weight_precision(inputs), _checks.metric(metric), power)
+    return Problem(batch, x[-2], y[-2], weight_precision(inputs), _checks.metric(metric), power)
+
+
+def proper_axes(grid: Shape) -> Shape:
+    """Return a grid's shape without its axes of one cell."""
+    return tuple(size for size in grid if size > 1)
 
 
 def _relax_pair(relax: object) -> tuple[float, float]:
@@ -179,5 +206,5 @@ def _relax_pair(relax: object) -> tuple[float, float]:
     return first, second
 
 
-def _weight_precision(inputs: Inputs) -> float:
+def weight_precision(inputs: Inputs) -> float:
     return max(inputs.precisions.get("a", 0.0), inputs.precisions.get("b", 0.0))

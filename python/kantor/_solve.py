@@ -7,8 +7,16 @@ from kantor._arrays import ArrayLike
 from kantor._entropic import EntropicSolve, geometry
 from kantor._errors import ConvergenceError
 from kantor._exact import ExactSolve
+from kantor._grid import grid_problem
 from kantor._libraries import Inputs, untraced
-from kantor._problem import Problem, Relax, Tolerance, matrix_problem, points_problem
+from kantor._problem import (
+    Problem,
+    Relax,
+    Tolerance,
+    matrix_problem,
+    points_problem,
+    sparse_problem,
+)
 from kantor._transport import Transport
 from kantor._warm_start import Init, read_init
 
@@ -34,7 +42,8 @@ def solve(
     ----------
     cost
         Shape ``(..., n, m)``. Entries may be negative; ``+inf`` forbids a pair. Leading axes are a
-        batch, and broadcast with those of the weights.
+        batch, and broadcast with those of the weights. A SciPy sparse array of shape ``(n, m)``
+        allows only its stored pairs, and a stored zero is a pair that costs nothing.
     a, b
         Non-negative weights of shapes ``(..., n)`` and ``(..., m)``, with equal totals unless
         ``relax`` or ``mass`` is given. By default uniform with total 1.
@@ -88,9 +97,10 @@ def solve(
            [0.06, 0.44]])
     """
     if _arrays.is_sparse(cost):
-        raise TypeError("cost must be dense, with +inf for forbidden pairs; got a sparse array")
-    inputs = Inputs(cost=cost, a=a, b=b)
-    problem = matrix_problem(inputs)
+        problem, inputs = sparse_problem(cost, a, b)
+    else:
+        inputs = Inputs(cost=cost, a=a, b=b)
+        problem = matrix_problem(inputs)
     problem.set_options(mass, threads, progress)
     problem.set_entropy(epsilon, relax, tol, max_iter, inputs.dtype)
     return _run(problem, inputs, init)
@@ -137,6 +147,62 @@ def solve_points(
     """
     inputs = Inputs(x=x, y=y, a=a, b=b)
     problem = points_problem(inputs, p, metric)
+    problem.set_options(mass, threads, progress)
+    problem.set_entropy(epsilon, relax, tol, max_iter, inputs.dtype)
+    return _run(problem, inputs, init)
+
+
+@untraced
+def solve_grid(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    p: float = 2,
+    metric: str = "euclidean",
+    spacing: ArrayLike = 1.0,
+    ndim: int | None = None,
+    epsilon: float | None = None,
+    relax: Relax = None,
+    mass: float | None = None,
+    tol: Tolerance = "auto",
+    max_iter: int | None = None,
+    init: Init = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Transport:
+    """Solve transport between two histograms on one regular grid: signals, images or volumes.
+
+    The cost between two cells is the ``p``-th power of the distance between their centres. In the
+    result the cells are numbered as by ``a.ravel()``, so ``f.reshape(a.shape)`` is a potential as
+    an image.
+
+    Parameters
+    ----------
+    a, b
+        Non-negative masses of the same spatial shape, with equal totals unless ``relax`` or
+        ``mass`` is given. Cells may be empty.
+    p
+        Any finite power of at least 1.
+    metric
+        ``"euclidean"`` or ``"cityblock"``.
+    spacing
+        The distance between neighbouring cells: one number, or one for each spatial axis.
+    ndim
+        How many trailing axes are spatial; the others are a batch, and broadcast. By default all.
+    epsilon, relax, mass, tol, max_iter, init, threads, progress
+        As for `solve`.
+
+    Examples
+    --------
+    >>> a = [[2, 0, 0], [0, 0, 0]]
+    >>> b = [[0, 1, 0], [0, 0, 1]]
+    >>> float(kantor.solve_grid(a, b).cost)
+    6.0
+    >>> float(kantor.solve_grid(a, b, p=1, metric="cityblock", spacing=(10, 1)).cost)
+    13.0
+    """
+    inputs = Inputs(a=a, b=b)
+    problem = grid_problem(inputs, p, metric, spacing, ndim)
     problem.set_options(mass, threads, progress)
     problem.set_entropy(epsilon, relax, tol, max_iter, inputs.dtype)
     return _run(problem, inputs, init)

@@ -15,13 +15,17 @@ from kantor._problem import Problem
 
 
 class SparsePlan:
-    """The entries of an exact solve's plans, as flat arrays over the whole batch."""
+    """The entries of a solve's plans, as flat arrays over the whole batch."""
 
     def __init__(self, problem: Problem, batch: Shape, state: Arrays) -> None:
         self.problem = problem
         self.batch = batch
-        shape = (*batch, state["masses"].shape[-1])
-        rows, cols, masses = (np.broadcast_to(state[k], shape) for k in ("rows", "cols", "masses"))
+        if problem.entropy is None or problem.sparse is None:
+            entries = state["rows"], state["cols"], state["masses"]
+        else:
+            entries = problem.sparse.gibbs_entries(state["k"], state["h"], problem.entropy.epsilon)
+        shape = (*batch, entries[-1].shape[-1])
+        rows, cols, masses = (np.broadcast_to(part, shape) for part in entries)
         used = masses > 0
         self.members = np.flatnonzero(used) // shape[-1]
         self.rows, self.cols, self.masses = rows[used], cols[used], masses[used]

@@ -87,7 +87,7 @@ class Transport:
         problem, dtype = self._problem, self._dtype
         entries = math.prod(problem.batch) * problem.rows * problem.cols
         if entries > _MOST_DENSE_ENTRIES:
-            advice = "sparse_plan() or apply()" if problem.entropy is None else "apply()"
+            advice = "sparse_plan() or apply()" if problem.has_sparse_plan else "apply()"
             raise MemoryError(
                 f"the dense plan would take {entries * dtype.itemsize / 1e9:,.0f} GB, and is "
                 f"limited to {_MOST_DENSE_ENTRIES:,} entries; use {advice}"
@@ -106,7 +106,7 @@ class Transport:
         problem = self._problem
         if self._library.name == "jax" and not isinstance(self._state["f"], np.ndarray):
             raise TypeError("sparse_plan() cannot be traced by JAX; use plan() or apply()")
-        if problem.entropy is None:
+        if problem.has_sparse_plan:
             return SparsePlan(problem, problem.batch, self._state).sparse(self._dtype)
         return coo_array(self._library.to_numpy(self.plan()))
 
@@ -164,10 +164,10 @@ class _OnState(Operation):
     dtype: np.dtype[Any]
 
     def __post_init__(self) -> None:
-        self.runs_on_gpu = self.problem.entropy is not None
+        self.runs_on_gpu = not self.problem.has_sparse_plan
 
     def plan(self, state: Arrays) -> SparsePlan | GibbsPlan:
-        if self.problem.entropy is None:
+        if self.problem.has_sparse_plan:
             return SparsePlan(self.problem, self.batch, state)
         return GibbsPlan(engine_for(self.problem, self.batch, state, self.device))
 

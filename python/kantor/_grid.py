@@ -1,0 +1,67 @@
+"""Histograms on a regular grid, posed as weights on the grid's cells."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kantor import _checks
+from kantor._arrays import Floats
+from kantor._libraries import Inputs
+from kantor._operation import Shape
+from kantor._problem import Problem, weight_precision
+
+
+def grid_problem(
+    inputs: Inputs, p: object, metric: object, spacing: object, ndim: object
+) -> Problem:
+    """Read the shape of a problem on ``a`` and ``b``; flatten them, and add the cells as points."""
+    arrays = inputs.arrays
+    shape = _spatial_shape(arrays["a"], arrays["b"], ndim)
+    cells = _checks.size(math.prod(shape), "a", "cells")
+    if not isinstance(metric, str) or metric not in ("euclidean", "cityblock"):
+        raise ValueError(f"metric must be 'euclidean' or 'cityblock' on a grid, got {metric!r}")
+    power = _checks.number(p, "p", least=1.0)
+    for name in "ab":
+        arrays[name] = arrays[name].reshape(*arrays[name].shape[: -len(shape)], cells)
+    batch = _checks.broadcast(a=tuple(arrays["a"].shape[:-1]), b=tuple(arrays["b"].shape[:-1]))
+    arrays["x"] = arrays["y"] = _centres(shape, _steps(spacing, shape))
+    return Problem(batch, cells, cells, weight_precision(inputs), metric, power, grid=shape)
+
+
+def _spatial_shape(a: Any, b: Any, ndim: object) -> Shape:
+    for name, array in (("a", a), ("b", b)):
+        if array is None or array.ndim == 0:
+            raise ValueError(f"{name} must be an array with a mass for each cell, got {array!r}")
+    shapes = f"a has shape {tuple(a.shape)} and b has shape {tuple(b.shape)}"
+    axes = max(a.ndim, b.ndim) if ndim is None else _checks.count(ndim, "ndim")
+    if ndim is not None and axes > min(a.ndim, b.ndim):
+        raise ValueError(f"ndim is {axes}, but {shapes}")
+    if a.shape[-axes:] != b.shape[-axes:]:
+        advice = "; pass ndim if leading axes are a batch" if ndim is None else ""
+        raise ValueError(f"a and b must lie on the same grid, but {shapes}{advice}")
+    return tuple(a.shape[-axes:])
+
+
+def _steps(spacing: Any, shape: Shape) -> list[float]:
+    is_sequence = isinstance(spacing, tuple | list) or getattr(spacing, "ndim", 0) > 0
+    given = list(spacing) if is_sequence else [spacing] * len(shape)
+    if len(given) != len(shape):
+        raise ValueError(
+            f"spacing must be one number, or one for each of the {len(shape)} spatial axes, "
+            f"got {spacing!r}"
+        )
+    steps = [_checks.number(step, "spacing", strict=True) for step in given]
+    if not all(math.isfinite(step * (size - 1)) for step, size in zip(steps, shape, strict=True)):
+        raise ValueError(f"spacing is too large for the grid's extent to be finite: {spacing!r}")
+    return steps
+
+
+def _centres(shape: Shape, steps: list[float]) -> Floats:
+    """Return the cells' coordinates along the axes that have more than one."""
+    axes = [step * np.arange(size) for step, size in zip(steps, shape, strict=True) if size > 1]
+    if not axes:
+        return np.zeros((1, 1))
+    return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1).reshape(-1, len(axes))
