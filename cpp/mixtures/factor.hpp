@@ -1,0 +1,38 @@
+// Square roots of covariance matrices, singular ones included.
+#pragma once
+
+#include <vector>
+
+#include "core/types.hpp"
+#include "core/watch.hpp"
+
+namespace kantor::mixtures {
+
+// Cholesky's method with diagonal pivoting, for matrices of one size.
+class Factoriser {
+ public:
+  // A matrix may fall short of semidefinite by `tolerance` times its greatest variance.
+  Factoriser(Index dims, double tolerance, Watch& watch)
+      : dims_(dims), tolerance_(tolerance), watch_(watch), unexplained_(dims), rounding_(dims) {}
+
+  // Writes a row-major F such that F F' is the symmetric part of the matrix. The columns past its
+  // rank are zero. Returns false if the matrix is no covariance.
+  bool factor(MatrixView<double> matrix, double* out);
+
+ private:
+  // The position in `open_` of the next pivot, or -1 if only rounding is left to explain.
+  Size choose_pivot() const;
+
+  // The entry of the matrix less that of the product of the first `rank` columns.
+  double remainder(MatrixView<double> matrix, const double* factor, Index rank, Index i,
+                   Index j) const;
+
+  Index dims_;
+  double tolerance_;
+  Watch& watch_;
+  std::vector<double> unexplained_;  // the diagonal of the remainder
+  std::vector<double> rounding_;     // how much of it may be rounding
+  std::vector<Index> open_;          // the coordinates that have not been pivots
+};
+
+}  // namespace kantor::mixtures
