@@ -1,0 +1,159 @@
+"""The Bures geometry of covariances, through their factors.
+
+For ``A = F F'`` and ``B = G G'`` the distance is the least ``|F - G Q|`` over orthogonal Q. Unlike
+``tr A + tr B - 2 tr sqrt(AB)`` that does not cancel, and it needs no inverse and no eigenvector.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kantor import _arrays, _checks, _native
+from kantor._arrays import Floats
+from kantor._operation import owners
+
+#: The most matrix entries that are gathered at a time.
+_CHUNK = 2**19
+
+
+def variances(covariances: NDArray[Any], name: str) -> Floats:
+    """Check a stack whose last axis is 1, and return it without that axis."""
+    result: Floats = _arrays.as_float64(covariances[..., 0])
+    if result.size and not 0 <= result.min() <= result.max() < np.inf:
+        _checks.finite(result, name)
+        _checks.refuse(result, result < 0, name, "has a negative variance")
+    return result
+
+
+def factors(
+    covariances: NDArray[Any], dims: int, precision: float, name: str, call: _native.Call
+) -> Floats:
+    """Check a stack and return square factors, whose columns past the rank are zero."""
+    if covariances.shape[-1] == 1:
+        covariances = variances(covariances, name)[..., None] * np.eye(dims)
+    tolerance = min(1e-9 + 8 * dims * precision, 0.05)
+    result, are_valid = _native.factor_covariances(_arrays.as_float64(covariances), tolerance, call)
+    if not are_valid:
+        _checks.finite(covariances, name)
+        index = np.argwhere(np.isnan(result[..., 0, 0]))[0]
+        matrix = _arrays.as_float64(covariances[tuple(index)])
+        where = f"{name}{index.tolist()}" if result.size > dims * dims else name
+        raise ValueError(
+            f"{name} must be symmetric and positive semidefinite: {where} differs from its "
+            f"transpose by {np.abs(matrix - matrix.T).max():.3g}, and its least eigenvalue is "
+            f"{np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)[0]:.3g}"
+        )
+    return result
+
+
+def distances(f: Floats, g: Floats, call: _native.Call) -> Floats:
+    """Return the distances between all pairs from two stacks of factors, as ``(..., n, m)``."""
+    if f.shape[-1] <= _native.MOST_BURES_DIMS:
+        return _native.bures_distances(f[..., :, None, :, :], g[..., None, :, :, :], call)
+    shape = np.broadcast_shapes((*f.shape[:-2], 1), (*g.shape[:-3], 1, g.shape[-3]))
+    return some_distances(f, g, np.ones(shape, bool), call).reshape(shape)
+
+
+def some_distances(f: Floats, g: Floats, wanted: NDArray[np.bool_], call: _native.Call) -> Floats:
+    """Return the entries of `distances` that a mask selects."""
+    dims = f.shape[-1]
+    rows = owners((*f.shape[:-2], 1), wanted.shape)[wanted]
+    cols = owners((*g.shape[:-3], 1, g.shape[-3]), wanted.shape)[wanted]
+    f, g = f.reshape(-1, dims, dims), g.reshape(-1, dims, dims)
+    result = np.empty(len(rows))
+    step = 1 + _CHUNK // dims**2
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        if dims <= _native.MOST_BURES_DIMS:
+            result[part] = _native.bures_distances(f[rows[part]], g[cols[part]], call)
+        else:
+            result[part] = _large_distances(f[rows[part]], g[cols[part]])
+    return result
+
+
+def deviations(f: Floats) -> Floats:
+    """Return the standard deviation of each coordinate."""
+    return np.asarray(np.sqrt(np.einsum("...ij,...ij->...i", f, f)))
+
+
+def lower_bounds(f: Floats, g: Floats) -> Floats:
+    """Bound `distances` from below, in the time of one matrix root for each factor.
+
+    By Hoelder's inequality, ``tr sqrt(AB) <= sqrt(tr(sqrt(A) sqrt(B)))`` where the traces are 1.
+    """
+    sizes, roots = [], []
+    for side in (f, g):
+        size, direction = _arrays.polar(side.reshape(*side.shape[:-2], -1))
+        direction = direction.reshape(side.shape)
+        values, vectors = np.linalg.eigh(direction @ direction.mT)
+        root = (vectors * np.sqrt(np.abs(values))[..., None, :]) @ vectors.mT
+        sizes.append(size)
+        roots.append(root.reshape(*side.shape[:-2], -1))
+    # The margin covers the roots of eigenvalues that are only rounding.
+    overlap = np.sqrt(np.abs(roots[0] @ roots[1].mT) + 1e-7 * f.shape[-1]).clip(0, 1)
+    first, second = sizes[0], sizes[1].mT
+    return np.asarray(np.hypot(first - second, np.sqrt(2 - 2 * overlap) * first**0.5 * second**0.5))
+
+
+def _large_distances(f: Floats, g: Floats) -> Floats:
+    unit = _unit(f, g)
+    f, g = f / unit, g / unit
+    traces = _squared_norm(f) + _squared_norm(g)
+    squares = traces - 2 * np.linalg.svdvals(g.mT @ f).sum(axis=-1)
+    # Singular values alone take a third of the time, and serve while they lose under four digits.
+    close = squares < 1e-4 * traces
+    squares[close] = _squared_norm(f[close] - Alignment(f[close], g[close]).turned)
+    return np.asarray(unit[:, 0, 0] * np.sqrt(squares))
+
+
+def _unit(f: Floats, g: Floats) -> Floats:
+    """Return a power of two for each pair, in which products of its factors stay in range."""
+    size = np.maximum(*(np.abs(side).max(axis=(1, 2), keepdims=True) for side in (f, g)))
+    return np.asarray(np.ldexp(1.0, np.frexp(size)[1]))
+
+
+def _squared_norm(matrices: Floats) -> Floats:
+    return np.asarray(np.einsum("kij,kij->k", matrices, matrices))
+
+
+class Alignment:
+    """The rotations Q that bring each G nearest to its F, and ``turned = G Q``."""
+
+    def __init__(self, f: Floats, g: Floats) -> None:
+        unit = _unit(f, g)
+        self._f, self._g = f / unit, g / unit
+        self._u, self._singular_values, self._vt = np.linalg.svd(self._g.mT @ self._f)
+        self.rotation = self._u @ self._vt
+        self.rotation[(f == g).all(axis=(1, 2))] = np.eye(f.shape[-1])
+        self.turned: Floats = g @ self.rotation
+
+    def pull_back(self, gradient: Floats) -> tuple[Floats, Floats]:
+        """Turn a gradient in `turned` into gradients in F and G.
+
+        The derivative of Q divides by sums of singular values, so repeated ones do no harm.
+        """
+        sums = self._singular_values[:, :, None] + self._singular_values[:, None, :]
+        inner = self._u.mT @ self._g.mT @ gradient @ self._vt.mT
+        spin = np.divide(inner - inner.mT, sums, out=np.zeros_like(sums), where=sums > 0)
+        in_product = self._u @ spin @ self._vt
+        return self._g @ in_product, gradient @ self.rotation.mT + self._f @ in_product.mT
+
+
+def covariance_gradient(f: Floats, gradient: Floats) -> Floats:
+    """Turn a gradient in F into the symmetric S, with ``2 S F = gradient``, in ``F F'``.
+
+    A change that raises the rank has an infinite slope, and is given none.
+    """
+    is_used = f.any(axis=-2, keepdims=True)
+    if is_used.all():
+        result = np.linalg.solve(f.mT, gradient.mT)
+    else:
+        basis, triangle = np.linalg.qr(f)
+        basis *= is_used
+        identity = np.eye(f.shape[-1])
+        on_range = gradient @ np.linalg.solve(triangle + identity * ~is_used, basis.mT)
+        result = on_range + on_range.mT @ (identity - basis @ basis.mT)
+    return np.asarray((result + result.mT) / 4)

@@ -1,0 +1,96 @@
+"""f-divergences between Gaussians, as sums of terms that are never negative."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kantor._arrays import Floats
+
+
+@dataclass(frozen=True)
+class Normals:
+    """Gaussians with block-diagonal covariances: one full block, or a block for each coordinate.
+
+    Means have the shape ``(..., k, blocks, size, 1)``, and the matrices ``(..., k, blocks, size,
+    size)``. The factors are Cholesky's.
+    """
+
+    means: Floats
+    covariances: Floats
+    factors: Floats
+
+    def component(self, index: int) -> Normals:
+        """Return one component, as a stack of one."""
+        parts = (getattr(self, field.name) for field in dataclasses.fields(self))
+        return Normals(*(part[..., index, None, :, :, :] for part in parts))
+
+
+def all_pairs(
+    formula: Callable[[Normals, Normals], Floats], first: Normals, second: Normals
+) -> Floats:
+    """Return the matrix of a formula, a column at a time to save memory."""
+    with np.errstate(over="ignore"):
+        columns = [formula(first, second.component(k)) for k in range(second.means.shape[-4])]
+    return np.stack(columns, axis=-1)
+
+
+def kl(first: Normals, second: Normals) -> Floats:
+    """Return KL(first | second)."""
+    whitener = np.linalg.inv(second.factors)
+    shift = _squared_norm(whitener @ (first.means - second.means))
+    return (shift + _mismatch(first.factors, second.factors, whitener)) / 2
+
+
+def hellinger(first: Normals, second: Normals) -> Floats:
+    """Return the squared Hellinger distance.
+
+    Bhattacharyya's distance is the mean KL divergence of the two Gaussians from the one with the
+    mean of their parameters. Computed so, it has no difference of log determinants.
+    """
+    middle = np.linalg.cholesky(first.covariances / 2 + second.covariances / 2)
+    whitener = np.linalg.inv(middle)
+    shift = _squared_norm(whitener @ (first.means - second.means))
+    mismatch = sum(_mismatch(side.factors, middle, whitener) for side in (first, second))
+    return np.asarray(-np.expm1(-shift / 8 - mismatch / 4))
+
+
+def separation(first: Normals, second: Normals) -> Floats:
+    """Return the Mahalanobis distance where the covariances are equal, and NaN elsewhere."""
+    whitener = np.linalg.inv(second.factors)
+    shift = _squared_norm(whitener @ (first.means - second.means))
+    are_equal = _mismatch(first.factors, second.factors, whitener) < 1e-26
+    return np.where(are_equal, np.sqrt(shift), np.nan)
+
+
+def total_variation(shift: Floats, ratio: Floats | float) -> Floats:
+    """Return the total variation between ``N(0, ratio**2)`` and ``N(shift, 1)``.
+
+    The ratio is at most 1 and the shift at least 0. The narrow density is the greater between the
+    two points where they cross, and the result is the mass that it has there in excess.
+    """
+    from scipy.special import erf, ndtr
+
+    # Beyond these bounds the result is 1 to rounding.
+    shift, ratio = np.minimum(shift, 100), np.maximum(ratio, 1e-100)
+    log_ratio, narrowing = np.log(ratio), (1 - ratio) * (1 + ratio)
+    reach = ratio * shift + np.sqrt(shift**2 - 2 * log_ratio * narrowing)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        lower, upper = -reach / narrowing, (shift**2 - 2 * log_ratio) / reach
+    below_lower, below_upper = (ndtr(z) - ndtr(ratio * z - shift) for z in (lower, upper))
+    excess = (below_upper - below_lower).clip(0, 1)
+    return np.asarray(np.where(ratio == 1, erf(shift / np.sqrt(8)), excess))
+
+
+def _mismatch(factors: Floats, reference: Floats, whitener: Floats) -> Floats:
+    """Return ``tr(W W') - d - log det(W W')`` for the triangular ``W = whitener @ factors``."""
+    log_ratios = 2 * np.log(np.linalg.diagonal(factors) / np.linalg.diagonal(reference))
+    on_diagonal = (np.expm1(log_ratios) - log_ratios).sum(axis=(-2, -1))
+    return np.asarray(on_diagonal + _squared_norm(np.tril(whitener @ (factors - reference), -1)))
+
+
+def _squared_norm(blocks: Floats) -> Floats:
+    return np.asarray(np.square(blocks).sum(axis=(-3, -2, -1)))
