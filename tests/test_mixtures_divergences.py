@@ -174,6 +174,7 @@ def test_known_values(case):
         (stats.laplace(), stats.gumbel_r()),
         (stats.gamma(0.001), stats.expon()),
         (stats.t(2.01), stats.norm()),
+        (stats.lognorm(14), stats.norm()),
     ],
 )
 def test_what_doubles_cannot_integrate_raises(f, g):
@@ -264,6 +265,10 @@ def test_a_padded_batch_is_its_problems(rng, function, second):
         part[1, 2] = 0
     singly = [function([part[k, :size] for part in first], second) for k, size in enumerate((3, 2))]
     assert_allclose(function(first, second), singly, rtol=1e-9)
+
+
+def test_means_beyond_the_doubles_keep_their_last_digits():
+    assert composite_distance(([1], [2**62], 1), ([1], [2**62 + 2], 1), divergence="kl") == 2
 
 
 def test_more_components_than_a_block(rng):

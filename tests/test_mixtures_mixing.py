@@ -62,6 +62,12 @@ def test_label_switching_and_split_atoms_change_nothing(rng, d, dtype):
     assert_array_equal(mixing_distance((weights[orders], atoms[orders]), (weights, atoms)), 0)
 
 
+def test_float32_weights_that_balance_on_paper_send_nothing_far():
+    a, b = np.float32([[0.1, 0.2, 0.7]] * 2), np.float32([0.3, 0.7])
+    x, y = [[0, 1], [0, 1], [200, 1]], [[0, 0], [200, 0]]
+    assert_allclose(mixing_distance((a, x), (b, y)), 1, rtol=1e-6)
+
+
 @pytest.mark.threads
 def test_any_thread_count(rng):
     draws, truth = measure(rng, 3000, 5, 2), measure(rng, 3, 2)

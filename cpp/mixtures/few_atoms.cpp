@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <utility>
 
 namespace kantor::mixtures {
 namespace {
@@ -45,25 +46,24 @@ bool normalise(VectorView<double> given, std::span<double> weights) {
 class Paths {  // NOLINT(*-member-init)
  public:
   double solve(MatrixView<double> x, MatrixView<double> y, VectorView<double> a,
-               VectorView<double> b, double p) {
+               VectorView<double> b, double p, double rounding) {
     rows_ = x.rows;
     cols_ = y.rows;
     if (!normalise(a, std::span(a_).first(rows_)) || !normalise(b, std::span(b_).first(cols_)) ||
         !price(x, y, p))
       return kUnproved;
 
-    std::array<double, kMostRows> supplies;  // NOLINT(*-member-init)
-    for (Index row = 0; row < rows_; ++row) supplies[row] = a_[row] - ship_directly(row);
+    for (Index row = 0; row < rows_; ++row) supply_[row] = a_[row] - ship_directly(row);
 
     // Rounding could make the paths go round in circles.
     Index paths_left = 8 * (rows_ + cols_) * cols_;
     for (Index row = 0; row < rows_; ++row) {
-      for (double supply = supplies[row]; supply > 0 && open_ != 0;) {
+      for (double supply = supply_[row]; supply > 0 && open_ != 0;) {
         if (--paths_left < 0) return kUnproved;
         supply -= augment(row, nearest_open_col(row), supply);
       }
     }
-    return proved_cost();
+    return proved_cost(rounding);
   }
 
  private:
@@ -155,8 +155,9 @@ class Paths {  // NOLINT(*-member-init)
   }
 
   // Any potentials bound the optimum from below. The plan bounds it from above, once the mass that
-  // rounding misplaced has been moved at the dearest cost.
-  double proved_cost() {
+  // rounding misplaced has been moved at the dearest cost. Whether a trickle is only the rounding
+  // of the weights is left for the network simplex to judge.
+  double proved_cost(double rounding) {
     double lower = 0;
     for (Index row = 0; row < rows_; ++row) {
       double f = kInfinity;
@@ -164,18 +165,24 @@ class Paths {  // NOLINT(*-member-init)
       lower += a_[row] * f;
     }
     double cost = 0;
+    double leaked = 0;
     double misplaced = 8 * kEpsilon;
+    std::copy_n(a_.begin(), rows_, supply_.begin());
     for (Index col = 0; col < cols_; ++col) {
       lower += b_[col] * g_[col];
+      double demand = b_[col];
       for_each_in(senders_[col], [&](Index row) {
-        cost += flow_[row][col] * cost_[row][col];
-        a_[row] -= flow_[row][col];
-        b_[col] -= flow_[row][col];
+        const double flow = flow_[row][col];
+        cost += flow * cost_[row][col];
+        if (flow < 4 * rounding && 2 * flow < std::min(a_[row], b_[col]))
+          leaked += flow * cost_[row][col];
+        supply_[row] -= flow;
+        demand -= flow;
       });
-      misplaced += std::abs(b_[col]);
+      misplaced += std::abs(demand);
     }
-    for (Index row = 0; row < rows_; ++row) misplaced += std::abs(a_[row]);
-    const double doubt = std::abs(cost - lower) + misplaced * dearest_;
+    for (Index row = 0; row < rows_; ++row) misplaced += std::abs(supply_[row]);
+    const double doubt = std::abs(cost - lower) + misplaced * dearest_ + leaked;
     return cost > kLeastCost && doubt <= kGapTolerance * cost ? cost : kUnproved;
   }
 
@@ -188,7 +195,7 @@ class Paths {  // NOLINT(*-member-init)
   Index cols_ = 0;
   double dearest_ = 0;
   Set open_ = 0;  // the columns with room
-  PerRow<double> a_;
+  PerRow<double> a_, supply_;
   PerCol<double> b_, room_, g_, distance_;
   PerCol<Set> senders_;  // the rows with flow to each column; other flows are stale
   PerCol<Index> via_row_;
@@ -199,14 +206,14 @@ class Paths {  // NOLINT(*-member-init)
 }  // namespace
 
 double cost_between_few(MatrixView<double> x, MatrixView<double> y, VectorView<double> a,
-                        VectorView<double> b, double p) {
+                        VectorView<double> b, double p, double rounding) {
   if (x.rows < y.rows) {
     std::swap(x, y);
     std::swap(a, b);
   }
   if (x.rows > kMostRows || y.rows > kMostCols) return kUnproved;
   Paths paths;
-  return paths.solve(x, y, a, b, p);
+  return paths.solve(x, y, a, b, p, rounding);
 }
 
 }  // namespace kantor::mixtures

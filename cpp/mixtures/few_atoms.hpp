@@ -13,8 +13,9 @@ inline constexpr Index kMostRows = 64;
 inline constexpr Index kMostCols = 16;
 
 // Between the weights scaled to total 1, at the Euclidean distance to the power p. A view without
-// data stands for equal weights. NaN if the input is invalid or the result could not be proved.
+// data stands for equal weights; `rounding` is the relative precision of those given. NaN if the
+// input is invalid or the result could not be proved.
 double cost_between_few(MatrixView<double> x, MatrixView<double> y, VectorView<double> a,
-                        VectorView<double> b, double p);
+                        VectorView<double> b, double p, double rounding);
 
 }  // namespace kantor::mixtures

@@ -31,9 +31,7 @@ class Densities:
         self.inputs, self.problem = read_gaussians(*mixtures, threads, self.names)
         self.arrays = {key: self._on_host(key) for key in self.inputs.arrays}
         check_entries(self.arrays, self.names)
-        self.arrays["x"], self.arrays["y"] = map(
-            _arrays.as_float64, (self.arrays["x"], self.arrays["y"])
-        )
+        self.arrays["x"], self.arrays["y"] = self.problem.clouds(self.arrays)[:2]
         self.dims = self.arrays["x"].shape[-1]
         self.normals = {side: self._normals(*keys) for side, keys in _SIDES.items()}
 

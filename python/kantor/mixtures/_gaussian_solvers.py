@@ -103,8 +103,8 @@ class FullDistance(GaussianDistance):
         """Solve on lower bounds, making them exact until the plan uses exact ones alone.
 
         Such a plan is optimal, since every other costs at least its bounds. Two Gaussians are no
-        nearer than their marginals are. Each round measures half as many pairs again as the last, those
-        of least reduced cost, so the rounds are few even if the bounds are loose.
+        nearer than their marginals are. Each round measures more pairs than the last, those of
+        least reduced cost, so the rounds are few even if the bounds are loose.
         """
         shape = (*self.batch, self.problem.rows, self.problem.cols)
         apart = np.broadcast_to(apart, shape)

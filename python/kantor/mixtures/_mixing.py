@@ -47,8 +47,8 @@ class MixingDistance(MixtureDistance):
 
     def evaluate(self, arrays: Arrays) -> tuple[Values, Arrays]:
         problem = self.problem
-        # Lines are sorted as quickly, and only the simplex allows for rounded float32 weights.
-        if not self.batch or arrays["x"].shape[-1] == 1 or problem.precision > 1e-8:
+        # On a line, sorting is as quick.
+        if not self.batch or arrays["x"].shape[-1] == 1:
             return super().evaluate(arrays)
         x, y = problem.clouds(arrays)[:2]
         costs = _native.costs_between_few(x, y, problem.p, problem.native_call(self.batch, arrays))

@@ -155,21 +155,26 @@ class _Integrals:
     def follow_ends(self, panels: Panels, rule: Rule, heights: Floats) -> Panels:
         """Return further panels where an integrand has not died out toward an anchor or infinity.
 
-        At the limit of the doubles, a divergence whose integrand outlives the densities and still
-        does not fall is infinite.
+        At the limit of the doubles, a divergence is infinite if its integrand outlives the
+        densities, and neither falls nor bends toward a fall.
         """
         is_open = ~np.isnan(panels["limit"])
         panels, heights, lengths = panels[is_open], heights[:, is_open], rule.lengths[is_open]
         is_outward = panels["limit"] >= panels["far"]
         last = np.where(is_outward, heights[..., -1], heights[..., 0])
-        decay = np.log(heights[0, :, _panels.NODES // 2] / last[0]) / (lengths / 2)
+        first, middle = (
+            np.where(is_outward, heights[0, :, 0], heights[0, :, -1]),
+            heights[0, :, _panels.NODES // 2],
+        )
+        decay = np.log(middle / last[0]) / (lengths / 2)
+        bend = (decay - np.log(first / middle) / (lengths / 2)) / (lengths / 2)
         persists = (last[0] > 0) & ~(decay > 1e-9)
         is_alive = (
             (last.max(axis=0) > _NEGLIGIBLE) | persists | (is_outward & self.generator.is_steep)
         )
         is_at_limit = (panels["limit"] >= panels["near"]) & (panels["limit"] <= panels["far"])
 
-        diverges = is_at_limit & persists & (last[1:].max(axis=0) < _NEGLIGIBLE)
+        diverges = is_at_limit & persists & (bend < 1e-4) & (last[1:].max(axis=0) < _NEGLIGIBLE)
         self.is_infinite[panels["pair"][diverges]] = True
         is_cut_off = is_at_limit & (last[0] > 0)
         remainders = np.where(persists, np.inf, last[0] / decay)
