@@ -5,6 +5,7 @@ nav:
   - inputs.md
   - exact.md
   - entropic.md
+  - mixtures.md
   - gradients.md
   - gpu.md
   - speed.md

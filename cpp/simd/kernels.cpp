@@ -4,6 +4,7 @@
 // So everything here has internal linkage, and nothing uses the standard library.
 #include "simd/kernels.hpp"
 
+#include "simd/level/bures.hpp"
 #include "simd/level/gibbs.hpp"
 #include "simd/level/points.hpp"
 #include "simd/level/search.hpp"
@@ -41,6 +42,7 @@ const Kernels table = {
     .weigh_costs = weigh_costs,
     .modulate = modulate,
     .contract = contract,
+    .bures = bures,
     .f32 = kPanels<float>,
     .f64 = kPanels<double>,
 };

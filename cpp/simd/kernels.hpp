@@ -13,6 +13,7 @@ inline constexpr int kLanes = 32;
 
 inline constexpr int kBlendRows = 4;
 inline constexpr int kTile = 8;
+inline constexpr int kMostBuresDims = 24;
 
 // The cost between points is `(distance / unit) ^ power`.
 struct PointMetric {
@@ -151,6 +152,10 @@ struct Kernels {
   // `x[r, dim] - columns[dim, j]`, or times the sign of that.
   void (*contract)(Contraction kind, const double* panel, Index rows, Size pitch, const double* x,
                    const double* columns, Size dims, double* out);
+
+  // The Bures distances of `count` pairs of covariances, from their square, row-major factors.
+  void (*bures)(const double* const* f, const double* const* g, Index count, Index dims,
+                double* out);
 
   PanelKernels<float> f32;
   PanelKernels<double> f64;

@@ -133,8 +133,9 @@ def narrow_exactly(value: Array, dtype: np.dtype[Any], what: str) -> Array:
 
 def snapshot(arrays: dict[str, Any]) -> dict[str, Any]:
     """Copy the arguments that the caller could change later; a cost matrix is too large to copy."""
+    copied = ("x", "y", "a", "b", "x_cov", "y_cov")
     return {
-        name: _copy(array) if name in ("x", "y", "a", "b") and array is not None else array
+        name: _copy(array) if name in copied and array is not None else array
         for name, array in arrays.items()
     }
 

@@ -11,6 +11,7 @@ _Weighting: TypeAlias = tuple[float | _Array | None, ...]
 _Result: TypeAlias = tuple[Any, ...]
 
 simd: str
+MOST_BURES_DIMS: int
 
 class Call:
     def __init__(
@@ -42,3 +43,9 @@ def exact_dense(cost: _Array, call: Call, init: _Init, cost_only: bool, /) -> _R
 def exact_points(
     x: _Array, y: _Array, metric: int, p: float, call: Call, init: _Init, cost_only: bool, /
 ) -> _Result: ...
+def bures_distances(f: _Array, g: _Array, call: Call, /) -> _Array: ...
+def costs_between_few(x: _Array, y: _Array, p: float, call: Call, /) -> _Array: ...
+def euclidean_distances(x: _Array, y: _Array, call: Call, /) -> _Array: ...
+def factor_covariances(
+    matrices: _Array, tolerance: float, call: Call, /
+) -> tuple[_Array, bool]: ...

@@ -22,6 +22,11 @@ entropic_pull = _core.entropic_pull
 entropic_solve = _core.entropic_solve
 exact_dense = _core.exact_dense
 exact_points = _core.exact_points
+MOST_BURES_DIMS = _core.MOST_BURES_DIMS
+bures_distances = _core.bures_distances
+costs_between_few = _core.costs_between_few
+euclidean_distances = _core.euclidean_distances
+factor_covariances = _core.factor_covariances
 
 
 class Status(enum.IntEnum):

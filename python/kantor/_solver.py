@@ -17,7 +17,7 @@ from kantor._problem import Problem
 class Solver(Operation):
     """A whole batch of problems, in one crossing into C++."""
 
-    differentiable = ("cost", "x", "y", "a", "b")
+    differentiable: tuple[str, ...] = ("cost", "x", "y", "a", "b")
     #: What the progress bar of a single problem counts.
     step: str
 
