@@ -46,5 +46,13 @@ GAUSSIANS = {
 LARGE_GAUSSIANS = {"100 in 64-D, unrelated": partial(unrelated, k=100, d=64)}
 DRAWS = {
     f"{k} atoms against {true_k}, {d}-D": partial(draws, k=k, true_k=true_k, d=d)
-    for k, true_k, d in [(3, 2, 1), (20, 3, 1), (5, 3, 2), (20, 3, 2), (10, 10, 5), (30, 10, 5)]
+    for k, true_k, d in [
+        (3, 2, 1),
+        (20, 3, 1),
+        (5, 3, 2),
+        (20, 3, 2),
+        (100, 4, 2),
+        (10, 10, 5),
+        (30, 10, 5),
+    ]
 }

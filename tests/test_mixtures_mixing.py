@@ -36,8 +36,8 @@ def test_draws_against_highs(rng, p, d):
 @pytest.mark.kernels
 @settings(max_examples=100)
 @given(
-    st.sampled_from([1, 2, 5, 16, 64, 65]),
-    st.sampled_from([1, 3, 16, 17]),
+    st.sampled_from([1, 2, 5, 16, 64, 65, 128, 129]),
+    st.sampled_from([1, 3, 8, 17, 32, 33]),
     st.sampled_from([1, 2, 40]),
     st.sampled_from([1e-200, 1, 1e200]),
     st.integers(0, 2**32),
@@ -52,6 +52,16 @@ def test_awkward_batches_agree_with_the_simplex(k, m, p, scale, seed):
     x[4], y[4] = 0, 0
     x, y = scale * x, scale * y
     assert_allclose(mixing_distance((a, x), (b, y), p=p), kantor.wasserstein(x, y, a, b, p=p), 1e-9)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("k", "m", "d"), [(3, 2, 2), (30, 10, 5), (9, 100, 35), (128, 32, 3)])
+@pytest.mark.parametrize("p", [1, 2, 2.5])
+def test_ordinary_draws_are_proved_without_the_simplex(rng, monkeypatch, k, m, d, p):
+    (a, x), (b, y) = measure(rng, 10, k, d), measure(rng, m, d)
+    expected = kantor.wasserstein(x, y, a, b, p=p)
+    monkeypatch.delattr("kantor._native.exact_points")
+    assert_allclose(mixing_distance((a, np.asfortranarray(x)), (b, y), p=p), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("d", [1, 2])

@@ -5,7 +5,6 @@
 
 #include "bindings/call.hpp"
 #include "mixtures/factor.hpp"
-#include "mixtures/few_atoms.hpp"
 #include "simd/kernels.hpp"
 
 namespace kantor::bindings {
@@ -116,7 +115,8 @@ py::object costs_between_few(const Array<double>& first, const Array<double>& se
   const double work = (100.0 + x.extent(1)) * x.extent(0) * y.extent(0);
   for_each_run(call, count_of(call.batch), work, [&](Size begin, Size end, Watch&) {
     for (Size k = begin; k < end; ++k)
-      *costs[k] = mixtures::cost_between_few(x[k], y[k], a[k], b[k], p, call.weights.rounding);
+      *costs[k] =
+          simd::kernels().cost_between_few({x[k], a[k]}, {y[k], b[k]}, p, call.weights.rounding);
   });
   return costs.array();
 }
