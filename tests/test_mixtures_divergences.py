@@ -87,6 +87,7 @@ def test_closed_forms_agree_with_quadrature(shift, log_scale, name):
     assert_allclose(between(f, g, name), between(f, g, FUNCTIONS[name]), rtol=1e-9, atol=1e-13)
 
 
+MOVED_BIN = histogram(*[1] * 67, 2, 0, *[1] * 131)
 KNOWN = {
     "laplace, kl": (stats.laplace(), stats.laplace(1, 2), "kl", np.log(2) + np.exp(-1) / 2 - 0.5),
     "laplace, hellinger": (stats.laplace(), stats.laplace(3), "hellinger", 1 - 2.5 * np.exp(-1.5)),
@@ -124,6 +125,32 @@ KNOWN = {
     "infinite at an end": (stats.expon(), stats.invgamma(3), "kl", np.inf),
     "gap": (histogram(1, 0, 1), histogram(1, 1, 1), "kl", np.log(1.5)),
     "gap, reversed": (histogram(1, 1, 1), histogram(1, 0, 1), "kl", np.inf),
+    "gap beside the support": (stats.uniform(), histogram(1, 0, 1), "kl", np.log(2)),
+    "one bin moved": (stats.uniform(0, 200), MOVED_BIN, "total_variation", 1 / 200),
+    "one bin moved, kl": (stats.uniform(5, 400), MOVED_BIN(5, 2), "kl", np.inf),
+    "pole at one": (stats.arcsine(), stats.uniform(), "kl", np.log(4 / np.pi)),
+    "pole at a half": (stats.genpareto(-2), stats.uniform(0, 0.5), "kl", 1 - np.log(2)),
+    "strong poles": (stats.rdist(0.5), stats.uniform(-1, 2), "kl", beta_kl(0.25, 0.25, 1, 1)),
+    "roots at the ends": (
+        stats.semicircular(),
+        stats.uniform(-1, 2),
+        chi_squared,
+        np.pi**2 / 8 - 1,
+    ),
+    "zero at one": (stats.triang(0), stats.uniform(), chi_squared, np.inf),
+    "circle": (
+        stats.vonmises(500, 3.1),
+        stats.vonmises(500, -3.1),
+        "kl",
+        500 * special.i1e(500) / special.i0e(500) * (1 - np.cos(6.2)),
+    ),
+    "mixture with a gap": (
+        stats.uniform(0, 3),
+        stats.Mixture([stats.Uniform(a=0, b=1), stats.Uniform(a=1 + 1e-6, b=3)]),
+        "kl",
+        np.inf,
+    ),
+    "centres a subnormal apart": (stats.laplace(), stats.laplace(1e-309, 2), "kl", np.log(2) - 0.5),
     "chi squared, far": (stats.norm(), stats.norm(20), chi_squared, np.expm1(400)),
     "chi squared, tails": (
         stats.norm(),
@@ -267,6 +294,14 @@ def test_a_padded_batch_is_its_problems(rng, function, second):
     assert_allclose(function(first, second), singly, rtol=1e-9)
 
 
+def test_padding_causes_no_refusal():
+    padded = [1, 0], [[0, 0], [1e200, 0]], [2 * np.eye(2), np.zeros((2, 2))]
+    other = [1], [[1, 0]], 2
+    assert_allclose(composite_distance(padded, other, divergence="kl"), 0.25)
+    variation = composite_distance(other, padded, divergence="total_variation")
+    assert_allclose(variation, special.erf(0.25))
+
+
 def test_means_beyond_the_doubles_keep_their_last_digits():
     assert composite_distance(([1], [2**62], 1), ([1], [2**62 + 2], 1), divergence="kl") == 2
 
@@ -297,6 +332,7 @@ PLANE = [1, 1], [[0, 0], [1, 1]], [1, 2]
         (LINE, ([1], [stats.gamma]), "kl", "with its parameters"),
         (LINE, ([1], [stats.gamma(-1)]), "kl", "invalid parameters"),
         (LINE, ([1], stats.laplace(0, -1)), "kl", "positive scale"),
+        (LINE, ([1], stats.vonmises(1, scale=2)), "kl", "on the circle"),
         (LINE, ([1], stats.poisson(1, loc=0.5)), "kl", "integer values"),
         (LINE, ([1], stats.laplace([0, 1])), "kl", "length of second.weights"),
     ],

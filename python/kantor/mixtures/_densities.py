@@ -9,13 +9,14 @@ import numpy as np
 
 from kantor import _arrays
 from kantor._arrays import Array, Floats
-from kantor._operation import Shape
+from kantor._operation import Shape, sum_to
 from kantor.mixtures import _bures, _closed_forms
 from kantor.mixtures._closed_forms import Normals, all_pairs
-from kantor.mixtures._components import Component, gaussian, is_gaussian, read_components
+from kantor.mixtures._components import Density, gaussian, is_gaussian
 from kantor.mixtures._generators import Generator, Hellinger, KullbackLeibler, TotalVariation
 from kantor.mixtures._measures import GAUSSIAN_NAMES, check_entries, read_gaussians
-from kantor.mixtures._quadrature import Density, divergences
+from kantor.mixtures._quadrature import divergences
+from kantor.mixtures._scipy import read_components
 
 _SIDES = {"first": ("a", "x", "x_cov"), "second": ("b", "y", "y_cov")}
 
@@ -26,7 +27,7 @@ class Densities:
     def __init__(self, first: Any, second: Any, threads: object) -> None:
         self.names = dict(GAUSSIAN_NAMES)
         #: The components of each side that is not Gaussian.
-        self.listed: dict[str, list[Component]] = {}
+        self.listed: dict[str, list[Density]] = {}
         mixtures = self._as_gaussians(first, "first"), self._as_gaussians(second, "second")
         self.inputs, self.problem = read_gaussians(*mixtures, threads, self.names)
         self.arrays = {key: self._on_host(key) for key in self.inputs.arrays}
@@ -44,7 +45,8 @@ class Densities:
         if not all(map(is_gaussian, components)):
             self.listed[side] = components
             return mixture[0], [0.0] * len(components), 1.0
-        means, variances = [each.loc for each in components], [each.scale**2 for each in components]
+        normals = [density[0][1] for density in components]
+        means, variances = [each.loc for each in normals], [each.scale**2 for each in normals]
         return mixture[0], means, variances, "spherical"
 
     def _on_host(self, key: str) -> Array:
@@ -86,14 +88,14 @@ class Densities:
         _arrays.narrow_exactly(values[np.isfinite(values)], self.inputs.dtype, "the divergence")
         return self.inputs.library.outward(_arrays.cast(values, self.inputs.dtype))
 
-    def _components(self, side: str, batch: Shape, index: Shape) -> list[Component]:
+    def _components(self, side: str, batch: Shape, index: Shape) -> list[Density]:
         if side in self.listed:
             return self.listed[side]
         means, deviations = (
             np.broadcast_to(part, (*batch, *part.shape[-4:]))[index].ravel().tolist()
             for part in (self.normals[side].means, self.normals[side].factors)
         )
-        return list(map(gaussian, means, deviations))
+        return [[(1.0, each)] for each in map(gaussian, means, deviations)]
 
     def between_components(self, generator: Generator) -> Floats:
         """Return the divergence of each component of the first mixture from each of the second."""
@@ -102,22 +104,28 @@ class Densities:
             if isinstance(generator, Hellinger):
                 return all_pairs(_closed_forms.hellinger, first, second)
             if isinstance(generator, KullbackLeibler):
-                cost = all_pairs(_closed_forms.kl, first, second)
+                cost = self._without_padding(all_pairs(_closed_forms.kl, first, second))
                 # Between Gaussians it is never truly infinite.
                 return np.asarray(_arrays.narrow_exactly(cost, _arrays.FLOAT64, "the divergence"))
             if self.dims > 1:
-                return _by_separation(all_pairs(_closed_forms.separation, first, second), generator)
+                separations = all_pairs(_closed_forms.separation, first, second)
+                return _by_separation(self._without_padding(separations), generator)
             if isinstance(generator, TotalVariation):
                 return all_pairs(_total_variation, first, second)
 
         batch = np.broadcast_shapes(first.means.shape[:-4], second.means.shape[:-4])
         cost = np.empty((*batch, self.problem.rows, self.problem.cols))
         for index in np.ndindex(batch):
-            firsts, seconds = (
-                [[(1.0, each)] for each in self._components(side, batch, index)] for side in _SIDES
-            )
+            firsts, seconds = (self._components(side, batch, index) for side in _SIDES)
             cost[index] = divergences(firsts, seconds, generator)
         return cost
+
+    def _without_padding(self, pairs: Floats) -> Floats:
+        """Put zeros for the pairs that no plan can use, so that those cause no error."""
+        a, b = (np.ones(1) if self.arrays[key] is None else self.arrays[key] for key in "ab")
+        are_weighted = (a[..., :, None] > 0) & (b[..., None, :] > 0)
+        uses = np.broadcast_to(are_weighted, np.broadcast_shapes(are_weighted.shape, pairs.shape))
+        return np.where(sum_to(uses, pairs.shape), pairs, 0.0)
 
     def between_mixtures(self, generator: Generator) -> Floats:
         """Return the divergence between the mixture densities."""
@@ -143,7 +151,12 @@ class Densities:
         weights = np.broadcast_to(1 if given is None else given, (*batch, len(components)))[index]
         weights = _arrays.as_float64(weights) / weights.max()
         shares = (weights / math.fsum(weights)).tolist()
-        return [(share, each) for share, each in zip(shares, components, strict=True) if share > 0]
+        return [
+            (share * weight, each)
+            for share, density in zip(shares, components, strict=True)
+            for weight, each in density
+            if share * weight > 0
+        ]
 
 
 def _total_variation(first: Normals, second: Normals) -> Floats:

@@ -55,7 +55,7 @@ def first_panels(pair: int, components: Sequence[Component]) -> Iterator[tuple[f
         gap = between(left, right)
         half = gap // 2 if is_discrete else gap / 2
         # Supports that end at 0.1 + 0.2 and at 0.3 end together.
-        if gap > min(1e-15 * abs(left[0]), 1e-12 * least):
+        if gap > min(1e-15 * abs(left[0]) + 1e-300, 1e-12 * least):
             sides += [(left, 1, half), (right, -1, gap - half)]
 
     for anchor, direction, length in sides:

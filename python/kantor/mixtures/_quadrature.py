@@ -13,12 +13,10 @@ from numpy.typing import NDArray
 from kantor._arrays import Floats
 from kantor._errors import ConvergenceError
 from kantor.mixtures import _panels
-from kantor.mixtures._components import Component
+from kantor.mixtures._components import Density
 from kantor.mixtures._generators import Generator
 from kantor.mixtures._panels import Panels, Rule
 
-#: Components with their positive weights.
-Density: TypeAlias = Sequence[tuple[float, Component]]
 Mask: TypeAlias = NDArray[np.bool_]
 
 # The relative and absolute errors sought on each panel. Rounding in a density can put them out of
