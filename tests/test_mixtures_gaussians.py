@@ -117,6 +117,35 @@ def test_coordinates_of_wildly_unlike_variance(rng, d):
     assert_allclose(bures(f @ f.mT, g @ g.mT), np.linalg.norm(f - g @ u @ vt, axis=(1, 2)), 1e-12)
 
 
+@pytest.mark.parametrize("condition", [1, 1e2, 1e4, 1e6, 1e10])
+@pytest.mark.parametrize("change", [1, 0.03, 1e-3])
+def test_large_covariances_of_any_condition(rng, condition, change):
+    basis = stats.ortho_group.rvs(30, size=8, random_state=rng)
+    f = basis * np.geomspace(1, condition**-0.5, 30)
+    g = f @ (np.eye(30) + change * rng.normal(size=f.shape) / 10)
+    u, _, vt = np.linalg.svd(g.mT @ f)
+    expected = np.linalg.norm(f - g @ u @ vt, axis=(1, 2))
+    assert_allclose(bures(f @ f.mT, g @ g.mT), expected, rtol=2e-11)
+
+
+@pytest.mark.parametrize("block", [[[1, 5], [5, 1]], [[1, 0], [0, -50]], [[1, 0.9], [0, 1]]])
+def test_a_large_variance_hides_no_fault_among_small_ones(block):
+    with pytest.raises(ValueError, match="second_covariance must be symmetric and positive"):
+        bures(np.eye(3), linalg.block_diag(1e12, block))
+
+
+def test_covariances_may_have_batch_axes_of_their_own(rng):
+    (a, x, s), second = mixture(rng, 3, 2, 5), mixture(rng, 4, 2)
+    expected = [distance((a[0], x[0], each), second) for each in s]
+    assert_allclose(distance((a[0], x[0], s), second), expected)
+    assert_allclose(distance((a, x, s[:1]), second), distance((a, x, s[0]), second))
+
+
+def test_the_geodesic_of_an_empty_batch(rng):
+    middle = mixtures.gaussian_mixture_geodesic(mixture(rng, 2, 3, 0), mixture(rng, 2, 3), 0.5)
+    assert middle.covariances.shape == (0, 0, 3, 3)
+
+
 def test_singular_covariances_in_single_precision(rng):
     a, b = covariances(rng, 2, 200, 8, rank=3)
     result = bures_wasserstein([0] * 8, a.astype(np.float32), [0] * 8, b.astype(np.float32))
@@ -301,6 +330,8 @@ def test_bad_input(index, value, message):
 
 
 def test_other_refusals():
+    with pytest.raises(ValueError, match=r"type of second\.covariances must be one of"):
+        distance(GOOD, (*GOOD[:2], 1, "round"))
     with pytest.raises(TypeError, match=r"first must be \(weights, means, covariances\)"):
         distance(GOOD[:2], GOOD)
     with pytest.raises(ValueError, match="t must be at most 1"):

@@ -78,6 +78,20 @@ def test_nearly_equal_covariances(rng, scale):
     assert_allclose(near.grad * 2 * np.sqrt(np.trace(base)), np.eye(4), atol=1e-5)
 
 
+@pytest.mark.parametrize("d", [8, 40])
+@pytest.mark.parametrize("condition", [1, 1e3, 1e7])
+@pytest.mark.parametrize("change", [1, 1e-3, 1e-6])
+def test_large_covariances_against_a_known_map(rng, d, condition, change):
+    # If B = T A T with T positive definite, the squared distance has the gradient I - T in A.
+    basis = np.linalg.qr(rng.normal(size=(d, d)))[0]
+    a = basis * np.geomspace(1, 1 / condition, d) @ basis.T
+    stretch = change * covariances(rng, d)
+    b = (np.eye(d) + stretch) @ a @ (np.eye(d) + stretch)
+    (leaf,) = tensors(a)
+    (mixtures.bures_wasserstein(np.zeros(d), leaf, np.zeros(d), b) ** 2).backward()
+    assert_allclose(leaf.grad, -stretch, rtol=0, atol=1e-13 * condition + 1e-10 * change)
+
+
 @pytest.mark.parametrize("ranks", [(2, 4), (2, 2), (1, 3)])
 def test_singular_covariances_through_their_factors(rng, ranks):
     def bures(f, g):

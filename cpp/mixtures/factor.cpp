@@ -7,8 +7,10 @@
 namespace kantor::mixtures {
 namespace {
 
-// Lets an inverted precision matrix through, and stops a triangular factor given by mistake.
+// Errors allowed in a correlation, so that a large variance hides no fault among small ones. The
+// asymmetry lets an inverted precision matrix through, and stops a triangular factor.
 constexpr double kAsymmetry = 1e-4;
+constexpr double kShortfall = 1e-9;
 
 // The root of a remainder that is only rounding would put an error of 1e-8 in the factor. Rounding
 // is judged by each coordinate's own variance, so that unlike units lose nothing, and by what it
@@ -46,19 +48,21 @@ bool Factoriser::factor(MatrixView<double> matrix, double* out) {
   for (Index i = 0; i < dims_; ++i) {
     unexplained_[i] = matrix(i, i);
     rounding_[i] = kLeastRounding * matrix(i, i);
+    deviations_[i] = std::sqrt(std::max(matrix(i, i), 0.0));
     size = std::max(size, matrix(i, i));
   }
-  const double asymmetry = std::max(kAsymmetry, tolerance_) * size;
+  const auto is_within = [&](double error, double share, Index i, Index j) {
+    return std::abs(error) <= share * deviations_[i] * deviations_[j] + tolerance_ * size;
+  };
   for (Index i = 0; i < dims_; ++i) {
     for (Index j = 0; j <= i; ++j) {
-      if (!(std::abs(matrix(i, j) - matrix(j, i)) <= asymmetry)) return false;
+      if (!is_within(matrix(i, j) - matrix(j, i), kAsymmetry, i, j)) return false;
     }
   }
 
   std::fill_n(out, Size{dims_} * dims_, 0.0);
   open_.resize(dims_);
   std::iota(open_.begin(), open_.end(), 0);
-  const double allowed = tolerance_ * size;
   Index rank = 0;
   for (Size place = 0; (place = choose_pivot()) >= 0; ++rank) {
     if (dims_ >= kLeastWatchedDims) watch_.poll();
@@ -70,7 +74,7 @@ bool Factoriser::factor(MatrixView<double> matrix, double* out) {
       // No semidefinite matrix passes this bound. Rounding does, and a tiny pivot would magnify it.
       const double bound = std::sqrt(std::max(unexplained_[pivot], unexplained_[i]));
       const double entry = out[Size{i} * dims_ + rank] = std::clamp(wanted, -bound, bound);
-      if (!(std::abs(wanted - entry) * root <= allowed)) return false;
+      if (!is_within((wanted - entry) * root, kShortfall, i, pivot)) return false;
       unexplained_[i] -= entry * entry;
       const double inherited = entry * entry * (rounding_[pivot] / unexplained_[pivot]);
       rounding_[i] = std::min(rounding_[i] + inherited, kMostRounding * matrix(i, i));
@@ -80,7 +84,7 @@ bool Factoriser::factor(MatrixView<double> matrix, double* out) {
   for (const Index i : open_) {
     if (dims_ >= kLeastWatchedDims) watch_.poll();
     for (const Index j : open_) {
-      if (j <= i && !(std::abs(remainder(matrix, out, rank, i, j)) <= allowed)) return false;
+      if (j <= i && !is_within(remainder(matrix, out, rank, i, j), kShortfall, i, j)) return false;
     }
   }
   return true;

@@ -11,9 +11,14 @@ namespace kantor::mixtures {
 // Cholesky's method with diagonal pivoting, for matrices of one size.
 class Factoriser {
  public:
-  // A matrix may fall short of semidefinite by `tolerance` times its greatest variance.
+  // Each entry may be out by `tolerance` times the greatest variance.
   Factoriser(Index dims, double tolerance, Watch& watch)
-      : dims_(dims), tolerance_(tolerance), watch_(watch), unexplained_(dims), rounding_(dims) {}
+      : dims_(dims),
+        tolerance_(tolerance),
+        watch_(watch),
+        deviations_(dims),
+        unexplained_(dims),
+        rounding_(dims) {}
 
   // Writes a row-major F such that F F' is the symmetric part of the matrix. The columns past its
   // rank are zero. Returns false if the matrix is no covariance.
@@ -30,6 +35,7 @@ class Factoriser {
   Index dims_;
   double tolerance_;
   Watch& watch_;
+  std::vector<double> deviations_;   // the roots of the diagonal
   std::vector<double> unexplained_;  // the diagonal of the remainder
   std::vector<double> rounding_;     // how much of it may be rounding
   std::vector<Index> open_;          // the coordinates that have not been pivots

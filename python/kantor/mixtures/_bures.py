@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from kantor import _arrays, _checks, _native
 from kantor._arrays import Floats
 from kantor._operation import owners
+from kantor.mixtures import _alignment
 
-#: The most matrix entries that are gathered at a time.
+#: The most matrix entries that are gathered at a time for the native kernel.
 _CHUNK = 2**19
 
 
@@ -34,7 +35,7 @@ def factors(
     """Check a stack and return square factors, whose columns past the rank are zero."""
     if covariances.shape[-1] == 1:
         covariances = variances(covariances, name)[..., None] * np.eye(dims)
-    tolerance = min(1e-9 + 8 * dims * precision, 0.05)
+    tolerance = min(1e-13 + 8 * dims * precision, 0.05)
     result, are_valid = _native.factor_covariances(_arrays.as_float64(covariances), tolerance, call)
     if not are_valid:
         _checks.finite(covariances, name)
@@ -64,13 +65,14 @@ def some_distances(f: Floats, g: Floats, wanted: NDArray[np.bool_], call: _nativ
     cols = owners((*g.shape[:-3], 1, g.shape[-3]), wanted.shape)[wanted]
     f, g = f.reshape(-1, dims, dims), g.reshape(-1, dims, dims)
     result = np.empty(len(rows))
-    step = 1 + _CHUNK // dims**2
+    is_native = dims <= _native.MOST_BURES_DIMS
+    step = 1 + (_CHUNK if is_native else _alignment.CHUNK) // dims**2
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
-        if dims <= _native.MOST_BURES_DIMS:
+        if is_native:
             result[part] = _native.bures_distances(f[rows[part]], g[cols[part]], call)
         else:
-            result[part] = _large_distances(f[rows[part]], g[cols[part]])
+            result[part] = _alignment.distances(f[rows[part]], g[cols[part]])
     return result
 
 
@@ -86,60 +88,16 @@ def lower_bounds(f: Floats, g: Floats) -> Floats:
     """
     sizes, roots = [], []
     for side in (f, g):
-        size, direction = _arrays.polar(side.reshape(*side.shape[:-2], -1))
-        direction = direction.reshape(side.shape)
-        values, vectors = np.linalg.eigh(direction @ direction.mT)
-        root = (vectors * np.sqrt(np.abs(values))[..., None, :]) @ vectors.mT
+        size, flat = _arrays.polar(side.reshape(*side.shape[:-2], -1))
+        stack = flat.reshape(-1, *side.shape[-2:])
+        # The symmetric root is the factor that lies nearest to the identity.
+        identity = np.broadcast_to(np.eye(side.shape[-1]), stack.shape)
+        roots.append((stack @ _alignment.rotations(identity, stack)).reshape(flat.shape))
         sizes.append(size)
-        roots.append(root.reshape(*side.shape[:-2], -1))
-    # The margin covers the roots of eigenvalues that are only rounding.
-    overlap = np.sqrt(np.abs(roots[0] @ roots[1].mT) + 1e-7 * f.shape[-1]).clip(0, 1)
+    # The margin covers rounding in the roots.
+    overlap = np.sqrt(np.abs(roots[0] @ roots[1].mT) + 1e-7).clip(0, 1)
     first, second = sizes[0], sizes[1].mT
     return np.asarray(np.hypot(first - second, np.sqrt(2 - 2 * overlap) * first**0.5 * second**0.5))
-
-
-def _large_distances(f: Floats, g: Floats) -> Floats:
-    unit = _unit(f, g)
-    f, g = f / unit, g / unit
-    traces = _squared_norm(f) + _squared_norm(g)
-    squares = traces - 2 * np.linalg.svdvals(g.mT @ f).sum(axis=-1)
-    # Singular values alone take a third of the time, and serve while they lose under four digits.
-    close = squares < 1e-4 * traces
-    squares[close] = _squared_norm(f[close] - Alignment(f[close], g[close]).turned)
-    return np.asarray(unit[:, 0, 0] * np.sqrt(squares))
-
-
-def _unit(f: Floats, g: Floats) -> Floats:
-    """Return a power of two for each pair, in which products of its factors stay in range."""
-    size = np.maximum(*(np.abs(side).max(axis=(1, 2), keepdims=True) for side in (f, g)))
-    return np.asarray(np.ldexp(1.0, np.frexp(size)[1]))
-
-
-def _squared_norm(matrices: Floats) -> Floats:
-    return np.asarray(np.einsum("kij,kij->k", matrices, matrices))
-
-
-class Alignment:
-    """The rotations Q that bring each G nearest to its F, and ``turned = G Q``."""
-
-    def __init__(self, f: Floats, g: Floats) -> None:
-        unit = _unit(f, g)
-        self._f, self._g = f / unit, g / unit
-        self._u, self._singular_values, self._vt = np.linalg.svd(self._g.mT @ self._f)
-        self.rotation = self._u @ self._vt
-        self.rotation[(f == g).all(axis=(1, 2))] = np.eye(f.shape[-1])
-        self.turned: Floats = g @ self.rotation
-
-    def pull_back(self, gradient: Floats) -> tuple[Floats, Floats]:
-        """Turn a gradient in `turned` into gradients in F and G.
-
-        The derivative of Q divides by sums of singular values, so repeated ones do no harm.
-        """
-        sums = self._singular_values[:, :, None] + self._singular_values[:, None, :]
-        inner = self._u.mT @ self._g.mT @ gradient @ self._vt.mT
-        spin = np.divide(inner - inner.mT, sums, out=np.zeros_like(sums), where=sums > 0)
-        in_product = self._u @ spin @ self._vt
-        return self._g @ in_product, gradient @ self.rotation.mT + self._f @ in_product.mT
 
 
 def covariance_gradient(f: Floats, gradient: Floats) -> Floats:

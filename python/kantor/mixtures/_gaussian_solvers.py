@@ -13,8 +13,8 @@ from kantor._arrays import Floats
 from kantor._libraries import Inputs
 from kantor._operation import Arrays, Shape, Values, sum_to
 from kantor._problem import Problem
-from kantor._sparse_plan import SparsePlan
-from kantor.mixtures import _bures
+from kantor._sparse_plan import SparsePlan, _sum_rows
+from kantor.mixtures import _alignment, _bures
 from kantor.mixtures._measures import GAUSSIAN_NAMES
 from kantor.mixtures._mixing import MixtureDistance
 
@@ -139,19 +139,28 @@ class FullDistance(GaussianDistance):
             quota += quota // 2
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
-        gradients = super().backward(arrays, cotangents, wanted)
+        weights = {"a", "b"}.intersection(wanted)
+        gradients = super().backward(arrays, cotangents, weights) if weights else {}
+        plan = SparsePlan(self.problem, self.batch, arrays)
+        # Each entry pulls its two means, and its two factors, toward each other as a spring does.
+        stiffness = 2 * plan.masses * plan.per_entry(cotangents[0] * self.value_slope(arrays))
+        stiffness, unit = stiffness[:, None], plan.per_entry(arrays["unit"])[:, None]
+        x, y = self.problem.clouds(arrays)[:2]
+        at_x, at_y = plan.locate(x.shape, plan.rows), plan.locate(y.shape, plan.cols)
+        apart = x.reshape(-1, x.shape[-1])[at_x] - y.reshape(-1, y.shape[-1])[at_y]
+        pull = apart / unit * stiffness
+        gradients["x"] = _sum_rows(pull, at_x, x.shape)
+        gradients["y"] = _sum_rows(-pull, at_y, y.shape)
         if any(key in wanted for key in COVARIANCES):
-            plan = SparsePlan(self.problem, self.batch, arrays)
             first, second = (PlannedFactors(self, plan, arrays, key) for key in COVARIANCES)
-            alignment = _bures.Alignment(first.factors, second.factors)
-            slope = plan.per_entry(cotangents[0] * self.value_slope(arrays))
-            residual = first.factors - alignment.turned
-            pull = residual / plan.per_entry(arrays["unit"])[:, None, None]
-            pull *= (2 * slope * plan.masses)[:, None, None]
+            rotations = _alignment.rotations(first.factors, second.factors)
+            pull = first.factors - second.factors @ rotations
+            pull /= unit[..., None]
+            pull *= stiffness[..., None]
             if "x_cov" in wanted:
                 gradients["x_cov"] = first.gradient(pull)
             if "y_cov" in wanted:
-                gradients["y_cov"] = second.gradient(-pull @ alignment.rotation.mT)
+                gradients["y_cov"] = second.gradient(-pull @ rotations.mT)
         return gradients
 
 
@@ -170,9 +179,9 @@ class PlannedFactors:
 
     def gradient(self, in_factors: Floats) -> NDArray[Any]:
         """Turn gradients in the entries' factors into one in the caller's covariances."""
-        total = np.zeros(self._all.shape)
-        np.add.at(total.reshape(-1, *total.shape[-2:]), self._places, in_factors)
-        result = _bures.covariance_gradient(self._all, total)
+        *stack, dims, _ = self._all.shape
+        total = _sum_rows(in_factors.reshape(-1, dims * dims), self._places, (*stack, dims * dims))
+        result = _bures.covariance_gradient(self._all, total.reshape(self._all.shape))
         if self._shape[-1] == 1:
             return sum_to(np.linalg.diagonal(result)[..., None], self._shape)
         return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 from kantor import _arrays
 from kantor._arrays import Floats
 from kantor._operation import Arrays, Operation, Spec, Values
-from kantor._sparse_plan import SparsePlan
-from kantor.mixtures._bures import Alignment
+from kantor._sparse_plan import SparsePlan, _sum_rows
+from kantor.mixtures._alignment import Alignment
 from kantor.mixtures._gaussian_solvers import COVARIANCES, GaussianDistance, PlannedFactors
 
 
@@ -43,7 +44,7 @@ class Geodesic(Operation):
         values = []
         for part, shape in zip(entries, self.shapes, strict=True):
             padded = np.zeros((*self.batch, *shape), self.dtype)
-            padded.reshape(-1, *shape)[plan.members, _slots(plan)] = part
+            padded.reshape(math.prod(self.batch), *shape)[plan.members, _slots(plan)] = part
             values.append(padded)
         return values, {}
 
@@ -53,12 +54,15 @@ class Geodesic(Operation):
         """Return the factors at the two ends, their alignment, and the factors in between."""
         first, second = (PlannedFactors(self.solver, plan, arrays, key) for key in COVARIANCES)
         alignment = Alignment(first.factors, second.factors)
-        return first, second, alignment, (1 - self.t) * first.factors + self.t * alignment.turned
+        turned = second.factors @ alignment.rotation
+        return first, second, alignment, (1 - self.t) * first.factors + self.t * turned
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
         plan = SparsePlan(self.solver.problem, self.batch, arrays)
         in_means, in_covariances = (
-            _arrays.as_float64(seed).reshape(-1, *shape)[plan.members, _slots(plan)]
+            _arrays.as_float64(seed).reshape(math.prod(self.batch), *shape)[
+                plan.members, _slots(plan)
+            ]
             for seed, shape in zip(cotangents, self.shapes, strict=False)
         )
         first, second, alignment, factors = self.path(plan, arrays)
@@ -69,9 +73,8 @@ class Geodesic(Operation):
             "y_cov": second.gradient(in_g),
         }
         for side, nodes, share in (("x", plan.rows, 1 - self.t), ("y", plan.cols, self.t)):
-            total = gradients[side] = np.zeros(arrays[side].shape)
-            places = plan.locate(total.shape, nodes)
-            np.add.at(total.reshape(-1, total.shape[-1]), places, share * in_means)
+            shape = arrays[side].shape
+            gradients[side] = _sum_rows(share * in_means, plan.locate(shape, nodes), shape)
         return gradients
 
     def value_specs(self) -> Sequence[Spec]:

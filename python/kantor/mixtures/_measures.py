@@ -114,7 +114,7 @@ def read_gaussians(
     y_cov = arrays["y_cov"] = _stack(arrays["y_cov"], y_type, arrays["y"].shape, names["y_cov"])
     if x_cov.ndim > 3 or y_cov.ndim > 3:
         batches = {names["x_cov"]: tuple(x_cov.shape[:-3]), names["y_cov"]: tuple(y_cov.shape[:-3])}
-        problem.batch = _checks.broadcast(means=problem.batch, **batches)
+        problem.batch = _checks.broadcast(**{"the other arguments": problem.batch}, **batches)
     return inputs, problem
 
 
@@ -164,6 +164,8 @@ def _stack(covariances: Array | None, kind: object, means: Shape, name: str) -> 
     shape = covariances.shape
     if kind is None and shape == (*means, means[-1]):
         return covariances
+    if kind is not None and kind not in _COVARIANCE_TYPES:
+        raise ValueError(f"the type of {name} must be one of {_COVARIANCE_TYPES}, got {kind!r}")
     if not shape:
         return covariances[None, None, None]
     *batch, count, dims = means
@@ -171,8 +173,6 @@ def _stack(covariances: Array | None, kind: object, means: Shape, name: str) -> 
     cores["spherical"] = (count,)
     if kind is None:
         kind = _covariance_type(covariances, cores, tuple(batch), name)
-    elif kind not in _COVARIANCE_TYPES:
-        raise ValueError(f"the type of {name} must be one of {_COVARIANCE_TYPES}, got {kind!r}")
     elif shape[-len(cores[kind]) :] != cores[kind]:
         raise ValueError(f"the shape of {name} must end in {cores[kind]}, got {tuple(shape)}")
     if kind == "tied":
@@ -186,6 +186,8 @@ def _covariance_type(covariances: Array, cores: dict[str, Shape], batch: Shape, 
     fits = [kind for kind, core in cores.items() if shape in (core, batch + core)]
     if len(fits) == 1 or (fits and max(shape) == 1):
         return fits[0]
+    if not fits and shape[-3:] == cores["full"]:
+        return "full"
     # With as many components as coordinates, what is not symmetric can only be variances.
     if fits == ["tied", "diag"] and not _is_symmetric(covariances):
         return "diag"
