@@ -134,6 +134,13 @@ def test_an_exact_power_law():
     assert_allclose([fit.slope, *fit.interval, np.exp(fit.intercept)], [-0.5, -0.5, -0.5, 3])
 
 
+def test_a_study_names_the_argument_that_is_no_mixture():
+    with pytest.raises(TypeError, match="truth must be"):
+        mixtures.contraction_study(posterior(2), 3, [5, 9])
+    with pytest.raises(TypeError, match="the result of estimate must be"):
+        mixtures.contraction_study(lambda *_: 3, TRUTH, [5, 9])
+
+
 def test_rates():
     n = np.exp(16)
     assert_allclose(mixtures.finite_rate(n), 2 / np.exp(4))
@@ -156,6 +163,7 @@ def test_rates():
         (lambda: mixtures.contraction_study(print, TRUTH, [5, 9], repeats=1), "repeats must be"),
         (lambda: mixtures.contraction_study(print, TRUTH, [5, 9], confidence=95), "less than 1"),
         (lambda: mixtures.fit_contraction([5, 9], [[1, 2], [0, 0]]), "all zero at size 9"),
+        (lambda: mixtures.sample_posterior([0, 1], 2, burn_in=-1), "burn_in .* at least 0"),
         (lambda: mixtures.finite_rate(1), "n must be greater than 1"),
     ],
 )

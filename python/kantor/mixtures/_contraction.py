@@ -11,7 +11,7 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor.mixtures._measures import finite_numbers
+from kantor.mixtures._measures import finite_numbers, parts_of
 from kantor.mixtures._mixing import mixing_distance
 
 
@@ -95,17 +95,17 @@ def contraction_study(
         raise ValueError(f"repeats must be at least 2, got {repeats!r}")
     # Whatever is wrong should be found before the first fit.
     _confidence(confidence)
+    parts_of(truth, "truth", "(weights, atoms)", range(2, 5))
     if mixing_distance(truth, truth, p=p).ndim:
         raise ValueError("truth must be one mixing measure, got a batch")
 
     runs = np.repeat(sizes, repeats)
     generators = np.random.default_rng(rng).spawn(len(runs))
-    errors = [
-        mixing_distance(estimate(int(n), generator), truth, p=p).mean().item()
-        for n, generator in zip(
-            tqdm(runs, desc="kantor", disable=not progress), generators, strict=True
-        )
-    ]
+    errors = []
+    for n, generator in zip(tqdm(runs, "kantor", disable=not progress), generators, strict=True):
+        fitted = estimate(int(n), generator)
+        parts_of(fitted, "the result of estimate", "(weights, atoms)", range(2, 5))
+        errors.append(mixing_distance(fitted, truth, p=p).mean().item())
     return fit_contraction(sizes, np.reshape(errors, (-1, repeats)), confidence=confidence)
 
 

@@ -40,8 +40,10 @@ def sample_data(
     >>> mixtures.sample_data(([0.4, 0.6], [-2, 2]), 500, kernel="laplace", rng=0).shape
     (500,)
     """
-    if not (isinstance(measure, tuple | list) and len(measure) == 2):
-        raise TypeError(f"measure must be (weights, atoms), got {type(measure).__name__}")
+    is_sequence = isinstance(measure, tuple | list)
+    if not (is_sequence and len(measure) == 2):
+        found = f"{len(measure)} items" if is_sequence else type(measure).__name__
+        raise TypeError(f"measure must be (weights, atoms), got {found}")
     atoms = finite_numbers(measure[1], "measure.atoms")
     cloud = as_cloud(atoms, None, "measure.atoms")
     weights = (
@@ -142,7 +144,9 @@ def sample_posterior(
         rng=np.random.default_rng(rng),
     )
     thin = _checks.count(thin, "thin")
-    first = (0 if burn_in == 0 else _checks.count(burn_in, "burn_in")) + thin - 1
+    if _checks.number(burn_in, "burn_in") > 0:
+        _checks.count(burn_in, "burn_in")
+    first = int(burn_in) + thin - 1
     weights = np.empty((_checks.count(draws, "draws"), chain.components))
     atoms = np.empty((*weights.shape, len(standard)))
     for k, state in zip(
