@@ -5,6 +5,7 @@
 #include "simd/kernels.hpp"
 
 #include "simd/level/bures.hpp"
+#include "simd/level/few_atoms.hpp"
 #include "simd/level/gibbs.hpp"
 #include "simd/level/points.hpp"
 #include "simd/level/search.hpp"
@@ -43,6 +44,7 @@ const Kernels table = {
     .modulate = modulate,
     .contract = contract,
     .bures = bures,
+    .cost_between_few = cost_between_few,
     .f32 = kPanels<float>,
     .f64 = kPanels<double>,
 };

@@ -27,6 +27,12 @@ struct PointMetric {
   double degree() const { return squared ? 2 * power : power; }
 };
 
+// Weights without data are equal.
+struct Atoms {
+  MatrixView<double> points;
+  VectorView<double> weights;
+};
+
 struct RowMinima {
   double least;
   double cutoff;  // at least `rank` entries, or all of them, are no greater
@@ -156,6 +162,10 @@ struct Kernels {
   // The Bures distances of `count` pairs of covariances, from their square, row-major factors.
   void (*bures)(const double* const* f, const double* const* g, Index count, Index dims,
                 double* out);
+
+  // The least cost between the weights scaled to total 1, at the Euclidean distance to the power p;
+  // `rounding` is their relative precision. NaN if it is not proved, as for bad or large input.
+  double (*cost_between_few)(const Atoms& first, const Atoms& second, double p, double rounding);
 
   PanelKernels<float> f32;
   PanelKernels<double> f64;
