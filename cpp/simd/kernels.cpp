@@ -4,6 +4,8 @@
 // So everything here has internal linkage, and nothing uses the standard library.
 #include "simd/kernels.hpp"
 
+#include "simd/level/bures.hpp"
+#include "simd/level/few_atoms.hpp"
 #include "simd/level/gibbs.hpp"
 #include "simd/level/lines.hpp"
 #include "simd/level/points.hpp"
@@ -45,6 +47,8 @@ const Kernels table = {
     .find_window = find_window,
     .weigh_lines = weigh_lines,
     .sum_lines = sum_lines,
+    .bures = bures,
+    .cost_between_few = cost_between_few,
     .f32 = kPanels<float>,
     .f64 = kPanels<double>,
 };

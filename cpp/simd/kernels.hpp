@@ -13,6 +13,7 @@ inline constexpr int kLanes = 32;
 
 inline constexpr int kBlendRows = 4;
 inline constexpr int kTile = 8;
+inline constexpr int kMostBuresDims = 24;
 
 // The cost between points is `(distance / unit) ^ power`.
 struct PointMetric {
@@ -24,6 +25,12 @@ struct PointMetric {
 
   // The cost grows as this power of the length.
   double degree() const { return squared ? 2 * power : power; }
+};
+
+// Weights without data are equal.
+struct Atoms {
+  MatrixView<double> points;
+  VectorView<double> weights;
 };
 
 struct RowMinima {
@@ -172,6 +179,14 @@ struct Kernels {
   // `sums[r]` is the sum over the window of `factors[r * pitch + y] * weights[y]`.
   void (*sum_lines)(const double* factors, Size pitch, Index rows, const double* weights,
                     Window inputs, double* sums);
+
+  // The Bures distances of `count` pairs of covariances, from their square, row-major factors.
+  void (*bures)(const double* const* f, const double* const* g, Index count, Index dims,
+                double* out);
+
+  // The least cost between the weights scaled to total 1, at the Euclidean distance to the power p;
+  // `rounding` is their relative precision. NaN if it is not proved, as for bad or large input.
+  double (*cost_between_few)(const Atoms& first, const Atoms& second, double p, double rounding);
 
   PanelKernels<float> f32;
   PanelKernels<double> f64;
