@@ -105,6 +105,11 @@ class TreeCost : public Pruned<PointCost> {
         row_tree_(points().x(), points().metric(), watch),
         col_tree_(points().y(), points().metric(), watch) {}
 
+  // Under a cost that is not strictly convex whole regions nearly tie, and no bound prunes them.
+  Searching searching() const override {
+    return points().metric().degree() == 1 ? Searching::every_pair : Searching::pruned;
+  }
+
  private:
   void search_rows(const Search& request, bool transposed, Team& team,
                    std::vector<Arc>& found) const override {
