@@ -9,9 +9,8 @@ from pathlib import Path
 # A module is imported only when asked for, so only its peers need be installed. `peers` has no
 # __init__.py, which keeps asv from importing them all.
 MODULES = {
-    **dict.fromkeys(
-        ["exact", "varied", "small", "assignment", "line", "memory", "growth"], "exact"
-    ),
+    **dict.fromkeys(["exact", "varied", "small", "assignment", "line", "memory"], "exact"),
+    **dict.fromkeys(["images", "blurred", "clouds", "sparse", "growth", "million"], "structured"),
     **dict.fromkeys(["sinkhorn", "batches", "divergence", "sliced", "large"], "entropic"),
     **dict.fromkeys(["gaussians", "large-gaussians", "draws"], "mixtures"),
     "gpu": "gpu",
@@ -21,7 +20,7 @@ MODULES = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suite", nargs="*", help=f"any of {', '.join(MODULES)}; by default all but gpu"
+        "suite", nargs="*", help=f"any of {', '.join(MODULES)}; by default all but million and gpu"
     )
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
@@ -35,7 +34,7 @@ def main():
     import kantor
 
     print(f"kantor {kantor.__version__}: {kantor.build_info()}")
-    for name in arguments.suite or [name for name in MODULES if name != "gpu"]:
+    for name in arguments.suite or [name for name in MODULES if name not in ("million", "gpu")]:
         importlib.import_module(f"benchmarks.peers.{MODULES[name]}").SUITES[name](arguments.seed)
 
 

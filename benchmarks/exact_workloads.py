@@ -68,6 +68,14 @@ def images(_rng, kind, size=64, metric="sqeuclidean"):
     return cdist(datasets.pixels(size), datasets.pixels(size), metric), a, b
 
 
+def textures(rng, size):
+    """Two images whose logarithms are random fields with detail at every scale."""
+    frequency = np.hypot.outer(*[np.fft.fftfreq(size, 1 / size)] * 2) + 2
+    fields = np.fft.ifft2(np.fft.fft2(rng.normal(size=(2, size, size))) / frequency**2).real
+    masses = np.exp(fields / fields.std() / 2)
+    return masses / masses.sum(axis=(1, 2), keepdims=True)
+
+
 def real(rng, load):
     return on_matrix(rng, cdist(*load(), "sqeuclidean"), weighted=False)
 

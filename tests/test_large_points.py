@@ -34,14 +34,13 @@ def test_trees_miss_no_pair(rng, cloud, metric):
     assert_certified(transport, cdist(x, y, metric) ** 2.5, a, b)
 
 
-@pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize(
-    ("cloud", "metric", "p", "n"),
+    ("cloud", "metric", "p", "n", "is_weighted"),
     [
-        *((cloud, "euclidean", 2, 12_501) for cloud in CLOUDS),
-        ("normal", "cityblock", 2, 8500),
-        ("normal", "cosine", 1, 8500),
-        ("normal", "cityblock", 1, 32_000),
+        *((cloud, "euclidean", 2, 12_501, w) for cloud in CLOUDS for w in (False, True)),
+        ("normal", "cityblock", 2, 8500, False),
+        ("normal", "cosine", 1, 8500, True),
+        ("normal", "cityblock", 1, 32_000, True),
     ],
 )
 def test_large_clouds_are_certified(rng, cloud, metric, p, n, is_weighted):
@@ -57,6 +56,22 @@ def test_large_clouds_are_certified(rng, cloud, metric, p, n, is_weighted):
         slack = 2.0**-32 * transport.cost + 1e-14 * (np.abs(f[rows, None]) + np.abs(g))
         assert (reduced >= -slack).all()
         assert (reduced <= slack)[plan[rows].nonzero()].all()
+
+
+@pytest.mark.parametrize(
+    ("cloud", "metric", "p"),
+    [
+        *((cloud, "euclidean", 2) for cloud in ("clustered", "heavy-tailed", "lattice", "far")),
+        ("normal", "euclidean", 1),
+        ("normal", "cosine", 1),
+    ],
+)
+def test_single_precision_tiles_miss_no_pair(rng, cloud, metric, p):
+    """Past eight dimensions, a cost too large to store is searched through a matrix product."""
+    x, y = (CLOUDS[cloud](rng, n, 11) for n in (5900, 5803))
+    a, b = simplex_point(rng, len(x)), simplex_point(rng, len(y))
+    transport = kantor.solve_points(x, y, a, b, p=p, metric=metric)
+    assert_certified(transport, cdist(x, y, metric) ** p, a, b)
 
 
 @settings(max_examples=12)

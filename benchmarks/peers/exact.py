@@ -1,6 +1,5 @@
 """The exact solver beside POT and SciPy."""
 
-import itertools
 import subprocess
 import sys
 from functools import partial
@@ -94,25 +93,6 @@ def memory(seed):
         )
 
 
-GROWTH_PROBE = """
-import time, numpy as np, kantor
-from benchmarks.exact_workloads import clouds, weights
-rng = np.random.default_rng({seed})
-problem = *clouds(rng, {n}, {n}, {d}), *weights(rng, 2, {n}, weighted={weighted})
-start = time.perf_counter()
-kantor.solve_points(*problem)
-print(f"{{time.perf_counter() - start:.2f}} | {{peak() / 1e6:.0f}} |")
-"""
-
-
-def growth(seed):
-    print("\nLarge clouds\n\n| points a side | seconds | process, MB |\n| --- | ---: | ---: |")
-    for n, d, weighted in itertools.product((10_000, 100_000), (2, 3), (False, True)):
-        print(f"| {n:,}, d={d}, {'weighted' if weighted else 'uniform'} | ", end="", flush=True)
-        probe = GROWTH_PROBE.format(seed=seed, n=n, d=d, weighted=weighted)
-        subprocess.run([sys.executable, "-c", PEAK_MEMORY + probe], check=True)
-
-
 SUITES = {
     "exact": partial(dense, "The exact suite", workloads.SUITE),
     "varied": partial(dense, "Other dense problems", workloads.VARIED),
@@ -122,5 +102,4 @@ SUITES = {
     ),
     "line": line,
     "memory": memory,
-    "growth": growth,
 }

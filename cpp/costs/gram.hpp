@@ -4,12 +4,17 @@
 #include <memory>
 
 #include "costs/cloud.hpp"
-#include "costs/rows.hpp"
+#include "costs/point_rows.hpp"
 
 namespace kantor::costs {
 
 // The stored cost, or null if it is no squared distance or could be off by more than allowed.
 std::unique_ptr<RowsSource> costs_by_matrix_product(const Geometry& geometry, double allowed_error,
                                                     bool allows_single, Team& team);
+
+// Rows that load lower bounds on those of `exact`, which they borrow, in a quarter of the time;
+// their single entries are the true ones. Null unless the cost is a Euclidean distance or its
+// square, within the range of single precision.
+std::unique_ptr<Rows> bounds_by_matrix_product(const PointRows& exact, Team& team);
 
 }  // namespace kantor::costs

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "costs/gram.hpp"
 #include "costs/grid.hpp"
 #include "costs/point_rows.hpp"
 #include "simplex/clustering.hpp"
@@ -52,6 +53,10 @@ Cloud centroids(const Cloud& cloud, const Groups& groups) {
 std::unique_ptr<Cost> make_cost(std::unique_ptr<PointRows> points, const CostBounds& bounds,
                                 Team& team);
 
+// The same for a cost that is read once.
+std::unique_ptr<Cost> make_unstored_cost(std::unique_ptr<PointRows> points,
+                                         const CostBounds& bounds, Watch& watch);
+
 // Searched by computing every entry.
 class PointCost : public RowCost {
  public:
@@ -88,13 +93,29 @@ class PointCost : public RowCost {
       auto to_centroids =
           std::make_unique<PointRows>(points.y(), centroids(points.x(), rows), points.metric());
       std::vector<double> g =
-          make_cost(std::move(to_centroids), fine.bounds(), team)->c_transform(f, team);
+          make_unstored_cost(std::move(to_centroids), fine.bounds(), team.watch())
+              ->c_transform(f, team);
       replace_unusable(g);
       return g;
     }
 
     const PointCost& fine;
   };
+};
+
+// Searched through a single-precision matrix product, tile by tile.
+class ProductCost : public PointCost {
+ public:
+  ProductCost(std::unique_ptr<PointRows> points, std::unique_ptr<costs::Rows> lower,
+              const CostBounds& bounds)
+      : PointCost(std::move(points), bounds), lower_(std::move(lower)) {}
+
+  void search(const Search& request, Team& team, std::vector<Arc>& found) const override {
+    scan_bounded_rows(points(), *lower_, request, team, found);
+  }
+
+ private:
+  std::unique_ptr<costs::Rows> lower_;
 };
 
 // Searched through trees, in time nearly proportional to the number of points.
@@ -164,11 +185,20 @@ bool suits_tree(const PointRows& points) {
   return points.cols() >= least << metric.dims;
 }
 
+std::unique_ptr<Cost> make_unstored_cost(std::unique_ptr<PointRows> points,
+                                         const CostBounds& bounds, Watch& watch) {
+  if (suits_tree(*points)) return std::make_unique<TreeCost>(std::move(points), bounds, watch);
+  return std::make_unique<PointCost>(std::move(points), bounds);
+}
+
 std::unique_ptr<Cost> make_cost(std::unique_ptr<PointRows> points, const CostBounds& bounds,
                                 Team& team) {
-  if (suits_tree(*points))
-    return std::make_unique<TreeCost>(std::move(points), bounds, team.watch());
+  if (suits_tree(*points)) return make_unstored_cost(std::move(points), bounds, team.watch());
   points->store_if_worthwhile(team);
+  if (!points->is_stored() && points->metric().dims > 8) {
+    if (auto lower = costs::bounds_by_matrix_product(*points, team))
+      return std::make_unique<ProductCost>(std::move(points), std::move(lower), bounds);
+  }
   return std::make_unique<PointCost>(std::move(points), bounds);
 }
 

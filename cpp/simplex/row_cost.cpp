@@ -1,6 +1,7 @@
 #include "simplex/row_cost.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -13,13 +14,14 @@ namespace {
 
 using costs::RowBands;
 using costs::RowReader;
+using costs::Rows;
 
 constexpr double kLargest = std::numeric_limits<double>::max();
 
 // One worker's share of a search.
 class RowSearch {
  public:
-  RowSearch(const RowCost& cost, const Search& request)
+  RowSearch(const Rows& cost, const Search& request)
       : cost_(cost),
         request_(request),
         selected_(cost.cols() + 1),
@@ -144,16 +146,35 @@ class RowSearch {
     for (const Ranked& item : ranked_) found.push_back({row, item.col, entries[item.col]});
   }
 
-  const RowCost& cost_;
+  const Rows& cost_;
   const Search& request_;
   const simd::Kernels& kernels_ = simd::kernels();
-  RowReader reader_{cost_.source()};
+  RowReader reader_{cost_};
   std::vector<Index> selected_;
   std::vector<Ranked> ranked_;
 
   // The best arc of each column within each residue class of rows.
   std::vector<double> column_least_;
 };
+
+// Whether, in a sample of rows, few arcs look as good under the bounds as the best truly is.
+bool are_sharp(const Rows& cost, const Rows& bounds, std::span<const double> g) {
+  constexpr Index kMostRivals = 32;
+  const simd::Kernels& kernels = simd::kernels();
+  std::array<Index, costs::kPanelRows> rows{};
+  for (Index k = 0; k < std::ssize(rows); ++k) rows[k] = pick(0, k, cost.rows());
+  RowReader exact_reader(cost);
+  RowReader bound_reader(bounds);
+  const auto exact = exact_reader.read(rows);
+  const auto lower = bound_reader.read(rows);
+  std::vector<Index> selected(cost.cols() + 1);
+  Size rivals = 0;
+  for (Size k = 0; k < std::ssize(rows); ++k) {
+    const double least = kernels.row_minima(exact[k], g.data(), cost.cols(), 1, -kInfinity).least;
+    rivals += kernels.select_below(lower[k], g.data(), cost.cols(), least, selected.data());
+  }
+  return rivals <= kMostRivals * std::ssize(rows);
+}
 
 }  // namespace
 
@@ -166,12 +187,12 @@ std::vector<double> RowCost::entries() const {
   return all;
 }
 
-void RowCost::search(const Search& request, Team& team, std::vector<Arc>& found) const {
-  const RowBands bands(rows(), source().work_per_row(), team);
+void scan_rows(const Rows& cost, const Search& request, Team& team, std::vector<Arc>& found) {
+  const RowBands bands(cost.rows(), cost.work_per_row(), team);
   const int workers = bands.workers();
   std::vector<RowSearch> searches;
   searches.reserve(workers);
-  for (int worker = 0; worker < workers; ++worker) searches.emplace_back(*this, request);
+  for (int worker = 0; worker < workers; ++worker) searches.emplace_back(cost, request);
   std::vector<std::vector<Arc>> parts(workers > 1 ? bands.count() : 0);
   bands.run(team, [&](Size band, Index first, Index last, int worker) {
     searches[worker].search_rows(first, last, workers > 1 ? parts[band] : found);
@@ -180,6 +201,31 @@ void RowCost::search(const Search& request, Team& team, std::vector<Arc>& found)
   for (const std::vector<Arc>& part : parts) found.insert(found.end(), part.begin(), part.end());
   for (int worker = 1; worker < workers; ++worker) searches[0].merge_columns(searches[worker]);
   searches[0].append_best_of_columns(found);
+}
+
+void scan_bounded_rows(const Rows& cost, const Rows& bounds, const Search& request, Team& team,
+                       std::vector<Arc>& found) {
+  if (!are_sharp(cost, bounds, request.g)) {
+    scan_rows(cost, request, team, found);
+    return;
+  }
+  Search filtered = request;
+  if (!request.bound.empty()) {
+    filtered.exact_reduced_cost = [&](Arc arc) {
+      arc.cost = cost.at(arc.row, arc.col);
+      if (request.exact_reduced_cost) return request.exact_reduced_cost(arc);
+      return arc.cost - request.g[arc.col] - request.bound[arc.row];
+    };
+  }
+  const Size first = std::ssize(found);
+  scan_rows(bounds, filtered, team, found);
+  const std::span arcs = std::span(found).subspan(first);
+  if (arcs.empty()) return;
+  const double work = 64 * cost.work_per_row() / cost.cols();
+  RowBands(static_cast<Index>(arcs.size()), work, team)
+      .run(team, [&](Size, Index from, Index to, int) {
+        for (Arc& arc : arcs.subspan(from, to - from)) arc.cost = cost.at(arc.row, arc.col);
+      });
 }
 
 std::vector<double> RowCost::c_transform(std::span<const double> g, Team& team) const {

@@ -11,6 +11,14 @@
 
 namespace kantor::simplex {
 
+// As `Cost::search`.
+void scan_rows(const costs::Rows& cost, const Search& request, Team& team, std::vector<Arc>& found);
+
+// The same through `bounds`, whose rows load lower bounds on `cost`. Arcs that pass on those are
+// checked one at a time.
+void scan_bounded_rows(const costs::Rows& cost, const costs::Rows& bounds, const Search& request,
+                       Team& team, std::vector<Arc>& found);
+
 class RowCost : public Cost {
  public:
   RowCost(std::unique_ptr<costs::Rows> source, const CostBounds& bounds)
@@ -20,7 +28,9 @@ class RowCost : public Cost {
 
   double at(Index row, Index col) const final { return source_->at(row, col); }
   std::vector<double> entries() const override;
-  void search(const Search& request, Team& team, std::vector<Arc>& found) const override;
+  void search(const Search& request, Team& team, std::vector<Arc>& found) const override {
+    scan_rows(source(), request, team, found);
+  }
   std::vector<double> c_transform(std::span<const double> g, Team& team) const override;
 
  private:
