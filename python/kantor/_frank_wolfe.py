@@ -1,0 +1,212 @@
+"""The Frank-Wolfe loop over transport plans: linearise, solve, step.
+
+`frank_wolfe` owns the warm starts and the stopping. An `Objective` owns the step, which is what
+differs between penalties: a full one if the penalty is concave, the best mixture of the plans seen
+(`Hull`) if it is quadratic, or a move of the cost itself if the penalty is a maximum over costs.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from kantor._arrays import Array, Floats
+from kantor._errors import ConvergenceError
+from kantor._solve import solve
+from kantor._transport import Transport
+
+# Gaps are differences of objectives, and below this share of one they are rounding.
+_ROUNDING = 1e-12
+# The threads of BLAS spin for a while after a step, and would hold up those of a short solve.
+_LEAST_SHARED_ENTRIES = 2**22
+#: A tolerance for `Hull`. Its gap is typically ten to a hundred times its true error.
+HULL_TOLERANCE = 0.04
+# What a hull may keep, in plans and in bytes.
+_MOST_PLANS = 200
+_MOST_BYTES = 2**28
+
+
+class Progress(NamedTuple):
+    """The state of a minimisation after one step."""
+
+    value: float
+    #: The duality gap of a convex problem; otherwise what the step changed.
+    gap: float
+    #: What the tolerance is relative to.
+    scale: float
+
+
+class Objective(Protocol):
+    """A function of the plan, with the state of its minimisation."""
+
+    def linearise(self) -> Floats:
+        """Return the next cost to solve for. The next call may overwrite it."""
+
+    def step(self, transport: Transport) -> Progress:
+        """Move on, given the solution for that cost."""
+
+    def plan(self) -> Array:
+        """Return the plan reached, as a dense or a SciPy array."""
+
+
+def frank_wolfe(
+    objective: Objective,
+    *,
+    tol: float | None,
+    max_iter: int,
+    threads: int | None = None,
+    **options: Any,
+) -> list[float]:
+    """Minimise until the gap is within `tol` of its scale, and return the value after each step.
+
+    The `options` are the weights and options of `kantor.solve`: entropy and relaxed marginals stay
+    in the solves, and are not linearised. ``tol=None`` spends up to `max_iter` solves and claims
+    nothing. Otherwise, to run out of them is a `ConvergenceError`.
+    """
+    transport = None
+    values = []
+    for _ in range(max_iter):
+        cost = objective.linearise()
+        if threads is None and cost.size < _LEAST_SHARED_ENTRIES:
+            threads = 1
+        transport = solve(cost, init=transport, threads=threads, **options)
+        value, gap, scale = objective.step(transport)
+        values.append(value)
+        if gap <= (tol or 0) * scale + _ROUNDING * abs(value):
+            return values
+    if tol is None:
+        return values
+    raise ConvergenceError(
+        f"the relative gap is {gap / scale if scale else np.inf:.3g} after {max_iter} solves, "
+        f"which does not meet tol={tol:g}; raise max_iter or tol"
+    )
+
+
+class Quadratic(Protocol):
+    """A convex penalty ``<P, H P> / 2``, whose gradient ``H P`` is taken in two linear stages."""
+
+    def factors(self, plan: Array) -> Floats:
+        """Return the gradient in its most compact form, as a flat array."""
+
+    def gradient(self, factors: Floats) -> Floats:
+        """Expand that into a matrix."""
+
+
+class Hull:
+    """A quadratic penalty, minimised over the mixtures of the plans seen so far.
+
+    Weighing them all afresh at each step takes far fewer solves than a line search towards the
+    last one, and the penalty is evaluated only on the solver's plans, which are sparse if
+    `is_exact`. The gap is measured against all that has been gained over the first plan.
+    """
+
+    def __init__(self, cost: Floats, penalty: Quadratic, *, is_exact: bool) -> None:
+        self.cost = cost
+        self.penalty = penalty
+        self.is_exact = is_exact
+        # Each plan is flattened to one row, and has a row of `factors`.
+        self.plans: list[Any] = []
+        self.factors: Floats = np.empty((0, 0))
+        # For weights w the objective is `own @ w + w @ gram @ w / 2`. With entropy in `own` that
+        # is an upper bound, by convexity, and still within the gap of the optimum.
+        self.weights: Floats = np.empty(0)
+        self.own: Floats = np.empty(0)
+        self.gram: Floats = np.empty((0, 0))
+        self.linearised = cost.copy()
+        self.penalty_value = self.first_value = 0.0
+        self.lower_bound = -np.inf
+
+    def linearise(self) -> Floats:
+        return self.linearised
+
+    def step(self, transport: Transport) -> Progress:
+        is_first = not self.plans
+        solved = float(transport.objective)
+        self.lower_bound = max(self.lower_bound, solved - self.penalty_value)
+        self.add(transport.sparse_plan() if self.is_exact else transport.plan(), solved)
+        self.weights = _lower_on_simplex(self.own, self.gram, self.weights)
+        for index in np.flatnonzero(self.weights == 0)[::-1]:
+            self.remove(int(index))
+        if len(self.plans) == len(self.factors):
+            self.merge_lightest()
+
+        mixed = self.weights.astype(self.factors.dtype) @ self.factors[: len(self.plans)]
+        np.add(self.cost, self.penalty.gradient(mixed), out=self.linearised)
+        self.penalty_value = float(self.weights @ self.gram @ self.weights) / 2
+        value = float(self.own @ self.weights) + self.penalty_value
+        if is_first:
+            self.first_value = value
+        rounding = 16 * float(np.finfo(mixed.dtype).eps) * abs(self.penalty_value)
+        return Progress(value, value - self.lower_bound - rounding, self.first_value - value)
+
+    def plan(self) -> Array:
+        mixture: Any = sum(w * plan for w, plan in zip(self.weights, self.plans, strict=True))
+        return mixture.reshape(self.cost.shape)
+
+    def add(self, plan: Array, solved: float) -> None:
+        """Take in a plan at weight zero, given its objective under the linearised cost."""
+        row = plan.reshape(1, -1)
+        if self.is_exact:
+            row, plan = row.tocsr(), plan.tocsr()
+        factors = self.penalty.factors(plan)
+        if not self.plans:
+            size = factors.nbytes + (0 if self.is_exact else plan.nbytes)
+            capacity = min(max(_MOST_BYTES // size, 4), _MOST_PLANS)
+            self.factors = np.empty((capacity, len(factors)), factors.dtype)
+        self.factors[len(self.plans)] = factors
+        self.plans.append(row)
+        gradient = self.penalty.gradient(factors).astype(np.float64, copy=False).ravel()
+        products = np.concatenate([other @ gradient for other in self.plans])
+        self.own = np.append(self.own, solved - self.weights @ products[:-1])
+        self.weights = np.append(self.weights, 0.0 if len(self.weights) else 1.0)
+        self.gram = np.pad(self.gram, (0, 1))
+        self.gram[-1] = self.gram[:, -1] = products
+
+    def remove(self, index: int) -> None:
+        """Forget a plan. The last one takes its place."""
+        order = np.arange(len(self.plans))
+        order[index] = order[-1]
+        self.factors[index] = self.factors[order[-1]]
+        order = order[:-1]
+        self.plans = [self.plans[k] for k in order]
+        self.weights, self.own = self.weights[order], self.own[order]
+        self.gram = self.gram[np.ix_(order, order)]
+
+    def merge_lightest(self) -> None:
+        """Make room by replacing two plans with their mixture, which leaves the whole as it is."""
+        first, second = np.argsort(self.weights)[:2]
+        total = self.weights[first] + self.weights[second]
+        share = float(self.weights[second] / total)
+        tables: tuple[Any, ...] = (self.plans, self.factors, self.own, self.gram, self.gram.T)
+        for table in tables:
+            table[first] = (1 - share) * table[first] + share * table[second]
+        self.weights[first] = total
+        self.remove(int(second))
+
+
+def _lower_on_simplex(linear: Floats, gram: Floats, start: Floats) -> Floats:
+    """Minimise ``linear @ w + w @ gram @ w / 2``, dropping each weight that reaches zero."""
+    weights, active = start, np.arange(len(start))
+    while len(active) > 1:
+        # The moves that keep the total are transfers from the heaviest plan to the others.
+        base = active[weights[active].argmax()]
+        others = active[active != base]
+        slopes = linear + gram @ weights
+        descent = slopes[base] - slopes[others]
+        against = gram[others] - gram[base]
+        curvature = against[:, others] - against[:, [base]]
+        # Along a flat direction the move is long, and ends on the boundary.
+        ridge = 1e-12 * max(np.abs(gram).max(), np.abs(descent).max()) or 1.0
+        move = np.zeros_like(weights)
+        move[others] = np.linalg.solve(curvature + ridge * np.eye(len(others)), descent)
+        move[base] = -move.sum()
+        crossing = np.flatnonzero(weights + move < 0)
+        if len(crossing) == 0:
+            return weights + move
+        room = weights[crossing] / -move[crossing]
+        dropped = crossing[room.argmin()]
+        weights = np.maximum(weights + room.min() * move, 0)
+        weights[dropped] = 0
+        active = active[active != dropped]
+    return weights

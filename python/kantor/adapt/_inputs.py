@@ -1,0 +1,169 @@
+"""Checks of the estimators' arguments and parameters."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from kantor import _arrays, _checks
+from kantor._arrays import ArrayLike, Floats
+from kantor.adapt._pipeline import refuse_untransformed_target
+
+
+def _points(estimator: Any, X: ArrayLike, *, reset: bool) -> Floats:
+    points = validate_data(
+        estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
+    )
+    return _arrays.as_numbers(points, "X")
+
+
+def read_domains(estimator: Any, X: ArrayLike, X_target: ArrayLike) -> tuple[Floats, Floats]:
+    """Return copies of the source and the target in doubles, and record their columns."""
+    source = _points(estimator, X, reset=True)
+    if X_target is None:
+        raise ValueError("X_target is required: pass the points of the target domain to fit")
+    refuse_untransformed_target(X_target)
+    try:
+        target = _points(estimator, X_target, reset=False)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"in X_target: {error}") from None
+    return source.astype(np.float64, order="C"), target.astype(np.float64, order="C")
+
+
+def read_new_points(estimator: Any, X: ArrayLike) -> Floats:
+    """Return points with the columns that a fitted estimator knows, as floats."""
+    check_is_fitted(estimator)
+    return _points(estimator, X, reset=False)
+
+
+def shaped_like(X: ArrayLike, points: Floats) -> Any:
+    """Return `points` with the columns and index of `X`, if that is a DataFrame."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(X, pandas.DataFrame):
+        return pandas.DataFrame(points, index=X.index, columns=X.columns, copy=False)
+    return points
+
+
+def one_each(values: ArrayLike, name: str, count: int, of: str) -> NDArray[Any]:
+    """Return an array that has an entry, or a row, for each point."""
+    array = np.asarray(values)
+    if array.shape[:1] != (count,):
+        raise ValueError(f"{name} has shape {array.shape}, but {of} has {count} points")
+    return array
+
+
+def read_classes(y: ArrayLike, count: int, advice: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Return the classes in `y`, and each point's index among them."""
+    if y is None:
+        raise ValueError(f"fit requires y to be passed, but the target y is None; {advice}")
+    labels = column_or_1d(one_each(y, "y", count, "X"), warn=True)
+    if labels.dtype.kind == "f":
+        _checks.finite(labels, "y")
+    try:
+        check_classification_targets(labels)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold class labels; {advice}. {error}") from None
+    return np.unique(labels, return_inverse=True)
+
+
+def read_responses(y: ArrayLike, name: str, count: int, of: str) -> Floats:
+    """Return a finite number, or a row of them, for each point."""
+    if y is None:
+        raise ValueError(f"fit requires {name} to be passed, but the target {name} is None")
+    values = one_each(_arrays.as_numbers(y, name), name, count, of).astype(np.float64)
+    if values.ndim > 2:
+        raise ValueError(f"{name} must have shape ({count},) or ({count}, k), got {values.shape}")
+    _checks.finite(values, name)
+    return values
+
+
+def read_target_labels(
+    y_target: ArrayLike | None, labelled: ArrayLike | None, count: int
+) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """Return the target points whose labels are known, and those labels."""
+    if y_target is None:
+        if labelled is not None:
+            raise ValueError("labelled needs y_target")
+        return np.empty(0, np.intp), np.empty(0)
+    # As objects, or a placeholder such as "?" would turn numbers into strings.
+    labels = one_each(np.asarray(y_target, dtype=object), "y_target", count, "X_target")
+    if labelled is None:
+        return np.arange(count), labels
+    mask = one_each(labelled, "labelled", count, "X_target")
+    if mask.ndim != 1 or not np.isin(mask, (0, 1)).all():
+        raise ValueError("labelled must be a boolean mask over the points of X_target")
+    known = np.flatnonzero(mask)
+    return known, labels[known]
+
+
+def codes_among(known: NDArray[Any], labels: NDArray[Any], name: str, of: str) -> NDArray[np.intp]:
+    """Return the position of each label among the `known` ones."""
+    positions = {label: code for code, label in enumerate(known.tolist())}
+    try:
+        return np.array([positions[label] for label in labels.ravel().tolist()], np.intp)
+    except KeyError as error:
+        raise ValueError(f"{name} holds {error}, which is not in {of}") from None
+
+
+def read_weights(weights: ArrayLike | None, name: str, count: int, of: str) -> Floats:
+    """Return non-negative weights, equal by default."""
+    if weights is None:
+        return np.ones(count)
+    array = _arrays.as_numbers(weights, name).astype(np.float64)
+    if array.shape != (count,):
+        raise ValueError(f"{name} has shape {array.shape}, but there are {count} {of}")
+    _checks.finite(array, name)
+    _checks.refuse(array, array < 0, name, "has a negative weight")
+    if not array.any():
+        raise ValueError(f"{name} must not be all zero")
+    return array
+
+
+def read_sources(
+    domains: ArrayLike | None, domain_weights: Any, weights: Floats
+) -> tuple[NDArray[Any], NDArray[np.intp], Floats]:
+    """Return the names of the source domains, each point's index among them, and their shares."""
+    if domains is None:
+        if domain_weights is not None:
+            raise ValueError("domain_weights needs domains, the source domain of each point of X")
+        domains = np.zeros(len(weights), np.intp)
+    names, codes = np.unique(
+        column_or_1d(one_each(domains, "domains", len(weights), "X")), return_inverse=True
+    )
+    sizes = np.bincount(codes, weights)
+    if domain_weights is None:
+        return names, codes, sizes / sizes.sum()
+    # A pandas Series is read by its labels, like a mapping.
+    if isinstance(domain_weights, Mapping) or hasattr(domain_weights, "keys"):
+        if missing := [name for name in names.tolist() if name not in domain_weights]:
+            raise ValueError(f"domain_weights has no weight for the domain {missing[0]!r}")
+        domain_weights = [domain_weights[name] for name in names.tolist()]
+    shares = read_weights(domain_weights, "domain_weights", len(names), "domains")
+    _checks.refuse(shares, (shares > 0) & (sizes == 0), "domain_weights", "weighs an empty domain")
+    return names, codes, shares / shares.sum()
+
+
+def is_auto(value: object) -> bool:
+    """Tell the parameter ``"auto"`` from a number or an array."""
+    return isinstance(value, str) and value == "auto"
+
+
+def number_or(default: float, value: object, name: str, *, strict: bool = True) -> float:
+    """Return a positive parameter, or if not `strict` a non-negative one, or its default."""
+    return default if is_auto(value) else _checks.number(value, name, strict=strict)
+
+
+def read_tolerance(tol: object, default: float) -> float | None:
+    """Return the tolerance of a Frank-Wolfe loop; None stands for a fixed budget."""
+    return None if tol is None else number_or(default, tol, "tol")
+
+
+def read_threads(threads: object) -> int | None:
+    """Return the number of threads, or None for the default."""
+    return None if threads is None else _checks.count(threads, "threads")

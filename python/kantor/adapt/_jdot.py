@@ -1,0 +1,311 @@
+"""Joint distribution optimal transport (Courty, Flamary, Habrard and Rakotomamonjy 2017)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from kantor import _checks
+from kantor._arrays import ArrayLike, Floats
+from kantor._frank_wolfe import Progress, frank_wolfe
+from kantor._transport import Transport
+from kantor.adapt import _inputs
+from kantor.adapt._base import all_or_nothing
+from kantor.adapt._costs import cost_scale, refuse_large, spread, squared_distances
+from kantor.adapt._displacement import Displacement
+from kantor.adapt._penalties import one_hot
+from kantor.adapt._plans import Coupling, Part, averages
+from kantor.adapt._predictor import Predictor, if_estimator_has
+
+_LANDMARKS = 500
+_RIDGES = np.logspace(-3, 2, 6)
+# Bounds the log loss, so that no pair is forbidden.
+_LEAST_PROBABILITY = 1e-6
+
+
+class _Alternation:
+    """The joint cost, as a function of the plan with the predictor refitted to it.
+
+    That is a least of linear functions, so it is concave and every step is a full one.
+    `refit` takes the mean of `labels` that each target point receives, and returns the losses of
+    all pairs.
+    """
+
+    def __init__(self, cost: Floats, labels: Floats, refit: Callable[[Floats], Floats]) -> None:
+        self.cost = cost
+        self.labels = labels
+        self.refit = refit
+        self.losses = np.zeros_like(cost)
+        self.received = np.full((cost.shape[1], labels.shape[1]), np.inf)
+        self.latest = np.empty((0, 0))
+
+    def linearise(self) -> Floats:
+        return self.cost + self.losses
+
+    def step(self, transport: Transport) -> Progress:
+        self.latest = plan = transport.plan()
+        received = plan.T @ self.labels / plan.sum(axis=0)[:, None]
+        change = float(np.abs(received - self.received).max() / (np.ptp(self.labels) or 1))
+        value = float(transport.objective - np.vdot(plan, self.losses))
+        self.received, self.losses = received, self.refit(received)
+        return Progress(value + float(np.vdot(plan, self.losses)), change * value, value)
+
+    def plan(self) -> Floats:
+        return self.latest
+
+
+class _JDOT(Predictor):
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        alpha: float | str = "auto",
+        epsilon: float | None = None,
+        max_iter: int = 10,
+        threads: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.alpha = alpha
+        self.epsilon = epsilon
+        self.max_iter = max_iter
+        self.threads = threads
+
+    def _alternate(
+        self,
+        source: Floats,
+        target: Floats,
+        labels: Floats,
+        refit: Callable[[Floats], Floats],
+        loss_scale: float,
+    ) -> None:
+        self.alpha_ = _inputs.number_or(
+            loss_scale / cost_scale(source, target), self.alpha, "alpha"
+        )
+        max_iter = _checks.count(self.max_iter, "max_iter")
+        start, end = source.mean(axis=0), target.mean(axis=0)
+        cost = squared_distances(source - start, target - end)
+        cost *= self.alpha_
+        alternation = _Alternation(cost, labels, refit)
+        values = frank_wolfe(
+            alternation, tol=None, max_iter=max_iter, epsilon=self.epsilon, threads=self.threads
+        )
+        plan: Any = alternation.plan()
+        if self.epsilon is None:
+            plan = sparse.csr_array(plan)
+        self.coupling_ = Coupling(plan.shape, [Part(np.arange(len(source)), 1.0, plan)])
+        self._forward = Displacement(source, *averages(self.coupling_, target), self.threads)
+        self.history_ = np.array(values) + self.alpha_ * np.square(start - end).sum()
+        self.n_iter_ = len(values)
+
+    def _read_domains(self, X: ArrayLike, X_target: ArrayLike) -> tuple[Floats, Floats]:
+        source, target = _inputs.read_domains(self, X, X_target)
+        refuse_large(len(source), len(target), "JDOT", "fit on a sample")
+        return source, target
+
+    def _regression(self, target: Floats) -> Callable[[Floats], Floats]:
+        """Return a function that refits `estimator_` to values and gives its predictions."""
+        if self.estimator is not None:
+            points = self._named(target)
+
+            def refit_given(values: Floats) -> Floats:
+                self.estimator_ = clone(self.estimator).fit(points, values)
+                return np.asarray(self.estimator_.predict(points))
+
+            return refit_given
+
+        # The kernel's features are computed once, and the first round chooses the penalty.
+        kernel = Nystroem(
+            gamma=1 / (spread(target) or 1.0),
+            n_components=min(_LANDMARKS, len(target)),
+            random_state=0,
+        )
+        ridge = Ridge(alpha=None)
+        self.estimator_ = make_pipeline(StandardScaler(with_std=False), kernel, ridge)
+        features = self.estimator_[:-1].fit_transform(target)
+
+        def refit_default(values: Floats) -> Floats:
+            if ridge.alpha is None:
+                ridge.alpha = (
+                    RidgeCV(_RIDGES).fit(features, values).alpha_ if len(target) > 1 else 1
+                )
+            return np.asarray(ridge.fit(features, values).predict(features))
+
+        return refit_default
+
+    def _to_target(self, X: ArrayLike) -> Any:
+        return _inputs.shaped_like(X, self._forward(_inputs.read_new_points(self, X)))
+
+
+class JDOTRegressor(RegressorMixin, _JDOT):
+    """Learn a regressor f on the target, together with a coupling that explains its predictions.
+
+    It minimises ``sum(P[i, j] * (alpha * |x[i] - x_target[j]|^2 + |y[i] - f(x_target[j])|^2))``.
+    From the plan for the features alone, it refits f and solves for P in turn.
+
+    Parameters
+    ----------
+    estimator
+        Any regressor. By default a ridge regression on a Gaussian kernel with 500 landmarks, whose
+        penalty is chosen by leave-one-out in the first round.
+    alpha
+        The weight of the features. By default they and the labels cost about the same.
+    epsilon
+        An entropic penalty, in the units of that cost.
+    max_iter
+        The number of rounds, which ends early if the plan settles.
+    threads
+        For the solves, as in `kantor.solve`.
+
+    Attributes
+    ----------
+    estimator_
+        The fitted clone.
+    coupling_ : Coupling
+        The plan that it was fitted to.
+    alpha_ : float
+        The value used.
+    history_ : ndarray
+        The cost after each of the `n_iter_` rounds, without the estimator's own penalty.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> model = JDOTRegressor(LinearRegression())
+    >>> model.fit([[0], [1], [2]], [0, 1, 2], X_target=[[14], [10], [12]]).predict([[13]]).round(6)
+    array([1.5])
+    """
+
+    __module__ = "kantor.adapt"
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike, *, X_target: ArrayLike = None) -> JDOTRegressor:
+        """Learn from the source `X` with its values `y`, and the unlabelled `X_target`."""
+        source, target = self._read_domains(X, X_target)
+        y = _inputs.read_responses(y, "y", len(source), "X")
+        self._outputs = y.shape[1:]
+        centre = y.mean(axis=0)
+        centred = (y - centre).reshape(len(y), -1)
+        regress = self._regression(target)
+
+        def refit(received: Floats) -> Floats:
+            values = received.reshape(len(target), *self._outputs) + centre
+            return squared_distances(centred, regress(values).reshape(received.shape) - centre)
+
+        self._alternate(source, target, centred, refit, 2 * spread(centred) or 1.0)
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """Predict on target points."""
+        return self._call("predict", X).reshape(-1, *self._outputs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class JDOTClassifier(ClassifierMixin, _JDOT):
+    """Learn a classifier on the target, together with a coupling that explains its predictions.
+
+    It is `JDOTRegressor` with the loss of the classifier. Each target point is trained on the
+    classes that it receives, in their proportions.
+
+    Parameters
+    ----------
+    estimator
+        A classifier, or a regressor to fit to one-hot labels under the squared loss, as the
+        default kernel ridge is. A classifier is charged the log loss if it has ``predict_proba``,
+        else the one-against-all squared hinge of its ``decision_function``, else 0 or 1. One that
+        takes no ``sample_weight`` is trained on the class that each point receives most of.
+    alpha, epsilon, max_iter, threads
+        As for `JDOTRegressor`. By default the features cost about 1.
+
+    Attributes
+    ----------
+    estimator_, coupling_, alpha_, history_, n_iter_
+        As for `JDOTRegressor`.
+    classes_ : ndarray
+        The classes of the predictions.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [8], [9]], [-1, -1, 1, 1]
+    >>> JDOTClassifier().fit(X, y, X_target=[[20], [21], [28], [29]]).predict([[22], [27]])
+    array([-1,  1])
+    """
+
+    __module__ = "kantor.adapt"
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike, *, X_target: ArrayLike = None) -> JDOTClassifier:
+        """Learn from the source `X` with its classes `y`, and the unlabelled `X_target`."""
+        source, target = self._read_domains(X, X_target)
+        classes, codes = _inputs.read_classes(y, len(source), "use JDOTRegressor for numbers")
+        self._regresses = self.estimator is None or not is_classifier(self.estimator)
+        regress = self._regression(target) if self._regresses else None
+
+        def refit(received: Floats) -> Floats:
+            if regress is not None:
+                scores = regress(received).reshape(received.shape)
+                return squared_distances(np.eye(len(classes)), scores)[codes]
+            self.estimator_ = self._fit_classifier(target, received, classes)
+            return _losses(self.estimator_, self._named(target), classes)[codes]
+
+        self._alternate(source, target, one_hot(codes).toarray(), refit, 1.0)
+        self.classes_ = classes if self._regresses else self.estimator_.classes_
+        return self
+
+    def _fit_classifier(self, target: Floats, received: Floats, classes: NDArray[Any]) -> Any:
+        estimator = clone(self.estimator)
+        if not has_fit_parameter(estimator, "sample_weight"):
+            return estimator.fit(self._named(target), classes[received.argmax(axis=1)])
+        rows, codes = np.nonzero(received > 1e-12)
+        weights = received[rows, codes]
+        return estimator.fit(self._named(target[rows]), classes[codes], sample_weight=weights)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Predict the classes of target points."""
+        predicted = self._call("predict", X)
+        if not self._regresses:
+            return predicted
+        return np.asarray(self.classes_[predicted.reshape(len(predicted), -1).argmax(axis=1)])
+
+    @if_estimator_has("predict_proba", by_default=False)
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return the estimator's class probabilities at target points."""
+        return self._call("predict_proba", X)
+
+    @if_estimator_has("decision_function", by_default=True)
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return the scores of the classes at target points; of two, only the second's."""
+        check_is_fitted(self)
+        if not self._regresses:
+            return self._call("decision_function", X)
+        scores = self._call("predict", X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+
+def _losses(classifier: Any, points: Any, classes: NDArray[Any]) -> Floats:
+    """Return the loss of each class, in rows, at each point."""
+    seen = np.searchsorted(classes, classifier.classes_)
+    if hasattr(classifier, "predict_proba"):
+        probabilities = np.zeros((len(classes), len(points)))
+        probabilities[seen] = classifier.predict_proba(points).T
+        return np.asarray(-np.log(np.maximum(probabilities, _LEAST_PROBABILITY)))
+    if hasattr(classifier, "decision_function"):
+        found = classifier.decision_function(points).T
+        scores = np.full((len(classes), len(points)), -1.0)
+        scores[seen] = [-found, found] if found.ndim == 1 else found
+        as_own, as_other = np.maximum(1 - scores, 0) ** 2, np.maximum(1 + scores, 0) ** 2
+        return np.asarray(as_own - as_other + as_other.sum(axis=0))
+    return np.asarray(classes[:, None] != classifier.predict(points), np.float64)

@@ -1,0 +1,49 @@
+"""What the estimators that predict on the target have in common."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.metaestimators import available_if
+
+from kantor._arrays import ArrayLike, Floats
+from kantor.adapt import _inputs
+from kantor.adapt._base import TwoDomains
+
+
+class Predictor(TwoDomains):
+    """Wraps an `estimator`, whose fitted clone `estimator_` takes target points as they are."""
+
+    estimator: Any
+    estimator_: Any
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Predict on target points."""
+        return self._call("predict", X)
+
+    def _call(self, method: str, X: ArrayLike) -> NDArray[Any]:
+        points = _inputs.read_new_points(self, X)
+        return np.asarray(getattr(self.estimator_, method)(self._named(points)))
+
+    def _named(self, points: Floats) -> Any:
+        """Give the inner estimator the columns of the fit, which it may select by name."""
+        pandas = sys.modules.get("pandas")
+        if pandas is None or self.estimator is None or not hasattr(self, "feature_names_in_"):
+            return points
+        return pandas.DataFrame(points, columns=self.feature_names_in_, copy=False)
+
+
+def if_estimator_has(method: str, *, by_default: bool) -> Callable[[Any], Any]:
+    """Offer a method only where the inner estimator does."""
+
+    def is_offered(self: Predictor) -> bool:
+        if self.estimator is None:
+            return by_default
+        return hasattr(getattr(self, "estimator_", self.estimator), method)
+
+    decorator: Callable[[Any], Any] = available_if(is_offered)
+    return decorator

@@ -1,0 +1,162 @@
+"""Ridge regressions from fixed source points to images that are yet to be chosen."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kantor._arrays import Floats
+from kantor.adapt._base import Affine
+from kantor.adapt._costs import squared_distances
+
+_BLOCK_ENTRIES = 2**18
+
+
+class PrimalRidge:
+    """A regression on `features`, which are few beside the points, and centred if `intercept`.
+
+    For values D, the least objective is ``<D, residual @ D>``.
+    """
+
+    def __init__(self, features: Floats, ridge: float, *, intercept: bool) -> None:
+        self.intercept = intercept
+        self.whitening = _inverse_root(features.T @ features, ridge).T
+        self.whitened = features @ self.whitening
+        constant = np.full((len(features), int(intercept)), len(features) ** -0.5)
+        self.residual: Any = _Complement(np.hstack([self.whitened, constant]))
+
+    def solve(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the coefficients of the features, and the constant term."""
+        constant = values.mean(axis=0) * self.intercept
+        return self.whitening @ (self.whitened.T @ (values - constant)), constant
+
+
+class DualRidge:
+    """The same on a kernel matrix, which is overwritten."""
+
+    def __init__(self, gram: Floats, ridge: float, *, intercept: bool) -> None:
+        self.ridge = ridge
+        root = _inverse_root(gram, ridge)
+        self.residual: Any = root.T @ root
+        self.residual *= ridge
+        #: The weights of the values in the constant term.
+        self.averaging = np.zeros(len(gram))
+        if intercept:
+            sums = self.residual.sum(axis=1)
+            self.averaging = sums / sums.sum()
+            self.residual -= np.outer(sums, self.averaging)
+
+    def solve(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the coefficients of the kernel's columns, and the constant term."""
+        constant = self.averaging @ values
+        return self.residual @ (values - constant) / self.ridge, constant
+
+
+class _Complement:
+    """The matrix ``I - F F'``, without forming it."""
+
+    def __init__(self, factor: Floats) -> None:
+        self.factor = factor
+        self.shape = (len(factor), len(factor))
+
+    def astype(self, dtype: Any) -> _Complement:
+        return _Complement(self.factor.astype(dtype))
+
+    def __matmul__(self, matrix: Floats) -> Floats:
+        return matrix - self.factor @ (self.factor.T @ matrix)
+
+
+def _inverse_root(gram: Floats, ridge: float) -> Floats:
+    """Return the inverse of the Cholesky factor of ``gram + ridge * I``, overwriting `gram`."""
+    gram.flat[:: len(gram) + 1] += ridge
+    try:
+        _invert_root(gram)
+    except np.linalg.LinAlgError:
+        raise ValueError(f"ridge={ridge:g} is lost in rounding for these points") from None
+    return gram
+
+
+def _invert_root(matrix: Floats) -> None:
+    """Do so in place, by halves.
+
+    NumPy has no triangular routines, and SciPy's run on a second BLAS, whose threads contend with
+    the first's for longer than this takes.
+    """
+    if len(matrix) <= 64:
+        matrix[:] = np.linalg.inv(np.linalg.cholesky(matrix))
+        return
+    half = len(matrix) // 2
+    first, second = matrix[:half, :half], matrix[half:, half:]
+    _invert_root(first)
+    below = matrix[half:, :half] @ first.T
+    second -= below @ below.T
+    _invert_root(second)
+    matrix[half:, :half] = -second @ (below @ first)
+    matrix[:half, half:] = 0
+
+
+class LinearMaps:
+    """Affine maps of the `source`, drawn towards the identity."""
+
+    def __init__(self, source: Floats, ridge: float, *, intercept: bool) -> None:
+        self.start = source.mean(axis=0) * intercept
+        #: The images of the source under the map that is not penalised.
+        self.prior = source - self.start
+        self.regression: PrimalRidge | DualRidge = (
+            PrimalRidge(self.prior, ridge, intercept=intercept)
+            if 2 * source.shape[1] < len(source)
+            else DualRidge(self.prior @ self.prior.T, ridge, intercept=intercept)
+        )
+
+    def fit(self, images: Floats) -> Affine:
+        """Return the best map for the given images of the source."""
+        change, end = self.regression.solve(images - self.prior)
+        if isinstance(self.regression, DualRidge):
+            change = self.prior.T @ change
+        return Affine(self.start, np.eye(len(change)) + change, end)
+
+
+class KernelMaps:
+    """Sums of Gaussian bumps around the `source` points."""
+
+    def __init__(self, source: Floats, ridge: float, gamma: float, *, intercept: bool) -> None:
+        self.bumps = _Bumps(source, gamma)
+        self.prior = np.zeros_like(source)
+        self.regression = DualRidge(self.bumps(source), ridge, intercept=intercept)
+
+    def fit(self, images: Floats) -> KernelMap:
+        """Return the best map for the given images of the source."""
+        return KernelMap(self.bumps, *self.regression.solve(images))
+
+
+class _Bumps:
+    """The Gaussian kernel against fixed points."""
+
+    def __init__(self, points: Floats, gamma: float) -> None:
+        self.centre = points.mean(axis=0)
+        self.points = points - self.centre
+        self.gamma = gamma
+
+    def __call__(self, points: Floats) -> Floats:
+        exponents = squared_distances(points - self.centre, self.points)
+        exponents *= -self.gamma
+        # Subnormal values would slow every later product.
+        return np.asarray(np.exp(exponents.clip(-300, 0, out=exponents), out=exponents))
+
+
+class KernelMap:
+    """The map ``x -> kernel(x, source) @ matrix + offset``."""
+
+    def __init__(self, bumps: _Bumps, matrix: Floats, offset: Floats) -> None:
+        self.bumps = bumps
+        self.matrix = matrix
+        self.offset = offset
+
+    def __call__(self, points: Floats) -> Floats:
+        moved = np.empty(points.shape)
+        step = max(_BLOCK_ENTRIES // len(self.matrix), 2 * points.shape[1])
+        for start in range(0, len(points), step):
+            block = slice(start, start + step)
+            moved[block] = self.bumps(points[block]) @ self.matrix + self.offset
+        return moved

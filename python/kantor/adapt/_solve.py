@@ -1,0 +1,111 @@
+"""The coupling of one source domain with the target."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import kantor
+from kantor._arrays import Floats
+from kantor._frank_wolfe import HULL_TOLERANCE, Hull, Objective, frank_wolfe
+from kantor.adapt._costs import squared_distances
+from kantor.adapt._group_lasso import GroupLasso
+from kantor.adapt._penalties import LP_L1_OFFSET, Laplacian, LpL1, working_type
+
+#: The penalties, with their default tolerances.
+TOLERANCES = {"group_lasso": 1e-5, "lp_l1": 1e-5, "laplacian": HULL_TOLERANCE}
+#: The default epsilon, as a share of the cost scale.
+EPSILON = 0.05
+#: Likewise, the penalty on both marginals that ``relax="auto"`` stands for.
+RELAX = 0.1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The checked parameters of a `TransportAdapter`, in the caller's units."""
+
+    penalty: str | None
+    strength: float
+    epsilon: float | None
+    relax: tuple[float, float] | None
+    neighbours: int
+    tol: float | None
+    max_iter: int
+    threads: int | None
+    #: The cost scale, which is the unit of the solves.
+    scale: float
+
+
+def default_strength(
+    penalty: str | None, scale: float, rows: float, cols: int, classes: int
+) -> float:
+    """Return a strength whose pull on the plan is a fixed share of the cost scale, at any size."""
+    match penalty:
+        case "group_lasso":
+            # The slope is one over the root of a class's size, if the class shares a column evenly.
+            return 0.15 * scale * math.sqrt(rows / classes)
+        case "lp_l1":
+            # The slope falls by this much from an empty group to one that fills its column.
+            fall = 0.5 / math.sqrt(LP_L1_OFFSET) - 0.5 / math.sqrt(LP_L1_OFFSET + 1 / cols)
+            return 0.15 * scale / fall
+        case "laplacian":
+            return math.sqrt(rows * cols)
+    return 0.0
+
+
+def couple(
+    source: Floats,
+    target: Floats,
+    weights: Floats,
+    codes: NDArray[np.intp] | None,
+    target_codes: NDArray[np.intp] | None,
+    settings: Settings,
+) -> tuple[Any, Floats]:
+    """Return the plan, and the objective after each solve.
+
+    The `weights` are positive with total 1. The source is sorted by its class `codes`, and
+    is overwritten. `target_codes` is -1 where the class is not known.
+    """
+    scale = settings.scale
+    # Centring both clouds only takes a constant off a balanced problem, and saves its digits.
+    centre = target.mean(axis=0)
+    source_centre = weights @ source if settings.relax is None else centre
+    offset = float(np.square(source_centre - centre).sum())
+    x, y = np.subtract(source, source_centre, out=source), target - centre
+    x /= math.sqrt(scale)
+    y /= math.sqrt(scale)
+    options: dict[str, Any] = {
+        "a": weights,
+        "epsilon": settings.epsilon and settings.epsilon / scale,
+        "relax": settings.relax and tuple(side / scale for side in settings.relax),
+        "threads": settings.threads,
+    }
+    if settings.strength == 0 and target_codes is None:
+        transport = kantor.solve_points(x, y, **options)
+        return transport, np.array([transport.objective * scale + offset])
+
+    cost = squared_distances(x, y)
+    if codes is not None and target_codes is not None:
+        cost[(codes[:, None] != target_codes) & (target_codes >= 0)] = np.inf
+    if settings.strength == 0:
+        transport = kantor.solve(cost, **options)
+        return transport, np.array([transport.objective * scale + offset])
+
+    objective: Objective
+    if settings.penalty == "laplacian":
+        dtype = working_type(settings.tol, x.shape[1])
+        penalty = Laplacian(x, y, codes, settings.strength, settings.neighbours, dtype)
+        objective = Hull(cost, penalty, is_exact=settings.epsilon is None)
+    else:
+        assert codes is not None
+        strength = settings.strength / scale
+        if settings.penalty == "lp_l1":
+            objective = LpL1(cost, codes, strength)
+        else:
+            objective = GroupLasso(cost, codes, weights, options["epsilon"], strength)
+    values = frank_wolfe(objective, tol=settings.tol, max_iter=settings.max_iter, **options)
+    return objective.plan(), np.array(values) * scale + offset

@@ -1,0 +1,134 @@
+"""The distance between two domains, and how far its estimate can fall short."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from kantor import _arrays, _checks
+from kantor._arrays import ArrayLike, Floats
+from kantor._solve import solve, solve_points
+
+Kernel: TypeAlias = Callable[[Floats, Floats], ArrayLike]
+
+# What an assumed limit may be exceeded by, as rounding.
+SLACK = 1 + 1e-6
+_MOST_PAIRS = 10**8
+
+
+def read_samples(X: ArrayLike, X_target: ArrayLike, name: str = "X") -> tuple[Floats, Floats]:
+    """Return the source and the target as rows of doubles."""
+    samples = []
+    for value, label in ((X, name), (X_target, "X_target")):
+        array = _arrays.as_numbers(value, label).astype(np.float64)
+        shape = _checks.cloud_shape(array, label)
+        if len(shape) != 2:
+            raise ValueError(f"{label} must have shape (n,) or (n, d), got {shape}")
+        _checks.finite(array, label)
+        samples.append(array.reshape(shape))
+    source, target = samples
+    if source.shape[1] != target.shape[1]:
+        raise ValueError(f"{name} has {source.shape[1]} features and X_target {target.shape[1]}")
+    return source, target
+
+
+def refuse_large(source: Floats, target: Floats) -> None:
+    """Raise before a cost matrix beyond the limit is asked for."""
+    if len(source) * len(target) > _MOST_PAIRS:
+        raise ValueError(
+            f"X and X_target make {len(source) * len(target):,} pairs, and the limit is "
+            f"{_MOST_PAIRS:,}; pass samples of them"
+        )
+
+
+def check_diameter(diameter: float | None, seen: float) -> None:
+    """Raise if the data contradict the diameter that is assumed."""
+    if diameter is not None and seen > diameter * SLACK:
+        raise ValueError(f"diameter is {diameter:g}, but two of the points lie {seen:g} apart")
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What is known of the laws: a `diameter`, or the constant of their transport inequality."""
+
+    diameter: float | None
+    varsigma: float | None
+
+    @classmethod
+    def read(cls, diameter: object, varsigma: object) -> Sampling:
+        """Check that exactly one is given."""
+        if (diameter is None) == (varsigma is None):
+            raise ValueError(
+                "pass exactly one of diameter, for the bound that holds at every sample size, "
+                "and varsigma, for the published one"
+            )
+        if varsigma is None:
+            return cls(_checks.number(diameter, "diameter", strict=True), None)
+        return cls(None, _checks.number(varsigma, "varsigma", strict=True))
+
+    def error(self, rows: int, cols: int, delta: float) -> float:
+        """Return what W1 exceeds its estimate by with probability at most `delta`."""
+        if self.varsigma is not None:
+            size = 1 / math.sqrt(rows) + 1 / math.sqrt(cols)
+            return math.sqrt(-2 * math.log(delta) / self.varsigma) * size
+        # Hoeffding's inequality for the optimal potential, whose range is at most the diameter.
+        assert self.diameter is not None
+        return self.diameter * math.sqrt(-math.log(delta) * (1 / rows + 1 / cols) / 2)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The cost, and the `factor` by which W1 under it bounds a change in risk."""
+
+    kernel: Kernel | None
+    factor: float
+
+    @classmethod
+    def read(cls, kernel: Kernel | None, lipschitz: object) -> Geometry:
+        """Check that exactly one is given."""
+        if (kernel is None) == (lipschitz is None):
+            raise ValueError(
+                "pass exactly one of kernel, whose unit ball holds the losses, and lipschitz, the "
+                "constant of the hypotheses"
+            )
+        if kernel is None:
+            return cls(None, 2 * _checks.number(lipschitz, "lipschitz"))
+        if not callable(kernel):
+            raise TypeError(f"kernel must be a function of two arrays of points, got {kernel!r}")
+        return cls(kernel, 1.0)
+
+    def distance(
+        self, source: Floats, target: Floats, diameter: float | None, kappa: float = math.inf
+    ) -> float:
+        """Return the exact W1 between the samples."""
+        if self.kernel is None:
+            # Two sweeps to the farthest point find at least half of the samples' diameter.
+            points = np.vstack([source, target])
+            far = points[np.linalg.norm(points - points[0], axis=1).argmax()]
+            check_diameter(diameter, float(np.linalg.norm(points - far, axis=1).max()))
+            return float(solve_points(source, target, p=1).cost)
+        refuse_large(source, target)
+        first, second = (self.diagonal(points) for points in (source, target))
+        if (largest := max(first.max(), second.max())) > kappa * SLACK:
+            raise ValueError(f"kappa is {kappa:g}, but the kernel reaches {largest:g}")
+        cost = np.sqrt(np.maximum(first[:, None] + second - 2 * self.gram(source, target), 0))
+        check_diameter(diameter, float(cost.max()))
+        return float(solve(cost).cost)
+
+    def gram(self, x: Floats, y: Floats) -> Floats:
+        """Return the kernel between all pairs."""
+        assert self.kernel is not None
+        gram = _arrays.as_numbers(self.kernel(x, y), "kernel").astype(np.float64, copy=False)
+        if gram.shape != (len(x), len(y)):
+            raise ValueError(f"kernel must return shape {(len(x), len(y))}, got {gram.shape}")
+        _checks.finite(gram, "kernel")
+        return gram
+
+    def diagonal(self, points: Floats) -> Floats:
+        """Return the kernel between each point and itself."""
+        blocks = np.array_split(points, math.ceil(len(points) / 128))
+        return np.concatenate([self.gram(block, block).diagonal() for block in blocks])
