@@ -35,6 +35,8 @@ class Progress(NamedTuple):
     gap: float
     #: What the tolerance is relative to.
     scale: float
+    #: Options for the next solve, such as a better `init` than the last solution.
+    hints: dict[str, Any] | None = None
 
 
 class Objective(Protocol):
@@ -64,14 +66,15 @@ def frank_wolfe(
     in the solves, and are not linearised. ``tol=None`` spends up to `max_iter` solves and claims
     nothing. Otherwise, to run out of them is a `ConvergenceError`.
     """
-    transport = None
+    start: dict[str, Any] = {}
     values = []
     for _ in range(max_iter):
         cost = objective.linearise()
         if threads is None and cost.size < _LEAST_SHARED_ENTRIES:
             threads = 1
-        transport = solve(cost, init=transport, threads=threads, **options)
-        value, gap, scale = objective.step(transport)
+        transport = solve(cost, threads=threads, **(options | start))
+        value, gap, scale, hints = objective.step(transport)
+        start = {"init": transport} | (hints or {})
         values.append(value)
         if gap <= (tol or 0) * scale + _ROUNDING * abs(value):
             return values

@@ -48,7 +48,7 @@ class _Adapted(Predictor):
             return estimator.fit(self._named(points), y)
         if has_fit_parameter(estimator, "sample_weight"):
             return estimator.fit(self._named(points), y, sample_weight=weights)
-        rows = _resample(weights)
+        rows = _resample(weights, y)
         return estimator.fit(self._named(points[rows]), y[rows])
 
     def _to_target(self, X: ArrayLike) -> Any:
@@ -56,10 +56,15 @@ class _Adapted(Predictor):
         return _inputs.shaped_like(X, np.asarray(moved))
 
 
-def _resample(weights: Floats) -> NDArray[np.intp]:
-    """Repeat each index as often as its weight says, carrying the fractions on to the next."""
-    counts = np.diff(np.floor(np.cumsum(weights) + 0.5), prepend=0).astype(np.intp)
-    return np.repeat(np.arange(len(weights)), counts)
+def _resample(weights: Floats, y: NDArray[Any]) -> NDArray[np.intp]:
+    """Repeat each index as often as its weight says, carrying the fractions on to the next.
+
+    Taken in the order of the labels, each class keeps its total to within one point.
+    """
+    ranks = np.unique(y.reshape(len(y), -1)[:, 0], return_inverse=True)[1]
+    order = np.lexsort((weights, ranks))
+    counts = np.diff(np.floor(np.cumsum(weights[order]) + 0.5), prepend=0).astype(np.intp)
+    return np.sort(np.repeat(order, counts))
 
 
 class AdaptedClassifier(ClassifierMixin, _Adapted):
@@ -149,8 +154,9 @@ class AdaptedClassifier(ClassifierMixin, _Adapted):
             and moved.var(axis=0).sum() < _LEAST_VARIANCE * target.var(axis=0).sum()
         )
         if self.train_on == "target" or is_in_doubt:
-            rows = np.r_[np.unique(_resample(weights)), len(source) : len(points)]
+            rows = np.r_[np.unique(_resample(weights, codes)), len(source) : len(points)]
             carried = y[rows][searcher(points[rows], None)(target)]
+            carried[known] = labels
             if self.train_on == "target" or self._has_not_carried_over(target, carried):
                 self.trained_on_ = "target"
                 # The moved points stay in, so that no class is lost.

@@ -40,9 +40,12 @@ def spread(points: Floats) -> float:
     """Return the mean squared distance to the centre, unmoved by a few far outliers."""
     radii = cdist(points.mean(axis=0, keepdims=True), points, "sqeuclidean")
     inner = radii <= np.quantile(radii, 0.9)
-    radii = cdist(inner / max(inner.sum(), 1) @ points, points, "sqeuclidean")
-    clipped = np.minimum(radii, np.quantile(radii, 0.9))
-    return float(clipped.mean() if clipped.max() > 1e-20 * radii.max() else radii.mean())
+    centre = inner / max(inner.sum(), 1) @ points
+    radii = cdist(centre, points, "sqeuclidean")
+    # Where nine points in ten coincide, the others count in full; where all do, nothing does.
+    rounding = float(np.square(1e-13 * centre).sum())
+    sizes = (float(np.minimum(radii, np.quantile(radii, 0.9)).mean()), float(radii.mean()))
+    return next((size for size in sizes if not size <= rounding), 0.0)
 
 
 def cost_scale(source: Floats, target: Floats) -> float:

@@ -24,12 +24,12 @@ class Displacement:
     """Moves `points` to their `images`, and any other point by the shift of the nearest of them.
 
     Coincident points share their mean image, so that this is a function. Points of no mass have
-    no image of their own, and count as other points. `images` is overwritten.
+    no image of their own, and count as other points.
     """
 
     def __init__(self, points: Floats, images: Floats, masses: Floats, threads: int | None) -> None:
         self.points = points
-        self.shifts = np.subtract(images, points, out=images)
+        self.shifts = images - points
         self.threads = threads
         self.are_all_served = bool(masses.all())
         self.is_anchor = masses > 0

@@ -13,8 +13,6 @@ from kantor._frank_wolfe import Progress
 from kantor._transport import Transport
 
 _MEMORY = 8
-# Newton's steps work on blocks of about this many entries, which stay in the cache.
-_BLOCK_ENTRIES = 2**15
 _MOST_NEWTON_STEPS = 50
 _NEWTON_TOLERANCE = 0.03
 
@@ -38,6 +36,7 @@ class GroupLasso:
         weights: Floats,
         epsilon: float,
         strength: float,
+        tol: float | None,
     ) -> None:
         self.cost = cost
         self.log_weights = np.log(weights)
@@ -45,10 +44,13 @@ class GroupLasso:
         self.strength = strength
         edges = [0, *(np.flatnonzero(np.diff(codes)) + 1), len(codes)]
         self.classes = [slice(*ends) for ends in itertools.pairwise(edges)]
+        # Rounding in W reaches the plan multiplied by `strength / epsilon`.
+        is_loose = tol is not None and tol >= 1e-5 and strength <= 1e3 * epsilon
+        dtype = np.float32 if is_loose else np.float64
         # The logarithm of W is the state, since W itself underflows.
-        self.log_slope = np.empty_like(cost)
+        self.log_slope = np.empty(cost.shape, dtype)
+        self.slope = np.empty(cost.shape, dtype)
         self.linearised = np.empty_like(cost)
-        self.slope = np.empty_like(cost)
         for rows in self.classes:
             self.slope[rows] = (rows.stop - rows.start) ** -0.5
             self.log_slope[rows] = -0.5 * np.log(rows.stop - rows.start)
@@ -56,16 +58,15 @@ class GroupLasso:
         self.potentials: Floats | None = None
         self.outputs: deque[Floats] = deque(maxlen=_MEMORY)
         self.residuals: deque[Floats] = deque(maxlen=_MEMORY)
-        self.best = np.empty((0, 0))
+        self.best = np.empty_like(cost)
         self.value, self.lower_bound = np.inf, -np.inf
 
     def linearise(self) -> Floats:
         for rows in self.classes:
             if self.potentials is not None:
-                width = max(_BLOCK_ENTRIES // (rows.stop - rows.start), 64)
-                for start in range(0, self.cost.shape[1], width):
-                    self.respond(rows, slice(start, start + width), self.potentials[rows])
-            block = np.multiply(self.slope[rows], self.strength, out=self.linearised[rows])
+                self.respond(rows, self.potentials[rows])
+            block = self.linearised[rows]
+            np.multiply(self.slope[rows], self.strength, out=block, dtype=np.float64)
             block += self.cost[rows]
         return self.linearised
 
@@ -74,7 +75,7 @@ class GroupLasso:
         lengths = sum(np.sqrt(_column_dots(plan[rows], plan[rows])).sum() for rows in self.classes)
         gap = self.strength * float(lengths - _column_dots(plan, self.slope).sum())
         if solved + gap <= self.value:
-            self.best, self.value = plan, solved + gap
+            self.best[:], self.value = plan, solved + gap
         self.extrapolate(transport.potentials[0], has_risen=solved >= self.lower_bound)
         self.lower_bound = max(self.lower_bound, solved)
         return Progress(self.value, gap, self.strength * lengths)
@@ -101,15 +102,16 @@ class GroupLasso:
             mixing = np.linalg.lstsq(changes, self.residuals[-1], rcond=1e-8)[0]
             self.potentials = output - mixing @ np.diff(self.outputs, axis=0)
 
-    def respond(self, rows: slice, cols: slice, potentials: Floats) -> None:
+    def respond(self, rows: slice, potentials: Floats) -> None:
         """Solve ``log(w) + ratio * w = scores - constant`` with ``|w| = 1``, in each group."""
-        ratio = self.strength / self.epsilon
-        w, log_w = self.slope[rows, cols], self.log_slope[rows, cols]
+        ratio = float(self.strength / self.epsilon)
+        w, log_w = self.slope[rows], self.log_slope[rows]
         lifted = potentials + self.epsilon * self.log_weights[rows]
-        scores = lifted[:, None] - self.cost[rows, cols]
-        scores /= self.epsilon
+        scores = lifted[:, None] - self.cost[rows]
         # Pairs are forbidden in whole groups, whose slope then does not matter.
         scores[:, np.isinf(scores[0])] = 0
+        scores -= scores.max(axis=0)
+        scores = np.multiply(scores, 1 / self.epsilon, dtype=w.dtype)
         for _ in range(_MOST_NEWTON_STEPS):
             stiffness = ratio * w
             residual = scores - stiffness
@@ -124,11 +126,12 @@ class GroupLasso:
             ceiling = np.maximum(residual, 0, out=residual)
             ceiling /= ratio
             ceiling += w
-            np.clip(ceiling, 1e-300, 1e100, out=ceiling)
+            np.minimum(ceiling, 1e10, out=ceiling)
             np.minimum(log_w, np.log(ceiling, out=ceiling), out=log_w)
             # Far smaller entries would be subnormal when squared, which is slow.
-            np.exp(np.maximum(log_w, -300, out=w), out=w)
-            lengths = np.sqrt(_column_dots(w, w))
+            np.exp(np.maximum(log_w, -35, out=w), out=w)
+            lengths = np.sqrt(np.square(w, out=influence).sum(axis=0, dtype=np.float64))
+            lengths = lengths.astype(w.dtype)
             w /= lengths
             log_w -= np.log(lengths)
             step *= w

@@ -20,11 +20,10 @@ from kantor._arrays import ArrayLike, Floats
 from kantor._frank_wolfe import Progress, frank_wolfe
 from kantor._transport import Transport
 from kantor.adapt import _inputs
+from kantor.adapt._barycentric import Barycentric
 from kantor.adapt._base import all_or_nothing
 from kantor.adapt._costs import cost_scale, refuse_large, spread, squared_distances
-from kantor.adapt._displacement import Displacement
-from kantor.adapt._penalties import one_hot
-from kantor.adapt._plans import Coupling, Part, averages
+from kantor.adapt._plans import Coupling, Part, one_hot
 from kantor.adapt._predictor import Predictor, if_estimator_has
 
 _LANDMARKS = 500
@@ -103,7 +102,7 @@ class _JDOT(Predictor):
         if self.epsilon is None:
             plan = sparse.csr_array(plan)
         self.coupling_ = Coupling(plan.shape, [Part(np.arange(len(source)), 1.0, plan)])
-        self._forward = Displacement(source, *averages(self.coupling_, target), self.threads)
+        self._forward = Barycentric(self.coupling_, source, target, self.threads)
         self.history_ = np.array(values) + self.alpha_ * np.square(start - end).sum()
         self.n_iter_ = len(values)
 

@@ -12,8 +12,8 @@ from kantor._frank_wolfe import HULL_TOLERANCE, Hull, frank_wolfe
 from kantor.adapt import _inputs
 from kantor.adapt._base import Adapter, all_or_nothing
 from kantor.adapt._costs import cost_scale, refuse_large, spread
-from kantor.adapt._penalties import Roughness, working_type
 from kantor.adapt._plans import Coupling, Part
+from kantor.adapt._quadratic import Roughness, working_type
 from kantor.adapt._ridge import KernelMaps, LinearMaps
 
 

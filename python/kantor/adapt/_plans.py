@@ -13,9 +13,6 @@ from kantor import _arrays
 from kantor._arrays import ArrayLike, Floats
 from kantor._transport import Transport
 
-# Below this, the entries of a row have begun to underflow.
-_LEAST_MASS = 1e-250
-
 
 class Part(NamedTuple):
     """The plan from some source points to the whole target."""
@@ -81,7 +78,7 @@ class Coupling:
             return np.asarray(sum(w * _times(plan, v[rows], True) for rows, w, plan in self._parts))
         product = np.zeros((height, *v.shape[1:]))
         for rows, weight, plan in self._parts:
-            product[rows] = _times(plan, weight * v, False)
+            product[rows] = _times(plan, v if weight == 1 else weight * v, False)
         return product
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
@@ -91,24 +88,9 @@ class Coupling:
         return f"Coupling(shape={self.shape})"
 
 
-def averages(
-    coupling: Coupling, values: Floats, *, transpose: bool = False
-) -> tuple[Floats, Floats]:
-    """Return the mean of `values` over each point's partners, and the mass of each point.
-
-    A point that moves nothing has mass zero and the overall mean.
-    """
-    centre = values.mean(axis=0)
-    columns = np.ones((len(values), values.shape[1] + 1))
-    np.subtract(values, centre, out=columns[:, :-1])
-    sums = coupling.apply(columns, transpose=transpose)
-    masses = np.where(sums[:, -1] > _LEAST_MASS, sums[:, -1], 0)
-    if not masses.any():
-        raise ValueError("relax is so small beside the costs that no mass is moved; raise it")
-    means = sums[:, :-1]
-    means /= np.where(masses > 0, masses, np.inf)[:, None]
-    means += centre
-    return means, masses
+def one_hot(codes: NDArray[np.intp]) -> sparse.csr_array:
+    """Return a row for each code, with a one in its column."""
+    return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
 
 
 def _times(plan: Any, v: Floats, transpose: bool) -> Floats:

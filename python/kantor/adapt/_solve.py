@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 import kantor
 from kantor._arrays import Floats
 from kantor._frank_wolfe import HULL_TOLERANCE, Hull, Objective, frank_wolfe
-from kantor.adapt._costs import squared_distances
+from kantor.adapt._costs import squared_distances, squared_norms
 from kantor.adapt._group_lasso import GroupLasso
-from kantor.adapt._penalties import LP_L1_OFFSET, Laplacian, LpL1, working_type
+from kantor.adapt._lp_l1 import OFFSET, LpL1
+from kantor.adapt._quadratic import Laplacian, working_type
 
 #: The penalties, with their default tolerances.
 TOLERANCES = {"group_lasso": 1e-5, "lp_l1": 1e-5, "laplacian": HULL_TOLERANCE}
@@ -22,6 +23,9 @@ TOLERANCES = {"group_lasso": 1e-5, "lp_l1": 1e-5, "laplacian": HULL_TOLERANCE}
 EPSILON = 0.05
 #: Likewise, the penalty on both marginals that ``relax="auto"`` stands for.
 RELAX = 0.1
+# A plain coupling needs no matrix, but in many dimensions one that is small saves time.
+_FEW_DIMENSIONS = 16
+_MOST_STORED_PAIRS = 2**23
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def default_strength(
             return 0.15 * scale * math.sqrt(rows / classes)
         case "lp_l1":
             # The slope falls by this much from an empty group to one that fills its column.
-            fall = 0.5 / math.sqrt(LP_L1_OFFSET) - 0.5 / math.sqrt(LP_L1_OFFSET + 1 / cols)
+            fall = 0.5 / math.sqrt(OFFSET) - 0.5 / math.sqrt(OFFSET + 1 / cols)
             return 0.15 * scale / fall
         case "laplacian":
             return math.sqrt(rows * cols)
@@ -84,28 +88,36 @@ def couple(
         "relax": settings.relax and tuple(side / scale for side in settings.relax),
         "threads": settings.threads,
     }
-    if settings.strength == 0 and target_codes is None:
+    is_plain = settings.strength == 0 and target_codes is None
+    if is_plain and (x.shape[1] <= _FEW_DIMENSIONS or len(x) * len(y) > _MOST_STORED_PAIRS):
         transport = kantor.solve_points(x, y, **options)
         return transport, np.array([transport.objective * scale + offset])
 
-    cost = squared_distances(x, y)
+    if settings.relax is None:
+        # The squared lengths add a constant too, and would swamp the rest for unequal spreads.
+        cost = x @ (-2 * y).T
+        offset += scale * float(weights @ squared_norms(x) + squared_norms(y).mean())
+    else:
+        cost = squared_distances(x, y)
     if codes is not None and target_codes is not None:
         cost[(codes[:, None] != target_codes) & (target_codes >= 0)] = np.inf
     if settings.strength == 0:
         transport = kantor.solve(cost, **options)
-        return transport, np.array([transport.objective * scale + offset])
+        plan = transport.sparse_plan() if settings.epsilon is None else transport.plan()
+        return plan, np.array([transport.objective * scale + offset])
 
     objective: Objective
     if settings.penalty == "laplacian":
         dtype = working_type(settings.tol, x.shape[1])
-        penalty = Laplacian(x, y, codes, settings.strength, settings.neighbours, dtype)
+        penalty = Laplacian(x, y, weights, codes, settings.strength, settings.neighbours, dtype)
         objective = Hull(cost, penalty, is_exact=settings.epsilon is None)
     else:
         assert codes is not None
         strength = settings.strength / scale
         if settings.penalty == "lp_l1":
-            objective = LpL1(cost, codes, strength)
+            epsilon = options["epsilon"] if settings.relax is None else None
+            objective = LpL1(cost, codes, strength, epsilon, settings.tol)
         else:
-            objective = GroupLasso(cost, codes, weights, options["epsilon"], strength)
+            objective = GroupLasso(cost, codes, weights, options["epsilon"], strength, settings.tol)
     values = frank_wolfe(objective, tol=settings.tol, max_iter=settings.max_iter, **options)
     return objective.plan(), np.array(values) * scale + offset

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,10 @@ from kantor._arrays import ArrayLike, Floats
 from kantor._errors import InfeasibleError
 from kantor._problem import _relax_pair
 from kantor.adapt import _inputs
+from kantor.adapt._barycentric import Barycentric, refuse_no_mass
 from kantor.adapt._base import Adapter, all_or_nothing
 from kantor.adapt._costs import cost_scale, refuse_large
-from kantor.adapt._displacement import Displacement, searcher
-from kantor.adapt._penalties import one_hot
-from kantor.adapt._plans import Coupling, Part, averages
+from kantor.adapt._plans import Coupling, Part, one_hot
 from kantor.adapt._solve import EPSILON, RELAX, TOLERANCES, Settings, couple, default_strength
 
 
@@ -155,7 +153,7 @@ class TransportAdapter(Adapter):
             refuse_large(len(source), len(target), what, advice)
         settings = self._settings(source, target, list(members.values()), len(classes))
 
-        parts, histories = [], []
+        parts, histories, masses = [], [], np.zeros(len(source))
         for domain, rows in members.items():
             own_codes = None
             if codes is not None:
@@ -168,21 +166,17 @@ class TransportAdapter(Adapter):
             plan, history = couple(
                 source[rows], target, own_weights, own_codes, target_codes, settings
             )
+            masses[rows] = shares[domain] * own_weights
             parts.append(Part(rows, shares[domain], plan))
             histories.append(shares[domain] * history)
 
         self.coupling_ = Coupling((len(source), len(target)), parts)
-        self._source, self._target, self._threads = source, target, settings.threads
-        images, self.source_mass_ = averages(self.coupling_, target)
-        self._by_domain = {}
-        if len(members) > 1:
-            self._by_domain = {
-                domain: Displacement(source[at], images[at], self.source_mass_[at], self._threads)
-                for domain, at in members.items()
-                if self.source_mass_[at].any()
-            }
-        self._forward = Displacement(source, images, self.source_mass_, settings.threads)
-        self._backward = _Inverse(self.coupling_, source, target, settings.threads)
+        self.source_mass_ = masses
+        if settings.relax is not None:
+            self.source_mass_ = self.coupling_.apply(np.ones(len(target)))
+            refuse_no_mass(self.source_mass_)
+        self._forward = self._maps = Barycentric(self.coupling_, source, target, settings.threads)
+        self._members = members
         self.domains_ = names
         self.cost_scale_, self.epsilon_ = settings.scale, settings.epsilon
         self.strength_, self.relax_ = settings.strength, settings.relax
@@ -207,13 +201,13 @@ class TransportAdapter(Adapter):
         moved = np.empty_like(points)
         for domain in np.unique(codes):
             rows = codes == domain
-            moved[rows] = self._by_domain.get(domain, self._forward)(points[rows])
+            moved[rows] = self._maps.of_some(self._members.get(domain))(points[rows])
         return _inputs.shaped_like(X, moved)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Move target points into the source domain, by the same rule with the roles swapped."""
         points = _inputs.read_new_points(self, X)
-        return _inputs.shaped_like(X, self._backward.displacement(points))
+        return _inputs.shaped_like(X, self._maps.backward(points))
 
     def propagate(self, values: ArrayLike) -> Floats:
         """Average numbers on the source points over what each target point draws on.
@@ -221,18 +215,14 @@ class TransportAdapter(Adapter):
         `values` has an entry or a row for each source point. One-hot rows give class probabilities.
         """
         check_is_fitted(self)
-        values = _inputs.read_responses(values, "values", len(self._source), "the source")
-        means, masses = averages(self.coupling_, values.reshape(len(values), -1), transpose=True)
-        if not masses.all():
-            served = masses > 0
-            stand_ins = searcher(self._target[served], self._threads)(self._target[~served])
-            means[~served] = means[served][stand_ins]
-        return means.reshape(len(means), *values.shape[1:])
+        values = _inputs.read_responses(values, "values", self.coupling_.shape[0], "the source")
+        return self._maps.carry(values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
     def propagate_labels(self, y: ArrayLike) -> NDArray[Any]:
         """Give each target point the source class that it draws on most."""
         check_is_fitted(self)
-        classes, codes = _inputs.read_classes(y, len(self._source), "propagate takes numbers")
+        count = self.coupling_.shape[0]
+        classes, codes = _inputs.read_classes(y, count, "propagate takes numbers")
         return np.asarray(classes[self.propagate(one_hot(codes)).argmax(axis=1)])
 
     def _read_classes(
@@ -285,20 +275,6 @@ class TransportAdapter(Adapter):
             _inputs.read_threads(self.threads),
             scale,
         )
-
-
-class _Inverse:
-    """The map from the target to the source, which costs a pass over the plan when first used."""
-
-    def __init__(
-        self, coupling: Coupling, source: Floats, target: Floats, threads: int | None
-    ) -> None:
-        self.arguments = coupling, source, target, threads
-
-    @functools.cached_property
-    def displacement(self) -> Displacement:
-        coupling, source, target, threads = self.arguments
-        return Displacement(target, *averages(coupling, source, transpose=True), threads)
 
 
 def _check_feasible(

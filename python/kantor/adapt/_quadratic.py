@@ -1,8 +1,7 @@
-"""The Lp-L1 and Laplacian penalties of Courty, Flamary, Tuia and Rakotomamonjy (2017)."""
+"""Quadratic penalties, among them the Laplacian of Courty, Flamary, Tuia and Rakotomamonjy."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,56 +10,11 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from kantor._arrays import Array, Floats
-from kantor._frank_wolfe import Progress
-from kantor._transport import Transport
 from kantor.adapt._costs import squared_norms
 
-#: Added to a group's mass under the root of the Lp-L1 penalty, to bound its slope.
-LP_L1_OFFSET = 1e-3
 # Above this many coordinates, a sparse plan times the Gram matrix is the cheaper product.
 _MOST_FACTORED_DIMENSIONS = 64
 _MOST_TREE_DIMENSIONS = 10
-
-
-class LpL1:
-    """``strength * sum(sqrt(P[class, j].sum() + offset))`` over classes and columns.
-
-    It is concave, so each solve lowers the objective with a full step, towards a local minimum.
-    """
-
-    def __init__(self, cost: Floats, codes: NDArray[np.intp], strength: float) -> None:
-        self.cost = cost
-        self.codes = np.unique(codes, return_inverse=True)[1]
-        self.membership = one_hot(self.codes).T
-        self.strength = strength
-        self.slopes = np.zeros((self.membership.shape[0], cost.shape[1]))
-        self.linearised = np.empty_like(cost)
-        self.latest = np.empty((0, 0))
-        self.value = math.inf
-
-    def linearise(self) -> Floats:
-        np.take(self.slopes, self.codes, axis=0, out=self.linearised, mode="clip")
-        self.linearised += self.cost
-        return self.linearised
-
-    def step(self, transport: Transport) -> Progress:
-        self.latest = transport.plan()
-        masses = self.membership @ self.latest
-        roots = np.sqrt(masses + LP_L1_OFFSET)
-        penalty = self.strength * float(roots.sum())
-        value = float(transport.objective - (self.slopes * masses).sum()) + penalty
-        decrease, self.value = self.value - value, value
-        self.slopes = self.strength / (2 * roots)
-        when_empty = self.strength * roots.size * math.sqrt(LP_L1_OFFSET)
-        return Progress(value, decrease, penalty - when_empty)
-
-    def plan(self) -> Floats:
-        return self.latest
-
-
-def one_hot(codes: NDArray[np.intp]) -> sparse.csr_array:
-    """Return a row for each code, with a one in its column."""
-    return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
 
 
 def working_type(tol: float | None, dimensions: int) -> type[np.floating[Any]]:
@@ -111,18 +65,16 @@ class Laplacian:
         self,
         source: Floats,
         target: Floats,
+        weights: Floats,
         codes: NDArray[np.intp] | None,
         strength: float,
         neighbours: int,
         dtype: type[np.floating[Any]],
     ) -> None:
-        self.forward, self.backward = (
-            Roughness(
-                (strength * _graph_laplacian(own, labels, neighbours)).astype(dtype),
-                other.astype(dtype),
-            )
-            for own, labels, other in ((source, codes, target), (target, None, source))
-        )
+        of_source = _graph_laplacian(source, len(source) * weights, codes, neighbours)
+        of_target = _graph_laplacian(target, np.ones(len(target)), None, neighbours)
+        self.forward = Roughness((strength * of_source).astype(dtype), target.astype(dtype))
+        self.backward = Roughness((strength * of_target).astype(dtype), source.astype(dtype))
         self.is_expanded = self.forward.gram is not None and self.backward.gram is not None
         self.split = len(source) * (source.shape[1] if self.forward.gram is None else len(target))
 
@@ -146,7 +98,13 @@ class Laplacian:
         return self.forward.gradient(forward) + self.backward.gradient(backward).T
 
 
-def _graph_laplacian(points: Floats, codes: NDArray[np.intp] | None, neighbours: int) -> Any:
+def _graph_laplacian(
+    points: Floats, weights: Floats, codes: NDArray[np.intp] | None, neighbours: int
+) -> Any:
+    """Return the form that sums ``w[i] w[k] |B[i] / w[i] - B[k] / w[k]|^2`` over the edges.
+
+    A row of the plan holds its point's weight, which is no part of where the point goes.
+    """
     if len(points) == 1:
         return sparse.csr_array((1, 1))
     ends = _neighbours(points, min(neighbours, len(points) - 1))
@@ -156,7 +114,7 @@ def _graph_laplacian(points: Floats, codes: NDArray[np.intp] | None, neighbours:
         starts, ends = starts[is_within], ends[is_within]
     edges = sparse.csr_array((np.ones(len(ends)), (starts, ends)), shape=(len(points),) * 2)
     similarity = (edges + edges.T) / 2
-    return sparse.csr_array(sparse.diags_array(similarity.sum(axis=1)) - similarity)
+    return sparse.csr_array(sparse.diags_array(similarity @ weights / weights) - similarity)
 
 
 def _neighbours(points: Floats, count: int) -> NDArray[np.intp]:

@@ -1,0 +1,366 @@
+"""The predictors, and all the estimators within scikit-learn."""
+
+import doctest
+import itertools
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+import kantor
+from benchmarks import adapt_workloads as workloads
+from kantor import adapt
+from kantor.adapt import (
+    AdaptedClassifier,
+    AdaptedRegressor,
+    GaussianAdapter,
+    JDOTClassifier,
+    JDOTRegressor,
+    MappingAdapter,
+    TransportAdapter,
+    transported_score,
+)
+
+PREDICTORS = [AdaptedClassifier, AdaptedRegressor, JDOTClassifier, JDOTRegressor]
+ADAPTERS = [TransportAdapter, MappingAdapter, GaussianAdapter]
+
+
+@pytest.fixture
+def moons(rng):
+    x, y, z, labels = workloads.moons(rng, 120, 100, degrees=20)
+    return x, y, 2 * z + 5, labels
+
+
+@pytest.fixture
+def routing():
+    with sklearn.config_context(enable_metadata_routing=True):
+        yield
+
+
+def test_office_caltech_with_defaults():
+    pairs = (workloads.office(*pair) for pair in itertools.permutations(workloads.OFFICE, 2))
+    scores = [
+        AdaptedClassifier().fit(x, y, X_target=z).score(z, labels) for x, y, z, labels in pairs
+    ]
+    assert np.mean(scores) > 0.5
+
+
+@pytest.mark.parametrize("names", [["left", "right"], [-1, 1], [False, True]])
+@pytest.mark.parametrize(
+    "model",
+    [
+        AdaptedClassifier(),
+        AdaptedClassifier(SVC(), TransportAdapter(penalty="lp_l1")),
+        AdaptedClassifier(adapter=MappingAdapter()),
+        AdaptedClassifier(adapter=GaussianAdapter(), train_on="target"),
+        JDOTClassifier(),
+        JDOTClassifier(SVC(), epsilon=0.02),
+        JDOTClassifier(KNeighborsClassifier()),
+        JDOTClassifier(KernelRidge(0.1, kernel="rbf")),
+    ],
+    ids=repr,
+)
+def test_classifiers_follow_the_shift(moons, model, names):
+    x, y, z, labels = moons
+    names = np.array(names)
+    assert model.fit(x, names[y], X_target=z).score(z, names[labels]) > 0.85
+    assert model.predict(z).dtype == names.dtype
+    assert_array_equal(model.classes_, names)
+
+
+@pytest.mark.parametrize("kind", [AdaptedRegressor, JDOTRegressor])
+@pytest.mark.parametrize("estimator", [None, LinearRegression()])
+def test_regressors_follow_the_shift(rng, kind, estimator):
+    x, hidden = rng.normal(size=(2, 300, 2))
+    for weights in ([1, -2], [[1], [-2]], [[1, 0], [-2, 1]]):
+        model = kind(estimator).fit(x, x @ weights + 1e3, X_target=3 * hidden + 10)
+        assert model.predict(hidden).shape == (hidden @ weights).shape
+        assert model.score(3 * hidden + 10, hidden @ weights + 1e3) > 0.9
+
+
+@pytest.mark.parametrize("kind", PREDICTORS)
+def test_units_change_no_prediction(moons, kind):
+    x, y, z, _ = moons
+    expected = kind().fit(x, y, X_target=z).predict(z + 0.1)
+    for unit in (1e3, 1e-3):
+        predicted = kind().fit(unit * x, y, X_target=unit * z).predict(unit * (z + 0.1))
+        assert_allclose(predicted, expected, atol=1e-7)
+
+
+def test_the_estimator_is_trained_on_the_moved_source(moons):
+    x, y, z, labels = moons
+    adapter = TransportAdapter(penalty=None, epsilon=None)
+    model = AdaptedClassifier(LogisticRegression(), adapter).fit(x, y, X_target=z)
+    expected = LogisticRegression().fit(adapter.fit(x, X_target=z).transform(x), y)
+    assert_allclose(model.predict_proba(z), expected.predict_proba(z))
+    assert_allclose(model.decision_function(z), expected.decision_function(z))
+    assert not hasattr(AdaptedClassifier(LinearSVC()), "predict_proba")
+
+    flipped = {"y_target": 1 - labels, "labelled": np.arange(100) < 5}
+    assert_array_equal(
+        AdaptedClassifier().fit(x, y, X_target=z, **flipped).predict(z[:5]), 1 - labels[:5]
+    )
+    model = AdaptedRegressor(KernelRidge(1e-9, kernel="rbf", gamma=1e6), GaussianAdapter())
+    assert_allclose(
+        model.fit(x, y, X_target=z, **flipped).predict(z[:5]), 1 - labels[:5], atol=1e-6
+    )
+
+
+def test_a_kernel_machine_is_not_left_with_collapsed_points(rng):
+    x, y, z, labels = workloads.blobs(rng, 200, 200, 400)
+    literal, auto = (
+        AdaptedClassifier(SVC(), train_on=name).fit(x, y, X_target=z) for name in ("source", "auto")
+    )
+    assert literal.score(z, labels) < 0.4
+    assert auto.trained_on_ == "target"
+    assert auto.score(z, labels) > 0.8
+
+
+@pytest.mark.parametrize("estimator", [None, LogisticRegression()])
+def test_relaxing_copes_with_other_class_proportions(rng, estimator):
+    y, labels = np.arange(200) % 2, (np.arange(200) < 20).astype(int)
+    x, z = (rng.normal(size=(200, 2)) + 5 * codes[:, None] for codes in (y, labels))
+    strict, relaxed = (
+        AdaptedClassifier(estimator, TransportAdapter(relax=relax)).fit(x, y, X_target=z + 0.5)
+        for relax in (None, "auto")
+    )
+    weighted = AdaptedClassifier(estimator).fit(x, y, X_target=z + 0.5, sample_weight=9 - 8 * y)
+    assert strict.score(z + 0.5, labels) < 0.85
+    assert min(relaxed.score(z + 0.5, labels), weighted.score(z + 0.5, labels)) > 0.97
+
+
+@pytest.mark.parametrize("estimator", [KNeighborsClassifier(15), LogisticRegression()])
+def test_domain_weights_reach_the_estimator(moons, estimator):
+    x, y, z, labels = moons
+    sources, y, domains = np.vstack([x, x + 0.5]), np.r_[y, 1 - y], np.repeat(["true", "liar"], 120)
+    for weights, low, high in (({"true": 9, "liar": 1}, 0.75, 1), ([9, 1], 0, 0.25)):
+        model = AdaptedClassifier(estimator, TransportAdapter(domain_weights=weights))
+        assert low <= model.fit(sources, y, X_target=z, domains=domains).score(z, labels) <= high
+
+
+def test_jdot_lowers_its_objective_and_ends_on_a_ridge_solution(rng):
+    x, z = rng.normal(size=(60, 2)), rng.normal(size=(50, 2)) + 1
+    y = np.sin(2 * x[:, 0]) + x[:, 1]
+    gram = np.exp(-cdist(z, z, "sqeuclidean"))
+    values = []
+    for rounds in range(1, 6):
+        model = JDOTRegressor(KernelRidge(0.5, kernel="rbf", gamma=1), alpha=0.1, max_iter=rounds)
+        plan = model.fit(x, y, X_target=z).coupling_.plan()
+        dual = np.linalg.solve(gram + 0.5 * np.eye(50), 50 * plan.T @ y)
+        assert_allclose(model.predict(z), gram @ dual, atol=1e-10)
+        cost = 0.1 * cdist(x, z, "sqeuclidean") + np.square(y[:, None] - gram @ dual)
+        assert model.history_[-1] == pytest.approx(np.vdot(plan, cost))
+        values.append(model.history_[-1] + 0.01 * dual @ gram @ dual)
+    assert np.diff(values).max() <= 1e-12
+    assert values[-1] < values[0]
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(C=1e8, tol=1e-9), LinearSVC(C=1e4)])
+def test_jdot_charges_a_classifier_the_loss_that_it_minimises(rng, estimator):
+    x, y, z, _ = workloads.blobs(rng, 90, 70, 1, classes=3)
+    model = JDOTClassifier(estimator, alpha=30).fit(x, rng.permutation(y), X_target=z)
+    assert model.n_iter_ > 1
+    assert np.diff(model.history_).max() <= 1e-5
+
+
+def test_jdot_with_dear_features_propagates_labels_along_the_plain_plan(moons):
+    x, y, z, _ = moons
+    model = JDOTClassifier(KNeighborsClassifier(1), alpha=1e9).fit(x, y, X_target=z)
+    plan = kantor.solve_points(x, z).plan()
+    assert_allclose(model.coupling_, plan, atol=1e-15)
+    shares = 100 * plan.T @ y
+    is_clear = np.abs(shares - 0.5) > 1e-9
+    assert_array_equal(model.predict(z)[is_clear], shares[is_clear] > 0.5)
+
+
+@pytest.mark.parametrize("kind", PREDICTORS)
+@pytest.mark.usefixtures("routing")
+def test_a_pipeline_scales_both_domains(moons, kind):
+    x, y, z, _ = moons
+    x, z = x * [1, 100], z * [1, 100]
+    scaler = StandardScaler().fit(x)
+    by_hand = kind().fit(scaler.transform(x), y, X_target=scaler.transform(z))
+    pipeline = make_pipeline(StandardScaler(), kind(), transform_input=["X_target"])
+    assert_allclose(pipeline.fit(x, y, X_target=z).predict(z), by_hand.predict(scaler.transform(z)))
+
+
+@pytest.mark.parametrize("kind", PREDICTORS + ADAPTERS)
+def test_a_pipeline_may_not_carry_the_target_around_a_step(moons, kind):
+    x, y, z, _ = moons
+    pipeline = Pipeline([("scale", StandardScaler()), ("last", kind())])
+    with pytest.raises(ValueError, match="transform_input"):
+        pipeline.fit(x, y, last__X_target=z)
+    with sklearn.config_context(enable_metadata_routing=True):
+        inner = make_pipeline(StandardScaler(), kind(), transform_input=["X_target"])
+        for careless in (pipeline, make_pipeline(StandardScaler(), inner)):
+            with pytest.raises(ValueError, match="transform_input"):
+                careless.fit(x, y, X_target=z)
+    assert pipeline.set_params(scale="passthrough").fit(x, y, last__X_target=z)[-1].n_features_in_
+
+
+@pytest.mark.parametrize("kind", ADAPTERS)
+def test_an_adapter_is_no_step_of_a_pipeline(moons, kind):
+    x, y, z, _ = moons
+    pipeline = Pipeline([("adapt", kind()), ("classify", SVC())])
+    with pytest.raises(TypeError, match="AdaptedClassifier"):
+        pipeline.fit(x, y, adapt__X_target=z)
+    with (
+        sklearn.config_context(enable_metadata_routing=True),
+        pytest.raises(TypeError, match="Ada"),
+    ):
+        pipeline.fit(x, y, X_target=z)
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (AdaptedClassifier(adapter=TransportAdapter()), {"last__adapter__epsilon": [1e3, "auto"]}),
+        (JDOTClassifier(), {"last__epsilon": [1e3, None]}),
+    ],
+)
+@pytest.mark.usefixtures("routing")
+def test_a_search_scores_transported_folds(moons, model, grid):
+    x, y, z, labels = moons
+    pipeline = Pipeline(
+        [("scale", StandardScaler()), ("last", model)], transform_input=["X_target"]
+    )
+    search = GridSearchCV(pipeline, grid, scoring=transported_score, cv=3, error_score="raise")
+    search.fit(x, y, X_target=z)
+    assert search.best_index_ == 1
+    assert min(search.best_score_, np.mean(search.predict(z) == labels)) > 0.85
+
+
+def test_the_inner_estimator_sees_the_columns(moons):
+    x, y, z, labels = moons
+    x, z = (pd.DataFrame(points, columns=["across", "up"]) for points in (x, z))
+    inner = make_pipeline(make_column_transformer((StandardScaler(), ["up", "across"])), SVC())
+    for model in (AdaptedClassifier(inner), JDOTClassifier(inner)):
+        assert model.fit(x, y, X_target=z).score(z, labels) > 0.85
+
+
+@pytest.mark.parametrize(
+    "model", [k() for k in PREDICTORS + ADAPTERS] + [TransportAdapter(penalty=None)], ids=repr
+)
+def test_clone_pickle_and_a_failed_fit(moons, model):
+    x, y, z, _ = moons
+    method = "predict" if hasattr(model, "predict") else "transform"
+    with pytest.raises(ValueError, match="X_target is required"):
+        model.fit(x, y)
+    with pytest.raises(NotFittedError):
+        getattr(model, method)(z)
+    fresh = pickle.dumps(model.fit(x, y, X_target=z))
+    expected = getattr(model, method)(z)
+    with pytest.raises(ValueError, match="in X_target: X has 2 features"):
+        model.fit(x[:, :1], y, X_target=z)
+    used = pickle.dumps(model)
+    for copy in (
+        model,
+        pickle.loads(fresh),
+        pickle.loads(used),
+        clone(model).fit(x, y, X_target=z),
+    ):
+        assert_array_equal(getattr(copy, method)(z), expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        (TransportAdapter(penalty="l2"), {}, "penalty must be"),
+        (TransportAdapter(epsilon=None), {}, "group lasso needs epsilon"),
+        (TransportAdapter(epsilon=0), {}, "epsilon must be"),
+        (TransportAdapter(strength=-1), {}, "strength must be"),
+        (TransportAdapter(penalty=None, strength=1), {}, "strength needs a penalty"),
+        (TransportAdapter(penalty=None, epsilon=None, relax=1), {}, "relax needs epsilon"),
+        (
+            TransportAdapter(relax=1e-3, epsilon=1e-3),
+            {"X_target": [[1e3, 0], [1e3, 1]]},
+            "relax is so",
+        ),
+        (TransportAdapter(), {"y": None}, "penalty=None does not"),
+        (TransportAdapter(), {"y": [0.5, 0.1, 0.2, 0.3]}, "y must hold class labels"),
+        (TransportAdapter(), {"y": [0, 1]}, "y has shape"),
+        (TransportAdapter(), {"X_target": [[0, np.nan]]}, "in X_target.*NaN"),
+        (TransportAdapter(), {"y_target": [0, 1]}, "y_target has shape"),
+        (TransportAdapter(), {"y_target": [0, 1, -1]}, "y_target holds -1"),
+        (TransportAdapter(), {"labelled": [True] * 3}, "labelled needs y_target"),
+        (TransportAdapter(), {"y_target": [0, 1, 1], "labelled": [0, 1, 2]}, "boolean mask"),
+        (TransportAdapter(), {"sample_weight": [1, -1, 1, 1]}, "sample_weight has a negative"),
+        (TransportAdapter(domain_weights=[1, 2]), {}, "domain_weights needs domains"),
+        (TransportAdapter(domain_weights={"a": 1}), {"domains": list("aabb")}, "domain 'b'"),
+        (MappingAdapter(kernel="poly"), {}, "kernel must be"),
+        (GaussianAdapter(shrinkage=2), {}, "shrinkage must be"),
+        (AdaptedClassifier(train_on="both"), {}, "train_on must be"),
+        (AdaptedRegressor(adapter=TransportAdapter()), {}, "needs classes"),
+        (JDOTRegressor(alpha=0), {}, "alpha must be"),
+        (JDOTRegressor(), {"y": [0, 1, np.nan, 2]}, "y contains NaN"),
+    ],
+)
+def test_bad_input_is_named(model, arguments, message):
+    good = {"X": np.eye(4, 2), "y": [0, 1, 0, 1], "X_target": np.eye(3, 2)}
+    with pytest.raises(ValueError, match=message):
+        model.fit(**good | arguments)
+
+
+@pytest.mark.parametrize("kind", [TransportAdapter, MappingAdapter, JDOTClassifier])
+def test_a_dense_problem_beyond_the_limit_is_refused(rng, kind):
+    x = rng.random((20_000, 2))
+    with pytest.raises(ValueError, match="20,000 x 20,000 entries, and the limit"):
+        kind().fit(x, np.arange(20_000) % 2, X_target=x)
+
+
+def onto_itself(kind):
+    """scikit-learn's checks know of no target domain, and take any transformer for a step."""
+
+    class Checked(kind):
+        def fit(self, X, y=None):
+            return super().fit(X, y, X_target=X)
+
+        if kind in ADAPTERS:
+
+            def fit_transform(self, X, y=None):
+                return self.fit(X, y).transform(X)
+
+    Checked.__qualname__ = Checked.__name__ = f"Checked{kind.__name__}"
+    globals()[Checked.__name__] = Checked
+    return Checked
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", PREDICTORS + ADAPTERS)
+def test_the_checks_of_scikit_learn(kind):
+    for estimator, check in estimator_checks_generator(onto_itself(kind)()):
+        if "array_api" not in repr(check):
+            check(estimator)
+
+
+def test_kantor_and_its_bounds_load_without_scikit_learn():
+    code = "import sys, kantor.bounds, kantor._gaussian_map; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("name", adapt.__all__)
+def test_docstring_examples(name):
+    runner = doctest.DocTestRunner()
+    for example in doctest.DocTestFinder().find(
+        getattr(adapt, name), name, False, vars(adapt) | {"np": np}
+    ):
+        runner.run(example)
+    assert runner.tries
+    assert not runner.failures
