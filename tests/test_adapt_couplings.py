@@ -126,7 +126,7 @@ def test_convex_penalties_reach_the_optimum(rng, penalty, epsilon, strength):
 def test_group_lasso_at_any_ratio_of_strength_to_epsilon(seed, softness, ratio, d):
     x, y, z, cost = problem(np.random.default_rng(seed), d=d)
     epsilon = 10.0**softness * cost.std()
-    adapter = TransportAdapter(epsilon=epsilon, strength=10.0**ratio * epsilon)
+    adapter = TransportAdapter(epsilon=epsilon, strength=10.0**ratio * epsilon, tol=1e-5)
     plan = adapter.fit(x, y, X_target=z).coupling_.plan()
     assert np.abs(plan.sum(1) - 1 / 30).sum() + np.abs(plan.sum(0) - 1 / 24).sum() < 2e-6
     value = objective(adapter, plan, x, y, z)
@@ -135,17 +135,22 @@ def test_group_lasso_at_any_ratio_of_strength_to_epsilon(seed, softness, ratio, 
         assert value <= objective(adapter, rival, x, y, z) * (1 + 2e-5)
 
 
+@pytest.mark.parametrize("classes", [3, 35])
 @pytest.mark.parametrize("epsilon", [None, 0.5])
-def test_lp_l1_follows_the_plain_recursion(rng, epsilon):
-    x, y, z, cost = problem(rng)
+def test_lp_l1_follows_the_plain_recursion(rng, epsilon, classes):
+    x, _, z, cost = problem(rng, n=70)
+    y = np.arange(70) % classes
     adapter = TransportAdapter(penalty="lp_l1", epsilon=epsilon, strength=0.3, tol=1e-11)
-    slopes = 0
+    adapter.fit(x, y, X_target=z)
+    slopes, values = 0, []
     for _ in range(100):
         plan = kantor.solve(cost + 0.3 * slopes, epsilon=epsilon).plan()
         slopes = penalty_and_gradient("lp_l1", plan, x, y, z)[1]
-    assert_allclose(adapter.fit(x, y, X_target=z).coupling_, plan, atol=1e-5)
+        values.append(objective(adapter, plan, x, y, z))
+    assert_allclose(adapter.coupling_, plan, atol=1e-5)
     rough = adapter.set_params(tol="auto").fit(x, y, X_target=z)
-    assert rough.objective_ == pytest.approx(objective(adapter, plan, x, y, z), rel=1e-5)
+    assert rough.objective_ == pytest.approx(values[rough.n_iter_ - 1], rel=1e-5)
+    assert rough.objective_ <= values[9] * (1 + 1e-6)
     assert np.abs(rough.coupling_.plan().sum(axis=0) - 1 / 24).sum() < 2e-6
 
 

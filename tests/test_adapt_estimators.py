@@ -146,6 +146,12 @@ def test_relaxing_copes_with_other_class_proportions(rng, estimator):
     assert min(relaxed.score(z + 0.5, labels), weighted.score(z + 0.5, labels)) > 0.97
 
 
+def test_relaxing_refuses_domains_that_lie_far_apart(moons):
+    x, y, z, _ = moons
+    with pytest.raises(ValueError, match="hardly overlap"):
+        TransportAdapter(relax="auto").fit(x, y, X_target=z + 5)
+
+
 @pytest.mark.parametrize("estimator", [KNeighborsClassifier(15), LogisticRegression()])
 def test_domain_weights_reach_the_estimator(moons, estimator):
     x, y, z, labels = moons

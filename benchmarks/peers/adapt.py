@@ -1,8 +1,7 @@
-"""The adapters beside ``ot.da``. POT is timed once, and both plans are judged by one formula."""
+"""The adapters beside ``ot.da``. Both plans are judged by one formula."""
 
 import subprocess
 import sys
-import time
 import warnings
 
 import numpy as np
@@ -18,12 +17,10 @@ from kantor.adapt import MappingAdapter, TransportAdapter
 from .timing import PEAK_MEMORY, best_time, milliseconds
 
 
-def once(function):
+def peer_time(function):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # POT's Sinkhorn often stops short, and says so
-        start = time.perf_counter()
-        result = function()
-        return time.perf_counter() - start, result
+        return best_time(function)
 
 
 def feasible(plan):
@@ -81,7 +78,7 @@ def laplacian(*, is_default):
         return np.square(moved[edges.row] - moved[edges.col]).sum() / 2
 
     def case(x, _y, z, cost):
-        strength = cost.size**0.5 if is_default else 1.0
+        strength = 2 / (1 / len(x) + 1 / len(z)) if is_default else 1.0
 
         def objective(plan):
             penalty = (roughness(x, plan @ z) + roughness(z, plan.T @ x)) / 2
@@ -137,7 +134,7 @@ def fits(cases, pairs):
 
 def race(x, z, peer, ours, y, objective):
     """Time a fit followed by moving the source."""
-    theirs, _ = once(lambda: peer.fit(Xs=x, ys=y, Xt=z).transform(Xs=x))
+    theirs, _ = peer_time(lambda: peer.fit(Xs=x, ys=y, Xt=z).transform(Xs=x))
     seconds, _ = best_time(lambda: ours.fit(x, y, X_target=z).transform(x))
     excess = objective(feasible(ours.coupling_.plan())) / objective(feasible(peer.coupling_)) - 1
     assert excess < 1e-6, f"the objective is higher than POT's by {excess:.1e}"
@@ -151,8 +148,9 @@ def transform(seed):
     for name, x, _, z in loaded(workloads.PAIRS, seed):
         new = workloads.new_points(np.random.default_rng(seed), x)
         ours = TransportAdapter(penalty=None).fit(x, X_target=z)
-        peer = ot.da.SinkhornTransport(reg_e=ours.epsilon_).fit(Xs=x, Xt=z)
-        theirs, expected = once(lambda peer=peer, new=new: peer.transform(Xs=new))
+        peer = ot.da.SinkhornTransport(reg_e=ours.epsilon_, out_of_sample_map="ferradans")
+        peer.fit(Xs=x, Xt=z)
+        theirs, expected = peer_time(lambda peer=peer, new=new: peer.transform(Xs=new))
         seconds, moved = best_time(lambda ours=ours, new=new: ours.transform(new))
         np.testing.assert_allclose(moved[::20], expected[::20], atol=1e-3 * z.std())
         cells = name, milliseconds(theirs), milliseconds(seconds), f"{theirs / seconds:.1f}"
@@ -173,7 +171,7 @@ print(f"{{time.perf_counter() - start:.1f}} | {{peak() / 1e6:.0f}} |")
 
 def memory(seed):
     print("\n| 50,000 points a side | seconds | process, MB |\n| --- | ---: | ---: |")
-    for epsilon, d in ((None, 3), (None, 10), ("auto", 10)):
+    for epsilon, d in ((None, 3), ("auto", 3)):
         print(f"| {'entropic' if epsilon else 'exact'}, d={d} | ", end="", flush=True)
         probe = MEMORY_PROBE.format(seed=seed, d=d, epsilon=epsilon)
         subprocess.run([sys.executable, "-c", PEAK_MEMORY + probe], check=True)

@@ -3,7 +3,7 @@
 Each run draws 20 source points a class (8 of DSLR), transports them to the whole target, chooses
 parameters on half of the target, and scores the nearest neighbour on the other half. The paper
 tries 0.001 to 1000 for each parameter, and does not say how it scales the cost. Here the grid is
-smaller, and in units of the largest cost.
+smaller, and in units of the largest cost, but for the Laplacian's strength, which has no unit.
 """
 
 import itertools
@@ -40,13 +40,13 @@ def grids(unit):
     """The adapters that each method may choose from."""
     pairs = [
         {"epsilon": epsilon * unit, "strength": strength * unit}
-        for epsilon, strength in itertools.product((0.01, 0.1), (0.1, 1))
+        for epsilon, strength in itertools.product((0.01, 0.1), (0.01, 0.1, 1))
     ]
     return [
         [None],
         [TransportAdapter(penalty=None, epsilon=None)],
         [TransportAdapter(penalty=None, epsilon=epsilon * unit) for epsilon in (0.01, 0.1, 1)],
-        [TransportAdapter(penalty="laplacian", strength=strength) for strength in (100, 1000)],
+        [TransportAdapter(penalty="laplacian", strength=strength) for strength in (1e3, 1e4)],
         [TransportAdapter(penalty="lp_l1", **pair) for pair in pairs],
         [TransportAdapter(penalty="group_lasso", **pair) for pair in pairs],
     ]

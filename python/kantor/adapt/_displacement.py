@@ -96,7 +96,8 @@ class _Screen:
         self.anchors = anchors
         self.centre = anchors.mean(axis=0)
         centred = anchors - self.centre
-        self.unit = float(np.abs(centred).max()) or 1.0
+        size = float(np.abs(centred).max())
+        self.unit = 1.0 if 1e-8 < size < 1e8 else size or 1.0
         centred /= self.unit
         # A score errs by at most `error * (|x|^2 + |y|^2)`. The anchor's part is taken off it.
         self.error = (anchors.shape[1] + 8) * float(np.finfo(np.float32).eps)
@@ -109,11 +110,15 @@ class _Screen:
         return np.concatenate([self.nearest(block) for block in blocks])
 
     def nearest(self, points: Floats) -> NDArray[np.intp]:
-        lifted = np.ones((len(points), len(self.factor)), np.float32)
+        lifted = np.empty((len(points), len(self.factor)), np.float32)
+        lifted[:, -1] = 1
         scaled = lifted[:, :-1]
         # A point too far for single precision gets NaN, and so has every anchor for a rival.
         with np.errstate(over="ignore", invalid="ignore"):
-            np.multiply(points - self.centre, 1 / self.unit, out=scaled, casting="same_kind")
+            if self.unit == 1:
+                np.subtract(points, self.centre, out=scaled, casting="same_kind")
+            else:
+                scaled[:] = (points - self.centre) / self.unit
             scores = lifted @ self.factor
             everyone = np.arange(len(points))
             best = scores.argmin(axis=1)

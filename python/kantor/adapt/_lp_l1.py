@@ -16,8 +16,12 @@ from kantor.adapt._plans import one_hot
 
 #: Added to a group's mass under the root, to bound the slope.
 OFFSET = 1e-3
-# The marginal error of the solves on the way. Their objectives err by about its square.
-_ROUGH = 1e-3
+# The marginal error of the solves on the way.
+_ROUGH = 1e-4
+# A small decrease before this round is more often a plateau than the end.
+_EARLY_ROUNDS = 10
+# Up to this many, a dense product for each class is quicker than building the plan.
+_FEW_CLASSES = 32
 
 
 class LpL1:
@@ -38,15 +42,15 @@ class LpL1:
     ) -> None:
         self.cost = cost
         self.codes = np.unique(codes, return_inverse=True)[1]
-        self.membership = one_hot(self.codes).T.tocsr()
+        self.membership = one_hot(self.codes)
         self.strength = strength
         self.epsilon = epsilon
         self.tol = tol or 0.0
         self.is_rough = epsilon is not None and self.tol >= 1e-5
-        self.slopes = np.zeros((self.membership.shape[0], cost.shape[1]))
+        self.slopes = np.zeros((self.membership.shape[1], cost.shape[1]))
         self.linearised = np.empty_like(cost)
-        self.latest = np.empty((0, 0))
         self.value = math.inf
+        self.rounds = 0
 
     def linearise(self) -> Floats:
         np.take(self.slopes, self.codes, axis=0, out=self.linearised, mode="clip")
@@ -54,8 +58,12 @@ class LpL1:
         return self.linearised
 
     def step(self, transport: Transport) -> Progress:
-        self.latest = transport.plan()
-        masses = self.membership @ self.latest
+        self.latest = transport
+        self.rounds += 1
+        if len(self.slopes) <= _FEW_CLASSES:
+            masses = transport.apply(self.membership, transpose=True).T
+        else:
+            masses = self.membership.T @ transport.plan()
         roots = np.sqrt(masses + OFFSET)
         penalty = self.strength * float(roots.sum())
         value = float(transport.objective - (self.slopes * masses).sum()) + penalty
@@ -64,17 +72,19 @@ class LpL1:
 
         slopes = self.strength / (2 * roots)
         hints: dict[str, Any] = {}
-        if self.epsilon is not None:
-            hints["init"] = self.guess(transport, masses, slopes - self.slopes, self.epsilon)
+        change = slopes - self.slopes
+        if self.epsilon is not None and (masses * np.abs(change)).sum() > self.epsilon / 100:
+            hints["init"] = self.guess(transport, masses, change, self.epsilon)
         self.slopes = slopes
         if self.is_rough:
-            self.is_rough = decrease > self.tol * scale + 1e-9 * abs(value)
+            tol = self.tol if self.rounds >= _EARLY_ROUNDS else self.tol / 100
+            self.is_rough = decrease > tol * scale + 1e-9 * abs(value)
             hints["tol"] = _ROUGH if self.is_rough else "auto"
             decrease = math.inf
         return Progress(value, decrease, scale, hints)
 
     def plan(self) -> Floats:
-        return self.latest
+        return np.asarray(self.latest.plan())
 
     def guess(
         self, transport: Transport, masses: Floats, change: Floats, epsilon: float
@@ -91,7 +101,7 @@ class LpL1:
             rows,
             cols,
             epsilon=epsilon,
-            tol=_ROUGH / 3,
+            tol=_ROUGH,
             init=(np.zeros_like(rows), np.zeros_like(cols)),
             threads=1,
         )

@@ -18,7 +18,7 @@ from kantor.adapt._lp_l1 import OFFSET, LpL1
 from kantor.adapt._quadratic import Laplacian, working_type
 
 #: The penalties, with their default tolerances.
-TOLERANCES = {"group_lasso": 1e-5, "lp_l1": 1e-5, "laplacian": HULL_TOLERANCE}
+TOLERANCES = {"group_lasso": 1e-4, "lp_l1": 1e-5, "laplacian": HULL_TOLERANCE}
 #: The default epsilon, as a share of the cost scale.
 EPSILON = 0.05
 #: Likewise, the penalty on both marginals that ``relax="auto"`` stands for.
@@ -57,7 +57,8 @@ def default_strength(
             fall = 0.5 / math.sqrt(OFFSET) - 0.5 / math.sqrt(OFFSET + 1 / cols)
             return 0.15 * scale / fall
         case "laplacian":
-            return math.sqrt(rows * cols)
+            # Each side's term falls as one over its number of points.
+            return 2 / (1 / rows + 1 / cols)
     return 0.0
 
 

@@ -171,10 +171,13 @@ class TransportAdapter(Adapter):
             histories.append(shares[domain] * history)
 
         self.coupling_ = Coupling((len(source), len(target)), parts)
-        self.source_mass_ = masses
+        self.source_mass_: Floats = masses
         if settings.relax is not None:
             self.source_mass_ = self.coupling_.apply(np.ones(len(target)))
             refuse_no_mass(self.source_mass_)
+        if _inputs.is_auto(self.relax):
+            received = self.coupling_.apply(np.ones(len(source)), transpose=True)
+            _check_overlap(self.source_mass_[masses > 0], received)
         self._forward = self._maps = Barycentric(self.coupling_, source, target, settings.threads)
         self._members = members
         self.domains_ = names
@@ -292,4 +295,14 @@ def _check_feasible(
             f"y_target puts {demand[worst]:.4g} of the target in class "
             f"{classes.tolist()[worst]!r}, which has only {supply[worst]:.4g} of the source"
             f"{where}; pass relax='auto', or reweight the source with sample_weight"
+        )
+
+
+def _check_overlap(*marginals: Floats) -> None:
+    """Raise if a relaxed plan has shrunk to the few points where distant domains come closest."""
+    shares = (masses / masses.max() for masses in marginals)
+    if all(share.sum() ** 2 < 0.1 * len(share) * (share @ share) for share in shares):
+        raise ValueError(
+            "relax='auto' leaves under a tenth of each domain in the coupling, since they hardly "
+            "overlap; centre or standardise each domain on its own first"
         )
