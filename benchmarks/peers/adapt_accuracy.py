@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
 from benchmarks import adapt_workloads as workloads
-from benchmarks.datasets import MissingDataError
-from kantor.adapt import TransportAdapter
+from benchmarks.datasets import MissingDataError, load
+from kantor.adapt import AdaptedClassifier, TransportAdapter
 
 METHODS = ("1NN", "OT-exact", "OT-IT", "OT-Laplace", "OT-LpLq", "OT-GL")
 PUBLISHED_OFFICE = {
@@ -46,7 +46,7 @@ def grids(unit):
         [None],
         [TransportAdapter(penalty=None, epsilon=None)],
         [TransportAdapter(penalty=None, epsilon=epsilon * unit) for epsilon in (0.01, 0.1, 1)],
-        [TransportAdapter(penalty="laplacian", strength=strength) for strength in (1e3, 1e4)],
+        [TransportAdapter(penalty="laplacian", strength=strength) for strength in (1e2, 1e3, 1e4)],
         [TransportAdapter(penalty="lp_l1", **pair) for pair in pairs],
         [TransportAdapter(penalty="group_lasso", **pair) for pair in pairs],
     ]
@@ -71,10 +71,10 @@ def print_row(name, ours, published):
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def table(published, load, rng, runs):
+def table(published, pair_of, rng, runs):
     rows = []
     for (source, target), theirs in published.items():
-        pair, per_class = load(source, target), 8 if source == "dslr" else 20
+        pair, per_class = pair_of(source, target), 8 if source == "dslr" else 20
         rows.append(np.mean([list(one_run(rng, per_class, *pair)) for _ in range(runs)], axis=0))
         print_row(f"{source} to {target}", rows[-1], theirs)
     # The mean that the paper prints is above that of its own rows, so the rows are used.
@@ -101,4 +101,40 @@ def protocol(seed, runs=10):
         assert (ours > theirs - 1.5).all(), "an Office-Caltech mean is 1.5 under the paper's"
 
 
-SUITES = {"adapt-accuracy": protocol}
+def whole_pairs():
+    yield "Office-Caltech SURF", [workloads.office(*pair) for pair in PUBLISHED_OFFICE]
+    for source, target in PUBLISHED_DIGITS:
+        yield f"{source} to {target}", [digits(source, target)]
+    data = load("office_googlenet")
+    domains = [(data[f"X_{name}"], data[f"y_{name}"]) for name in ("amazon", "dslr", "webcam")]
+    pairs = [(*source, *target) for source, target in itertools.permutations(domains, 2)]
+    yield "Office GoogleNet", pairs
+    yield "the same, with other class proportions", [thinned(*pair) for pair in pairs]
+
+
+def thinned(x, y, z, labels):
+    kept = (labels % 2 == 0) | (np.arange(len(z)) % 5 == 0)
+    return x, y, z[kept], labels[kept]
+
+
+def defaults(_seed):
+    """All points and no tuning, with the number of pairs on which adaptation does harm."""
+    print('\n| data | no adaptation | exact | default | relax="auto" | pairs harmed |')
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    options = ({"penalty": None, "epsilon": None}, {}, {"relax": "auto"})
+    models = [AdaptedClassifier(adapter=TransportAdapter(**option)) for option in options]
+
+    def scores(x, y, z, labels):
+        adapted = (model.fit(x, y, X_target=z).score(z, labels) for model in models)
+        return hits(None, x, y, z, labels).mean(), *adapted
+
+    try:
+        for name, pairs in whole_pairs():
+            rows = np.array([scores(*pair) for pair in pairs])
+            means = " | ".join(f"{100 * mean:.1f}" for mean in rows.mean(axis=0))
+            print(f"| {name} | {means} | {(rows[:, 1:] < rows[:, :1]).sum(axis=0)} |", flush=True)
+    except MissingDataError as error:
+        print(f"| skipped: {error} |")
+
+
+SUITES = {"adapt-accuracy": protocol, "adapt-defaults": defaults}

@@ -20,8 +20,6 @@ from kantor._transport import Transport
 _ROUNDING = 1e-12
 # The threads of BLAS spin for a while after a step, and would hold up those of a short solve.
 _LEAST_SHARED_ENTRIES = 2**22
-#: A tolerance for `Hull`. Its gap is typically ten to a hundred times its true error.
-HULL_TOLERANCE = 0.04
 # What a hull may keep, in plans and in bytes.
 _MOST_PLANS = 200
 _MOST_BYTES = 2**28

@@ -1,4 +1,4 @@
-"""The Lp-L1 penalty of Courty, Flamary and Tuia (2014)."""
+"""The Lp-L1 penalty of Courty, Flamary, Tuia and Rakotomamonjy (2017)."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor._frank_wolfe import HULL_TOLERANCE, Hull, frank_wolfe
+from kantor._frank_wolfe import Hull, frank_wolfe
 from kantor.adapt import _inputs
 from kantor.adapt._base import Adapter, all_or_nothing
 from kantor.adapt._costs import cost_scale, refuse_large, spread
@@ -39,9 +39,9 @@ class MappingAdapter(Adapter):
     fit_intercept
         Whether the map has a constant term, which is not penalised.
     tol, max_iter
-        The fit stops when the duality gap is within `tol` of what it has gained over the plain
-        plan, or raises `kantor.ConvergenceError` after `max_iter` solves. ``tol=None`` spends
-        those and claims nothing.
+        The fit stops when the duality gap is within `tol`, by default 0.02, of what it has gained
+        over the plain plan, or raises `kantor.ConvergenceError` after `max_iter` solves.
+        ``tol=None`` spends those and claims nothing.
     threads
         For the solves, as in `kantor.solve`.
 
@@ -76,7 +76,7 @@ class MappingAdapter(Adapter):
         ridge: float | str = "auto",
         gamma: float | str = "auto",
         fit_intercept: bool = True,
-        tol: float | None = HULL_TOLERANCE,
+        tol: float | str | None = "auto",
         max_iter: int = 2000,
         threads: int | None = None,
     ) -> None:
@@ -96,7 +96,7 @@ class MappingAdapter(Adapter):
         """Estimate the map from the source `X` to `X_target`. `y` is not used."""
         source, target = _inputs.read_domains(self, X, X_target)
         weight = _checks.number(self.transport_weight, "transport_weight", strict=True)
-        tol = _inputs.read_tolerance(self.tol, HULL_TOLERANCE)
+        tol = _inputs.read_tolerance(self.tol, 0.02)
         max_iter = _checks.count(self.max_iter, "max_iter")
         count = len(source)
         refuse_large(count, len(target), "mapping estimation", "fit on a sample")

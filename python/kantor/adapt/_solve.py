@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 import kantor
 from kantor._arrays import Floats
-from kantor._frank_wolfe import HULL_TOLERANCE, Hull, Objective, frank_wolfe
+from kantor._frank_wolfe import Hull, Objective, frank_wolfe
 from kantor.adapt._costs import squared_distances, squared_norms
 from kantor.adapt._group_lasso import GroupLasso
 from kantor.adapt._lp_l1 import OFFSET, LpL1
 from kantor.adapt._quadratic import Laplacian, working_type
 
 #: The penalties, with their default tolerances.
-TOLERANCES = {"group_lasso": 1e-4, "lp_l1": 1e-5, "laplacian": HULL_TOLERANCE}
+TOLERANCES = {"group_lasso": 1e-4, "lp_l1": 1e-5, "laplacian": 0.04}
 #: The default epsilon, as a share of the cost scale.
 EPSILON = 0.05
 #: Likewise, the penalty on both marginals that ``relax="auto"`` stands for.
