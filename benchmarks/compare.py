@@ -13,6 +13,11 @@ MODULES = {
         ["exact", "varied", "small", "assignment", "line", "memory", "growth"], "exact"
     ),
     **dict.fromkeys(["sinkhorn", "batches", "divergence", "sliced", "large"], "entropic"),
+    **{
+        f"adapt-{name}": "adapt"
+        for name in ("classes", "laplacian", "mapping", "transform", "memory")
+    },
+    **dict.fromkeys(["adapt-accuracy", "adapt-defaults"], "adapt_accuracy"),
     "gpu": "gpu",
 }
 
