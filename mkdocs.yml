@@ -7,6 +7,7 @@ nav:
   - entropic.md
   - mixtures.md
   - gradients.md
+  - adapt.md
   - gpu.md
   - speed.md
   - reference.md

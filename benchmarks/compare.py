@@ -13,6 +13,11 @@ MODULES = {
     **dict.fromkeys(["images", "blurred", "clouds", "sparse", "growth", "million"], "structured"),
     **dict.fromkeys(["sinkhorn", "batches", "divergence", "sliced", "large"], "entropic"),
     **dict.fromkeys(["gaussians", "large-gaussians", "draws"], "mixtures"),
+    **{
+        f"adapt-{name}": "adapt"
+        for name in ("classes", "laplacian", "mapping", "transform", "memory")
+    },
+    **dict.fromkeys(["adapt-accuracy", "adapt-defaults"], "adapt_accuracy"),
     "gpu": "gpu",
 }
 
