@@ -6,6 +6,7 @@ nav:
   - exact.md
   - entropic.md
   - mixtures.md
+  - grids.md
   - gradients.md
   - adapt.md
   - gpu.md
