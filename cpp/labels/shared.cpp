@@ -1,0 +1,116 @@
+// Entropic losses for targets on many labels, a register's worth of examples at a time.
+#include "labels/methods.hpp"
+
+namespace kantor::labels {
+namespace {
+
+// Beyond this, annealing and Newton's method in the general solver are the quicker way.
+constexpr int kMostSweeps = 1000;
+
+template <class Real>
+class Group {
+ public:
+  Group(const Examples<Real>& examples, const Real* kernel, double lowest, Smoothing smoothing)
+      : examples_(examples), kernel_(kernel), lowest_(lowest), smoothing_(smoothing) {}
+
+  void solve(std::span<const Size> members, Watch& watch) {
+    // A lane without mass is solved at once.
+    std::ranges::fill(a_, 0);
+    std::ranges::fill(b_, 0);
+    for (Size lane = 0; lane < std::ssize(members); ++lane) load(members[lane], lane);
+    kernels<Real>().solve_lanes(
+        {prediction_.size, kernel_, a_.data(), b_.data(), log_sums_.data(), work_.get(),
+         potentials_.data()},
+        smoothing_.tolerance, kMostSweeps,
+        [](void* context) { static_cast<Watch*>(context)->poll(); }, &watch);
+    for (Size lane = 0; lane < std::ssize(members); ++lane) store(members[lane], lane);
+  }
+
+ private:
+  void load(Size k, Size lane) {
+    if (!prediction_.read(examples_, k)) return;
+    const Target target = examples_.target(k);
+    for (Index i = 0; i < prediction_.labels; ++i) a_[i * lanes_ + lane] = prediction_.masses[i];
+    for (Index j = 0; j < target.size(); ++j)
+      b_[target.labels[j] * lanes_ + lane] = static_cast<Real>(target.masses[j]);
+  }
+
+  void store(Size k, Size lane) {
+    if (std::isnan(potentials_[lane]) || !prediction_.read(examples_, k)) return;
+    const auto epsilon = static_cast<Real>(smoothing_.epsilon);
+    for (Size i = 0; i < prediction_.size; ++i)
+      prediction_.f[i] = epsilon * (prediction_.log_masses[i] - log_sums_[i * lanes_ + lane]);
+
+    const std::span<const double> masses = examples_.target(k).masses;
+    logs_.assign(masses.begin(), masses.end());
+    simd::kernels().logarithm(logs_.data(), std::ssize(logs_));
+    double of_target = potentials_[lane];
+    for (Size j = 0; j < std::ssize(logs_); ++j) of_target += masses[j] * logs_[j];
+    prediction_.write(examples_, k,
+                      lowest_ + prediction_.pull_back() + smoothing_.epsilon * of_target);
+  }
+
+  const Examples<Real>& examples_;
+  const Real* kernel_;
+  double lowest_;
+  Smoothing smoothing_;
+  Size lanes_ = kernels<Real>().lanes;
+  Prediction<Real> prediction_{examples_.labels, examples_.link};
+  Aligned<Real> a_ = Aligned<Real>(prediction_.size * lanes_), b_ = a_, log_sums_ = a_;
+  Aligned<Real> potentials_ = Aligned<Real>(lanes_);
+  Buffer<Real> work_ = make_buffer<Real>(prediction_.size * lanes_ * simd::kLaneArrays);
+  std::vector<double> logs_;
+};
+
+template <class Real>
+double lowest_cost(MatrixView<Real> columns, Index labels) {
+  CostBounds bounds;
+  for (Index j = 0; j < labels; ++j) {
+    if constexpr (sizeof(Real) == sizeof(float)) {
+      simd::kernels().bound_f32(columns.row(j), labels, bounds);
+    } else {
+      simd::kernels().bound_f64(columns.row(j), labels, bounds);
+    }
+  }
+  return bounds.lowest;
+}
+
+}  // namespace
+
+template <class Real>
+void shared_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smoothing smoothing,
+                   Team& team) {
+  std::vector<Size> open;
+  for (Size k = 0; k < examples.count; ++k) {
+    if (examples.is_open(k) && examples.target(k).size() > 0) open.push_back(k);
+  }
+  if (open.empty()) return;
+
+  const Size size = simd::padded(examples.labels);
+  const Size lanes = kernels<Real>().lanes;
+  const Size count = std::ssize(open);
+  const double work = static_cast<double>(count * size * (size + 200)) / 2;
+  const double lowest = lowest_cost(columns, examples.labels);
+  const Buffer<Real> kernel = make_buffer<Real>(size * size);
+  team.run(size / simd::kLabelBlock, team.workers_for(work), [&](Size block, int) {
+    for (Size j = block * simd::kLabelBlock; j < (block + 1) * simd::kLabelBlock; ++j) {
+      // The padding has no mass, so any costs will do there.
+      const Real* const costs = columns.row(j < examples.labels ? static_cast<Index>(j) : 0);
+      kernels<Real>().lane_kernel(costs, static_cast<Index>(j), size, lowest, smoothing.epsilon,
+                                  kernel.get());
+    }
+  });
+
+  run_with_state((count + lanes - 1) / lanes, work, team,
+                 [&] { return Group<Real>(examples, kernel.get(), lowest, smoothing); },
+                 [&](Size task, Group<Real>& group) {
+                   const Size first = task * lanes;
+                   group.solve(std::span(open).subspan(first, std::min(lanes, count - first)),
+                               team.watch());
+                 });
+}
+
+template void shared_losses(const Examples<float>&, MatrixView<float>, Smoothing, Team&);
+template void shared_losses(const Examples<double>&, MatrixView<double>, Smoothing, Team&);
+
+}  // namespace kantor::labels

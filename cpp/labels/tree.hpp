@@ -1,0 +1,36 @@
+// Labels at the nodes of a rooted tree, at the distance of the path between them.
+#pragma once
+
+#include <span>
+
+#include "labels/examples.hpp"
+
+namespace kantor::labels {
+
+// A node comes before its parent, so the root is last. An edge has the number of its lower node.
+struct Tree {
+  std::span<const Index> parents;  // of all but the root
+  std::span<const double> weights;
+  std::span<const Index> nodes;  // of the labels
+
+  Size size() const { return std::ssize(parents) + 1; }
+
+  // Replaces the value at each node by the sum over its subtree.
+  void sum_upward(std::span<double> values) const;
+
+  // Writes the distance from `origin` to each node.
+  void distances_from(Index origin, std::span<double> distances) const;
+
+  // Returns W1 for the signed masses in `values`, which become a potential that attains it.
+  double transport(std::span<double> values) const;
+};
+
+template <class Real>
+void tree_losses(const Examples<Real>& examples, const Tree& tree, Team& team);
+
+// Writes the distances from all labels to each of `labels`, into rows `pitch` apart.
+template <class Real>
+void tree_columns(const Tree& tree, std::span<const std::int64_t> labels, Real* out, Size pitch,
+                  Team& team);
+
+}  // namespace kantor::labels

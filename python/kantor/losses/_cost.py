@@ -1,0 +1,181 @@
+"""What the loss asks of a ground cost, and the cost that is given as a matrix."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kantor import _checks, _native
+from kantor._arrays import FLOAT64, ArrayLike, Floats
+from kantor._libraries import Inputs
+from kantor.losses._targets import Integers, as_labels
+
+#: The logits and their link, the targets as compressed rows, and the losses and gradients.
+Examples: TypeAlias = tuple[Any, ...]
+
+#: Up to this many labels, all the costs are computed once and kept.
+MOST_TABULATED = 4096
+
+#: The most costs that are ever formed at once.
+MOST_ENTRIES = 2**28
+
+
+def constant(value: ArrayLike, name: str) -> NDArray[Any]:
+    """Read finite numbers from any library, refusing those that expect a gradient."""
+    if value is None:
+        raise TypeError(f"{name} must be an array of real numbers, got None")
+    if getattr(value, "requires_grad", False):
+        raise TypeError(
+            f"{name} requires a gradient, which it would not get; detach it, or give the loss a "
+            "(K, K) tensor as its cost"
+        )
+    inputs = Inputs(**{name: value})
+    array = inputs.arrays[name]
+    array = array if isinstance(array, np.ndarray) else inputs.library.to_numpy(array)
+    if not np.isfinite(array).all():
+        _checks.finite(array, name)
+    return array
+
+
+def padded(labels: int) -> int:
+    """Return the length of a row of costs, as the native code reads it."""
+    return -(-labels // _native.label_tile) * _native.label_tile
+
+
+class GroundCost:
+    """The cost of predicting one label where the target has another.
+
+    The base of `MatrixCost`, `EmbeddingCost`, `OrdinalCost` and `LabelTree`. A ground cost keeps
+    its own copy of what it is given, and never changes.
+
+    Attributes
+    ----------
+    n_labels
+        The number of labels, ``K``.
+
+    Examples
+    --------
+    >>> kantor.losses.OrdinalCost(4).columns([0, 2]).T
+    array([[0., 1., 2., 3.],
+           [2., 1., 0., 1.]])
+    """
+
+    def __init__(self, n_labels: int, largest: float) -> None:
+        if not np.isfinite(largest):
+            raise OverflowError("the costs between labels are too large for float64; rescale them")
+        self.n_labels = n_labels
+        self._fits_single = largest == 0 or 1e-15 < largest < 1e15
+        self._is_tabulated = n_labels <= MOST_TABULATED
+        self._tables: dict[np.dtype[Any], Floats] = {}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.n_labels:,} labels>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_tables": {}}
+
+    def columns(self, labels: ArrayLike) -> Floats:
+        """Return the costs from every label to each of ``labels``, with shape ``(K, s)``."""
+        chosen = as_labels(constant(labels, "labels"), "labels", self.n_labels)
+        if chosen.ndim != 1:
+            raise ValueError(f"labels must have shape (s,), got {chosen.shape}")
+        return self._compute(chosen, FLOAT64)[:, : self.n_labels].T
+
+    def matrix(self) -> Floats:
+        """Return all the costs, with a row per predicted label. It has at most 2**28 entries."""
+        return self.columns(np.arange(self.n_labels))
+
+    def _fill(self, labels: Integers, out: Floats, threads: int) -> None:
+        """Write into each row of `out` the costs from all labels to one of `labels`."""
+        raise NotImplementedError
+
+    def _solve_exactly(self, examples: Examples, threads: int) -> bool:
+        """Fill in exact losses, if the structure of the cost gives them in linear time."""
+        return False
+
+    def _is_metric(self, problems: int) -> bool:
+        """Tell whether the triangle inequality is known, or worth proving for so many problems."""
+        return False
+
+    def _compute(self, labels: Integers, dtype: np.dtype[Any], threads: int = 0) -> Floats:
+        if len(labels) * self.n_labels > MOST_ENTRIES:
+            raise MemoryError(
+                f"the costs from {self.n_labels:,} labels to {len(labels):,} are more than the "
+                f"limit of {MOST_ENTRIES:,} entries; use targets on fewer labels, or the exact "
+                "loss with a LabelTree or an OrdinalCost"
+            )
+        out = np.zeros((len(labels), padded(self.n_labels)), dtype)
+        self._fill(labels, out, threads)
+        return out
+
+    def _table(self, dtype: np.dtype[Any], threads: int = 0) -> Floats:
+        """Return the padded costs to every label."""
+        if dtype not in self._tables:
+            self._tables[dtype] = self._compute(np.arange(self.n_labels), dtype, threads)
+        return self._tables[dtype]
+
+
+class MatrixCost(GroundCost):
+    """Costs given as a matrix.
+
+    The loss also takes the bare matrix, but must then check and rearrange it on every call.
+
+    Parameters
+    ----------
+    cost
+        Finite numbers of shape ``(K, K)``. ``cost[i, j]`` is the cost of predicting ``i`` for the
+        target ``j``. It need not be symmetric, or positive.
+
+    Examples
+    --------
+    >>> cost = kantor.losses.MatrixCost([[0, 10], [1, 0]])
+    >>> float(kantor.losses.wasserstein_loss([0.0, 0.0], 1, cost))
+    5.0
+    """
+
+    def __init__(self, cost: ArrayLike) -> None:
+        self._hold(np.array(constant(cost, "cost"), order="F"))
+
+    @classmethod
+    def _for_one_call(cls, cost: NDArray[Any]) -> MatrixCost:
+        """Read the caller's matrix in place, and only the columns that are needed."""
+        result = cls.__new__(cls)
+        result._hold(constant(cost, "cost"))
+        result._is_tabulated = False
+        return result
+
+    def _hold(self, matrix: NDArray[Any]) -> None:
+        largest = max(float(matrix.max(initial=0)), -float(matrix.min(initial=0)))
+        super().__init__(matrix_size(matrix.shape), largest)
+        self._matrix = matrix
+        self._has_triangles: bool | None = None
+
+    def _fill(self, labels: Integers, out: Floats, threads: int) -> None:
+        out[:, : self.n_labels] = self._matrix.T[labels]
+
+    def _is_metric(self, problems: int) -> bool:
+        if self.n_labels > min(4 * problems, 512):
+            return False
+        if self._has_triangles is None:
+            matrix = np.ascontiguousarray(self._matrix, FLOAT64)
+            lowered = matrix * (1 - 2.0**-48)
+            self._has_triangles = (
+                not matrix.diagonal().any()
+                and matrix.min() >= 0
+                and all((lowered <= matrix[:, k, None] + row).all() for k, row in enumerate(matrix))
+            )
+        return self._has_triangles
+
+
+def matrix_size(shape: tuple[int, ...]) -> int:
+    """Return the number of labels of a cost matrix."""
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"cost must be a GroundCost or have shape (K, K), got {tuple(shape)}")
+    return _checks.size(shape[0], "cost", "labels")
+
+
+def as_ground_cost(cost: GroundCost | ArrayLike) -> GroundCost:
+    """Wrap a bare matrix, for repeated use."""
+    return cost if isinstance(cost, GroundCost) else MatrixCost(cost)

@@ -1,0 +1,156 @@
+"""The loss by the general solvers, for what the methods particular to labels leave."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kantor import _checks
+from kantor._arrays import FLOAT64, Floats
+from kantor._solve import solve
+from kantor._transport import Transport
+from kantor.losses._settings import Settings
+
+# Smaller masses are raised to the exponential of this, so that no side underflows as a whole.
+_LEAST_LOG = -600.0
+
+
+def check_logits(logits: NDArray[Any], is_used: NDArray[np.bool_], link: str) -> None:
+    """Raise if a row that is used gives no masses."""
+    used = is_used[:, None]
+    _checks.refuse(logits, np.isnan(logits) & used, "logits", "contains NaN")
+    _checks.refuse(logits, (logits == np.inf) & used, "logits", "contains +inf")
+    if link == "softmax":
+        is_void = (logits == -np.inf).all(axis=1, keepdims=True)
+        _checks.refuse(logits, is_void & used, "logits", "has a row that is all -inf")
+    elif link == "exp":
+        _checks.refuse(logits, (logits > 600) & used, "logits", "is too large for link='exp'")
+
+
+class Prediction:
+    """The masses that logits stand for, in doubles."""
+
+    def __init__(self, logits: NDArray[Any], link: str) -> None:
+        self.link = link
+        self.logits = logs = logits.astype(FLOAT64)
+        if link == "softmax":
+            with np.errstate(over="ignore"):
+                logs = logs - logs.max(axis=1, keepdims=True)
+            logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+        elif link == "sigmoid":
+            logs = -np.logaddexp(0, -logs)
+        self.logs = np.maximum(logs, -1e30)
+        self.masses = np.exp(self.logs)
+
+    def pull_back(self, gradient: Floats) -> Floats:
+        """Carry a gradient in the logarithms of the masses back to the logits."""
+        if self.link == "softmax":
+            return np.asarray(gradient - self.masses * gradient.sum(axis=1, keepdims=True))
+        return gradient * -np.expm1(self.logs) if self.link == "sigmoid" else gradient
+
+
+def metric_losses(
+    prediction: Prediction, target: Floats, cost: Floats, threads: int
+) -> tuple[Floats, Floats]:
+    """Return exact losses and gradients for a cost that obeys the triangle inequality.
+
+    The mass that the two sides have in common stays put, which leaves a quarter of the problem.
+    """
+    surplus = prediction.masses - target
+    sides = [np.maximum(surplus, 0), np.maximum(-surplus, 0)]
+    totals = [side.sum(axis=1, keepdims=True) for side in sides]
+    moved = np.minimum(*totals)
+    a, b = (
+        np.divide(side, total, out=target.copy(), where=moved > 0)
+        for side, total in zip(sides, totals, strict=True)
+    )
+    transport = solve(cost, a, b, threads=threads or None)
+    # At an empty row the solver's potential is the c-transform, as the whole problem needs.
+    gradient = prediction.pull_back(prediction.masses * transport.potentials[0] * (moved > 0))
+    return transport.cost * moved[:, 0], gradient
+
+
+class GeneralLoss:
+    """The losses of examples with one cost, whose columns are those of `target`.
+
+    The solver measures entropy relative to its weights, and Frogner's objective does not. Both have
+    the same plan if each weight is raised to ``relax / (relax + epsilon)`` and scaled, and they
+    then differ by terms that are known.
+    """
+
+    def __init__(
+        self, prediction: Prediction, target: Floats, cost: Floats, settings: Settings
+    ) -> None:
+        self.prediction, self.target, self.settings = prediction, target, settings
+        if settings.epsilon:
+            self.losses, self.potentials = self._solve_entropic(cost)
+        else:
+            self.transport: Transport = solve(
+                cost, prediction.masses, target, threads=settings.threads or None
+            )
+            self.losses, self.potentials = self.transport.cost, self.transport.potentials
+
+    def _solve_entropic(self, cost: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
+        epsilon, relax = self.settings.epsilon, self.settings.relax
+        logs = (self.prediction.logs, _log(self.target))
+        raised = [
+            np.maximum(side / (1 + epsilon / penalty), _LEAST_LOG)
+            for side, penalty in zip(logs, relax, strict=True)
+        ]
+        a, b = np.exp(raised[0]), np.exp(raised[1]) * (self.target > 0)
+        log_total = sum(np.log(side.sum(axis=1, keepdims=True)) for side in (a, b)) / 2
+        pull = epsilon * (log_total - 1)
+        scale = np.exp(pull / (epsilon + sum(relax)))
+        self.transport = solve(
+            cost,
+            a * scale,
+            b * scale,
+            epsilon=epsilon,
+            relax=relax,
+            tol=self.settings.tol,
+            threads=self.settings.threads or None,
+        )
+
+        losses = self.transport.objective - epsilon * (scale * np.exp(log_total))[:, 0]
+        potentials = []
+        for k, share in enumerate(_shares(epsilon, relax)):
+            offset = epsilon * logs[k] / (1 + epsilon / relax[k]) - share * pull
+            excess = _withheld(logs[k], offset, relax[k])
+            losses += (excess if k == 0 else excess * (self.target > 0)).sum(axis=1)
+            potentials.append(self.transport.potentials[k] + offset)
+        return losses, (potentials[0], potentials[1])
+
+    def logits_gradient(self) -> Floats:
+        """Return the gradient of each loss in its logits."""
+        in_logs = _withheld(self.prediction.logs, self.potentials[0], self.settings.relax[0])
+        return self.prediction.pull_back(in_logs)
+
+    def target_gradient(self) -> Floats:
+        """Return the gradient of each loss in its target, kept finite where that has no mass."""
+        slopes = _withheld(np.zeros(self.target.shape), self.potentials[1], self.settings.relax[1])
+        if self.settings.is_relaxed:
+            return slopes
+        return np.asarray(slopes - (slopes * self.target).sum(axis=1, keepdims=True))
+
+
+def _log(masses: Floats) -> Floats:
+    return np.asarray(np.log(np.maximum(masses, 1e-300)))
+
+
+def _shares(epsilon: float, relax: tuple[float, float]) -> list[float]:
+    """Return ``relax / (epsilon + sum(relax))``, or its limit."""
+    if math.inf in relax:
+        return [(penalty == math.inf) / relax.count(math.inf) for penalty in relax]
+    return [penalty / (epsilon + sum(relax)) for penalty in relax]
+
+
+def _withheld(logs: Floats, potentials: Floats, penalty: float) -> Floats:
+    """Return ``penalty * mass * (1 - exp(-potential / penalty))``, or its limit."""
+    if penalty == math.inf:
+        return np.exp(logs) * potentials
+    growth = -potentials / penalty
+    larger = np.exp(np.minimum(logs + np.maximum(growth, 0), 650))
+    return np.asarray(penalty * larger * np.sign(growth) * np.expm1(-np.abs(growth)))

@@ -1,0 +1,165 @@
+"""The loss as an operation, which torch and JAX can differentiate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kantor import _arrays
+from kantor._arrays import FLOAT64, Floats
+from kantor._operation import Arrays, Operation, Shape, Spec, Values
+from kantor.losses._cost import GroundCost, MatrixCost
+from kantor.losses._general import GeneralLoss, Prediction, check_logits
+from kantor.losses._methods import example_losses, general_chunks
+from kantor.losses._settings import Settings
+from kantor.losses._targets import Targets, as_labels
+
+
+@dataclass
+class LabelLoss(Operation):
+    """The reduced loss of ``(N, K)`` logits. It has batch axes only under ``vmap``.
+
+    The arguments are ``logits``; ``cost`` if that is a bare matrix; and either ``target``, with a
+    mass for every label, or ``labels``, with a few for each row.
+    """
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    settings: Settings
+    reduction: str
+    ignore_index: int
+    ground_cost: GroundCost | None
+    #: Targets that were sparse, and so are no argument.
+    sparse: Targets | None
+    #: Whether ``labels`` holds one class a row, so that `ignore_index` leaves the row out.
+    has_classes: bool
+    batch: Shape = ()
+
+    differentiable = ("logits", "target", "cost")
+    differentiable_values = 1
+
+    def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        if self.batch and (self.sparse is not None or self.has_mapped_cost(arrays)):
+            parts = [self.mapped_part(arrays, index) for index in np.ndindex(self.batch)]
+            results = [self.solve(part, ()) for part in parts]
+            losses, slopes, counts = (np.stack(column) for column in zip(*results, strict=True))
+        else:
+            losses, slopes, counts = self.solve(arrays, self.batch)
+
+        losses = losses.reshape(*self.batch, self.shape[0])
+        is_mean = self.reduction == "mean"
+        divisor = np.maximum(counts.reshape(self.batch), 1.0) if is_mean else np.ones(self.batch)
+        value = losses if self.reduction == "none" else losses.sum(axis=-1) / divisor
+        state = {"slopes": slopes.reshape(*self.batch, *self.shape), "divisor": divisor}
+        return [_arrays.narrow_exactly(value, self.dtype, "the loss")], state
+
+    def solve(self, arrays: Arrays, batch: Shape) -> tuple[Floats, Floats, NDArray[Any]]:
+        """Return the losses and gradients of all rows, and how many count toward each mean."""
+        logits = _arrays.cast(self.rows_of(arrays["logits"], batch), self.dtype)
+        targets = self.targets(arrays, batch)
+        is_counted = targets.sizes > 0
+        if not (self.settings.is_relaxed or self.has_classes):
+            targets = targets.normalised()
+        losses, slopes = example_losses(logits, targets, self.cost(arrays), self.settings)
+        if self.settings.is_relaxed and not (self.has_classes or is_counted.all()):
+            losses[~is_counted], slopes[~is_counted] = self.unlabelled(logits, ~is_counted)
+            is_counted[:] = True
+        if slopes.dtype != self.dtype:
+            slopes = _arrays.narrow_exactly(slopes, self.dtype, "the gradient")
+        return losses, slopes, is_counted.reshape(*batch, self.shape[0]).sum(axis=-1)
+
+    def unlabelled(self, logits: Floats, is_empty: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        """Return the relaxed loss of rows with no label: nothing moves, and all mass is excess."""
+        penalty = self.settings.relax[0]
+        if penalty == math.inf:
+            raise ValueError(
+                f"target has no label in row {is_empty.argmax()}, and relax is infinite for the "
+                "prediction, whose mass then has nowhere to go"
+            )
+        check_logits(logits, is_empty, self.settings.link)
+        prediction = Prediction(logits[is_empty], self.settings.link)
+        excess = penalty * prediction.masses
+        return excess.sum(axis=1), prediction.pull_back(excess)
+
+    @staticmethod
+    def rows_of(array: NDArray[Any], batch: Shape) -> NDArray[Any]:
+        """Join the batch axes to the rows."""
+        if not batch:
+            return array
+        shape = (*batch, *array.shape[-2:])
+        return np.broadcast_to(array, shape).reshape(math.prod(shape[:-1]), shape[-1])
+
+    def targets(self, arrays: Arrays, batch: Shape) -> Targets:
+        """Read the targets, in whichever form they came."""
+        if self.sparse is not None:
+            return self.sparse
+        if "target" in arrays:
+            return Targets.from_dense(self.rows_of(arrays["target"], batch))
+        given = self.rows_of(arrays["labels"], batch)
+        named = given[:, 0] if self.has_classes else given
+        labels = as_labels(named, "target", self.shape[1], self.ignore_index).reshape(given.shape)
+        return Targets.from_labels(labels, self.shape[1], self.ignore_index)
+
+    def cost(self, arrays: Arrays) -> GroundCost:
+        """Return the cost, which is the same throughout the batch."""
+        if self.ground_cost is not None:
+            return self.ground_cost
+        return MatrixCost._for_one_call(arrays["cost"][(0,) * (arrays["cost"].ndim - 2)])
+
+    @staticmethod
+    def has_mapped_cost(arrays: Arrays) -> bool:
+        """Tell whether the cost differs along the batch."""
+        return "cost" in arrays and any(arrays["cost"].strides[:-2])
+
+    def mapped_part(self, arrays: Arrays, index: Shape) -> Arrays:
+        """Return the arguments at one place of the batch."""
+        return {
+            name: np.broadcast_to(arrays[name], (*self.batch, *arrays[name].shape[-2:]))[index]
+            for name in ("logits", "target", "labels", "cost")
+            if name in arrays
+        }
+
+    def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
+        seeds = cotangents[0]
+        if self.reduction != "none":
+            seeds = (seeds / arrays["divisor"])[..., None]
+        gradients = {}
+        if "logits" in wanted:
+            gradients["logits"] = arrays["slopes"] * seeds[..., None].astype(self.dtype)
+        if others := [name for name in ("target", "cost") if name in wanted]:
+            seeds = np.broadcast_to(seeds, (*self.batch, self.shape[0]))
+            parts = [
+                self.other_gradients(self.mapped_part(arrays, index), seeds[index], others)
+                for index in np.ndindex(self.batch)
+            ]
+            for name in others:
+                gradients[name] = np.reshape([part[name] for part in parts], arrays[name].shape)
+        return gradients
+
+    def other_gradients(self, arrays: Arrays, seeds: Floats, wanted: Collection[str]) -> Arrays:
+        """Solve again with the general solvers, for the plans and the targets' potentials."""
+        count, settings = self.shape[1], self.settings
+        matrix = self.cost(arrays)._table(FLOAT64, settings.threads)[:, :count].T
+        masses = self.targets(arrays, ()).dense(count)
+        totals = masses.sum(axis=1, keepdims=True)
+        gradients = {"target": np.zeros(self.shape), "cost": np.zeros((count, count))}
+        width = count * count if "cost" in wanted else count
+        for rows in general_chunks(np.flatnonzero(totals), width):
+            unit = 1 if settings.is_relaxed else totals[rows]
+            prediction = Prediction(arrays["logits"][rows], settings.link)
+            solved = GeneralLoss(prediction, masses[rows] / unit, matrix, settings)
+            gradients["target"][rows] = solved.target_gradient() * seeds[rows, None] / unit
+            if "cost" in wanted:
+                gradients["cost"] += np.tensordot(seeds[rows], solved.transport.plan(), 1)
+        return gradients
+
+    def value_specs(self) -> Sequence[Spec]:
+        return [Spec(self.shape[:1] if self.reduction == "none" else (), self.dtype)]
+
+    def state_specs(self) -> dict[str, Spec]:
+        return {"slopes": Spec(self.shape, self.dtype), "divisor": Spec((), np.float64)}

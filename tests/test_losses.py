@@ -1,0 +1,254 @@
+"""Each method for the loss over labels, against the dense solver and independent oracles."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from benchmarks.loss_workloads import corel_batch
+from kantor.losses import (
+    EmbeddingCost,
+    LabelTree,
+    MatrixCost,
+    OrdinalCost,
+    Tags,
+    _methods,
+    loss_and_gradient,
+    wasserstein_loss,
+)
+
+from .loss_oracles import LINKS, dense_solver, frogner, random_targets, slope
+from .oracles import highs
+
+pytestmark = pytest.mark.kernels
+
+
+def random_tree(rng, labels):
+    parents = np.r_[-1, rng.integers(np.arange(1, 2 * labels))]
+    return LabelTree(parents, rng.random(2 * labels) / 3, rng.integers(2 * labels, size=labels))
+
+
+COSTS = {
+    "matrix": lambda rng, k: MatrixCost(rng.random((k, k)) - 0.3),
+    "metric": lambda rng, k: MatrixCost(cdist(*[rng.random((k, 3))] * 2)),
+    "embedding": lambda rng, k: EmbeddingCost(rng.random((k, 5))),
+    "squared": lambda rng, k: EmbeddingCost(rng.random((k, 2)), p=2),
+    "ordinal": lambda rng, k: OrdinalCost(rng.random(k)),
+    "convex": lambda rng, k: OrdinalCost(rng.random(k), p=2.5),
+    "concave": lambda rng, k: OrdinalCost(rng.random(k), p=0.5),
+    "tree": random_tree,
+}
+
+
+def losses(*arguments, **options):
+    return loss_and_gradient(*arguments, reduction="none", **options)
+
+
+@pytest.fixture
+def natively(monkeypatch):
+    """Fail if an example is left to the general solvers."""
+    monkeypatch.setattr(_methods, "_solve_generally", lambda *_: pytest.fail("no fast path"))
+
+
+@pytest.mark.parametrize("kind", COSTS)
+@pytest.mark.parametrize(("labels", "tags"), [(1, 1), (7, 1), (7, 7), (50, 50), (203, 2), (203, 9)])
+@pytest.mark.parametrize("epsilon", [None, 0.1])
+def test_every_path_equals_the_dense_solver(rng, kind, labels, tags, epsilon):
+    cost = COSTS[kind](rng, labels)
+    logits, target = 2 * rng.normal(size=(19, labels)), random_targets(rng, 19, labels, tags)
+    expected = dense_solver(logits, target, cost.matrix(), epsilon)
+    for dtype, rounding, tol in [(np.float64, 1e-10, 1e-6), (np.float32, 2e-6, 1e-4)]:
+        values, gradients = losses(logits.astype(dtype), target, cost, epsilon=epsilon)
+        assert values.dtype == gradients.dtype == dtype
+        assert_allclose(values, expected[0], rtol=rounding, atol=rounding)
+        assert_allclose(gradients, expected[1], atol=5 * tol if epsilon else rounding)
+
+
+@pytest.mark.parametrize("kind", ["embedding", "convex", "tree"])
+@pytest.mark.parametrize("epsilon", [None, 0.02])
+@pytest.mark.usefixtures("natively")
+def test_many_labels_need_no_matrix(rng, monkeypatch, kind, epsilon):
+    monkeypatch.setattr(_methods, "_CHUNK", 1)
+    cost = COSTS[kind](rng, 5003)
+    tags = [rng.choice(5003, size, replace=False) for size in [1, 5, 0, 2, *[12] * 9, 0]]
+    logits = rng.normal(size=(len(tags), 5003))
+    values, gradients = losses(logits, Tags(tags), cost, epsilon=epsilon)
+    assert not cost._tables
+    assert values[2] == values[-1] == 0
+    for k in (0, 1, 3, -2):
+        target = np.ones((1, len(tags[k])))
+        expected = dense_solver(logits[[k]], target, cost.columns(tags[k]), epsilon)
+        assert_allclose(values[k], expected[0][0], rtol=1e-9)
+        assert np.abs(gradients[k] - expected[1][0]).sum() < 1e-5
+
+
+def test_a_wide_target_among_many_labels_is_solved_on_its_own_columns(rng):
+    cost, logits = COSTS["embedding"](rng, 4200), rng.normal(size=(2, 4200))
+    tags = [np.arange(100), [7, 9]]
+    values, _ = losses(logits, Tags(tags), cost)
+    for value, row, labels in zip(values, logits, tags, strict=True):
+        expected, _ = dense_solver(row[None], np.ones((1, len(labels))), cost.columns(labels))
+        assert_allclose(value, expected[0], rtol=1e-10)
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    labels=st.integers(2, 24),
+    share=st.floats(0, 1),
+    levels=st.sampled_from([2, 5, 10**6]),
+    sharpness=st.sampled_from([0, 1, 2]),
+)
+def test_exact_losses_with_ties_equal_highs_and_have_a_subgradient(
+    seed, labels, share, levels, sharpness
+):
+    rng = np.random.default_rng(seed)
+    cost = rng.integers(levels, size=(labels, labels)) / levels
+    target = 1.0 * (random_targets(rng, 1, labels, max(share * labels, 1))[0] > 0)
+    logits = sharpness * rng.normal(size=labels)
+    value, gradient = losses(logits, target, cost)
+    masses, target = softmax(logits), target / target.sum()
+    assert_allclose(value, highs(cost, masses, target), atol=1e-6)
+    # The loss is convex in the masses, so it lies above its tangent.
+    other = rng.dirichlet(np.ones(labels))
+    assert highs(cost, other, target) >= value + gradient / masses @ (other - masses) - 1e-7
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    labels=st.sampled_from([5, 40, 300]),
+    tags=st.sampled_from([2, 5, 40]),
+    scale=st.sampled_from([1e-25, 1, 1e25]),
+    penalty=st.sampled_from([1, 1e6, 1e18]),
+    sharpness=st.sampled_from([1, 20, 500]),
+    skew=st.sampled_from([1, 30]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_scale_does_not_matter(seed, labels, tags, scale, penalty, sharpness, skew, dtype):
+    rng = np.random.default_rng(seed)
+    cost = rng.random((labels, labels))
+    target = random_targets(rng, 1, labels, tags) ** skew
+    logits = (sharpness * rng.normal(size=(1, labels))).astype(dtype)
+    # Some labels must not go to the target's lightest one, which the likeliest can serve.
+    logits[0, 0] = logits.max() + np.log(labels) + 1
+    cost[1::2, np.where(target > 0, target, np.inf).argmin()] *= penalty
+    expected, _ = dense_solver(logits, target, cost)
+    value, gradient = losses(logits, target, cost * scale)
+    assert_allclose(value / scale, expected, rtol=2e-5 if dtype == np.float32 else 1e-9)
+    assert np.isfinite(gradient).all()
+
+
+@pytest.mark.parametrize("epsilon", [1e-4, 1e-2, 100])
+@pytest.mark.parametrize("tags", [4, 60])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_any_epsilon(rng, epsilon, tags, dtype):
+    cost = COSTS["squared"](rng, 60)
+    logits, target = dtype(4 * rng.normal(size=(5, 60))), random_targets(rng, 5, 60, tags)
+    expected = dense_solver(logits, target, cost.matrix(), epsilon)
+    values, gradients = losses(logits, target, cost, epsilon=epsilon, tol=1e-7)
+    assert_allclose(values, expected[0], rtol=1e-6)
+    assert_allclose(gradients, expected[1], atol=1e-5)
+
+
+@pytest.mark.parametrize("tags", [1, 3, 70])
+@pytest.mark.parametrize(
+    ("relax", "link"),
+    [
+        ((np.inf, np.inf), "softmax"),
+        ((1.0, 1.0), "sigmoid"),
+        ((0.05, 2.0), "exp"),
+        ((3.0, 0.5), "softmax"),
+        ((0.7, np.inf), "sigmoid"),
+        ((np.inf, 0.7), "exp"),
+    ],
+)
+def test_frogners_objective_and_its_true_gradient(rng, tags, relax, link):
+    cost, logits = rng.random((70, 70)), rng.normal(size=70)
+    target = random_targets(rng, 1, 70, tags)[0] * (1 if min(relax) == np.inf else 3)
+
+    def objective(logits):
+        return frogner(LINKS[link](logits), target, cost, 0.2, relax)
+
+    value, gradient = losses(logits, target, cost, epsilon=0.2, relax=relax, link=link, tol=1e-9)
+    assert_allclose(value, objective(logits), rtol=1e-8)
+    direction = rng.normal(size=70)
+    assert_allclose(gradient @ direction, slope(objective, logits, direction), rtol=1e-5)
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    tags=st.sampled_from([1, 2, 6]),
+    epsilon=st.sampled_from([0.003, 0.05, 2]),
+    relax=st.sampled_from([0.01, 1, 1000, (0.1, np.inf), (30, 0.1)]),
+    link=st.sampled_from(list(LINKS)),
+    bias=st.sampled_from([-15, 0, 5]),
+)
+def test_the_relaxed_fast_path_equals_the_general_solver(seed, tags, epsilon, relax, link, bias):
+    rng = np.random.default_rng(seed)
+    cost, logits = rng.random((30, 30)), bias + 3 * rng.normal(size=(1, 30))
+    target = 2 * random_targets(rng, 1, 30, tags)
+    options = {"epsilon": epsilon, "relax": relax, "link": link, "tol": 1e-8}
+    value, gradient = losses(logits, target, cost, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_methods, "_solve_natively", lambda *_: None)
+        expected = losses(logits, target, cost, **options)
+    assert_allclose(value, expected[0], rtol=1e-7, atol=1e-9)
+    assert np.abs(gradient - expected[1]).sum() <= 1e-4 * np.abs(expected[1]).sum() + 1e-12
+
+
+def test_one_relaxed_label_has_a_closed_form():
+    mass, wanted, cost, epsilon, relax = 0.4, 2.0, 0.3, 0.1, np.array([1.5, 0.5])
+    moved = np.exp((relax @ np.log([mass, wanted]) - cost - epsilon) / (relax.sum() + epsilon))
+    expected = relax @ [mass - moved, wanted - moved] - epsilon * moved
+    value, gradient = losses(
+        np.log([mass]), [wanted], [[cost]], epsilon=epsilon, relax=relax, link="exp"
+    )
+    assert_allclose([value, *gradient], [expected, relax[0] * (mass - moved)])
+
+
+def test_a_large_relax_gives_the_balanced_loss(rng):
+    cost, logits, target = rng.random((9, 9)), rng.normal(size=(3, 9)), random_targets(rng, 3, 9, 4)
+    relaxed = losses(logits, target, cost, epsilon=0.1, relax=1e6, link="softmax")
+    for got, expected in zip(relaxed, losses(logits, target, cost, epsilon=0.1), strict=True):
+        assert_allclose(got, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", COSTS)
+@pytest.mark.parametrize("tags", [1, 3, 40])
+def test_a_perfect_prediction_and_labels_ruled_out(rng, kind, tags):
+    cost, target = COSTS[kind](rng, 40), random_targets(rng, 4, 40, tags)
+    with np.errstate(divide="ignore"):
+        logits = np.log(target)
+    for epsilon in (None, 0.1):
+        values, gradients = losses(logits, target, cost, epsilon=epsilon)
+        assert_allclose(values, dense_solver(logits, target, cost.matrix(), epsilon)[0], atol=1e-8)
+        assert np.isfinite(gradients).all()
+        assert not gradients[target == 0].any()
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize(("tags", "epsilon"), [(4, None), (4, 0.05), (150, 0.1)])
+def test_threads_and_other_rows_change_no_bit(rng, tags, epsilon):
+    cost, target = COSTS["embedding"](rng, 150), random_targets(rng, 500, 150, tags)
+    logits = np.float32(rng.normal(size=target.shape))
+    alone = losses(logits[5:], target[5:], cost, epsilon=epsilon, threads=1)
+    together = losses(logits, target, cost, epsilon=epsilon, threads=3)
+    for part, whole in zip(alone, together, strict=True):
+        assert_array_equal(part, whole[5:])
+
+
+@pytest.mark.usefixtures("natively")
+@pytest.mark.parametrize("epsilon", [None, 0.02])
+def test_corel5k_in_single_precision(rng, epsilon):
+    logits, target, cost = corel_batch(rng)
+    expected = dense_solver(logits, target.astype(float), cost.matrix(), epsilon)
+    values, gradients = losses(logits, target, cost, epsilon=epsilon)
+    assert_allclose(values, expected[0], rtol=1e-5)
+    assert np.abs(gradients - expected[1]).sum(axis=1).max() < 1e-4
+
+
+def test_a_dense_target_on_too_many_labels_is_refused():
+    with pytest.raises(MemoryError, match="limit of 268,435,456"):
+        wasserstein_loss(np.zeros(50_000), np.ones(50_000), EmbeddingCost(np.ones((50_000, 2))))
