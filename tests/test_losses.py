@@ -85,6 +85,16 @@ def test_many_labels_need_no_matrix(rng, monkeypatch, kind, epsilon):
         assert np.abs(gradients[k] - expected[1][0]).sum() < 1e-5
 
 
+@pytest.mark.usefixtures("natively")
+@pytest.mark.parametrize("distinct", [20, 6000])
+def test_a_nearly_perfect_prediction_among_many_labels(rng, distinct):
+    vectors = rng.normal(size=(distinct, 4))[np.arange(6000) % distinct]
+    cost, logits = EmbeddingCost(vectors), np.where(np.arange(6000) < 5, 20.0, 0.0)[None]
+    expected, _ = dense_solver(logits, np.ones((1, 5)), cost.columns(range(5)))
+    for dtype, rounding in [(np.float64, 1e-13), (np.float32, 1e-6)]:
+        assert_allclose(losses(dtype(logits), Tags([range(5)]), cost)[0], expected, atol=rounding)
+
+
 def test_a_wide_target_among_many_labels_is_solved_on_its_own_columns(rng):
     cost, logits = COSTS["embedding"](rng, 4200), rng.normal(size=(2, 4200))
     tags = [np.arange(100), [7, 9]]
@@ -196,6 +206,16 @@ def test_the_relaxed_fast_path_equals_the_general_solver(seed, tags, epsilon, re
         expected = losses(logits, target, cost, **options)
     assert_allclose(value, expected[0], rtol=1e-7, atol=1e-9)
     assert np.abs(gradient - expected[1]).sum() <= 1e-4 * np.abs(expected[1]).sum() + 1e-12
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [(np.float32, 1e-4), (np.float64, 1e-6)])
+def test_the_gradient_is_right_within_tol_of_a_kink(dtype, gap):
+    # The first label's surplus crosses to the second, and next to nothing comes back.
+    logits = np.log([0.5 + gap / 4, 0.5 - gap / 4]).astype(dtype)
+    masses = softmax(logits.astype(float))
+    _, gradient = losses(logits, [1, 1], OrdinalCost(2), epsilon=0.05)
+    expected = masses.prod() * (1 + 0.05 * np.log((masses[0] - 0.5) / masses[1]))
+    assert_allclose(gradient[0], expected, rtol=2e-3)
 
 
 def test_one_relaxed_label_has_a_closed_form():

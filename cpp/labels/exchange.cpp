@@ -1,8 +1,10 @@
 #include "labels/exchange.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <numeric>
+
+#include "core/hash.hpp"
 
 namespace kantor::labels {
 namespace {
@@ -35,11 +37,21 @@ void Exchange::add_row(double mass, std::span<const double> costs) {
     best = costs[j] - g_[j] < least ? j : best;
     least = std::min(least, costs[j] - g_[j]);
   }
+  std::uint64_t hash = 0;
   for (Index j = 0; j < count_; ++j) {
     costs_.push_back(costs[j] - g_[j] - least <= reach_ ? costs[j] : kInfinity);
-    flows_.push_back(0);
+    hash = std::rotl(hash, 21) + std::bit_cast<std::uint64_t>(costs_.back());
   }
-  deposit(row, best, mass);
+  Index& twin =
+      recent_[pick(static_cast<Index>(hash >> 32U), static_cast<Index>(hash), kRecentRows)];
+  const auto added = costs_.end() - count_;
+  if (twin < row && std::equal(added, costs_.end(), costs_.begin() + at(twin, 0))) {
+    costs_.erase(added, costs_.end());
+  } else {
+    twin = row;
+    flows_.resize(costs_.size());
+  }
+  deposit(twin, best, mass);
   excess_[best] += mass;
 }
 
@@ -59,15 +71,8 @@ bool Exchange::balance(std::span<const double> demands) {
   return false;
 }
 
-std::pair<double, double> Exchange::cost() const {
-  double sum = 0;
-  double size = 0;
-  for (Size k = 0; k < std::ssize(flows_); ++k) {
-    const double term = flows_[k] > 0 ? flows_[k] * costs_[k] : 0;
-    sum += term;
-    size += std::abs(term);
-  }
-  return {sum, size};
+void Exchange::add_plan_to(Bill& bill) const {
+  for (Size k = 0; k < std::ssize(flows_); ++k) bill.add(flows_[k], flows_[k] > 0 ? costs_[k] : 0);
 }
 
 void Exchange::deposit(Index row, Index column, double mass) {

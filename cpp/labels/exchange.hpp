@@ -1,6 +1,7 @@
 // Exact transport to a few columns, by successive shortest paths on the graph of those columns.
 #pragma once
 
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -8,6 +9,19 @@
 #include "core/watch.hpp"
 
 namespace kantor::labels {
+
+// Sums over part of a plan.
+struct Bill {
+  double cost = 0;
+  double size = 0;     // the same, of absolute values
+  double charged = 0;  // the mass whose cost is not zero
+
+  void add(double mass, double price) {
+    cost += mass * price;
+    size += mass * std::abs(price);
+    charged += price != 0 ? mass : 0;
+  }
+};
 
 // Every row always lies in columns of least `cost - g`, so the plan is optimal for the loads that
 // it has. Mass is then passed from columns with too much to columns with too little. The arc from
@@ -28,10 +42,11 @@ class Exchange {
 
   std::span<const double> potentials() const { return g_; }
 
-  // The cost of the plan, and the same sum of absolute values.
-  std::pair<double, double> cost() const;
+  void add_plan_to(Bill& bill) const;
 
  private:
+  static constexpr Index kRecentRows = 4096;
+
   struct Offer {
     double price;  // cost[row, to] - cost[row, from]
     Index row;
@@ -55,6 +70,9 @@ class Exchange {
   double reach_ = 0;
   std::vector<double> first_g_, g_, excess_;
   std::vector<double> costs_, flows_;  // by row and column; the cost is infinite out of reach
+
+  // The last row with each hash of the costs. Copies are merged, or each would need its own path.
+  std::vector<Index> recent_ = std::vector<Index>(kRecentRows);
 
   std::vector<std::vector<Offer>> offers_;  // a heap per arc, whose top row is in the arc's tail
   std::vector<double> prices_;              // those tops

@@ -30,15 +30,21 @@ class ExactSolver {
       share *= 2;
     }
 
-    const auto [moved_cost, moved_size] = exchange_.cost();
-    const double cost = fixed_cost_ + moved_cost;
+    exchange_.add_plan_to(bill_);
     double dual = prediction.pull_back();
     for (Index j = 0; j < problem.columns.count; ++j) dual += problem.demands[j] * g_[j];
-    return std::abs(cost - dual) <= kGap * (fixed_size_ + moved_size) ? cost : kUnsolved;
+    // A nearly perfect prediction moves little mass, but its masses are rounded as a whole.
+    const double allowed =
+        bill_.size * (kGap + (bill_.size > 0 ? kMassRounding / bill_.charged : 0));
+    return std::abs(bill_.cost - dual) <= allowed ? bill_.cost : kUnsolved;
   }
 
  private:
   static constexpr double kGap = sizeof(Real) == sizeof(float) ? 1e-5 : 1e-11;
+  static constexpr double kMassRounding = sizeof(Real) == sizeof(float) ? 1e-6 : 1e-13;
+
+  // Masses are summed in runs, so that many light ones are not rounded against a heavy one.
+  static constexpr Index kRun = 512;
 
   void assign(const NarrowProblem<Real>& problem, std::span<const double> g) {
     g_.assign(g.begin(), g.end());
@@ -62,22 +68,27 @@ class ExactSolver {
     scratch_.assign(g_.begin(), g_.end());
     exchange_.start(scratch_, reach);
     unmet_.assign(columns.count, 0);
-    double total = 0, cost = 0, size = 0;
-    for (Index i = 0; i < prediction.labels; ++i) {
-      const double mass = prediction.masses[i];
-      total += mass;
-      if (margins_[i] > reach) {
-        const auto j = static_cast<Index>(nearest_[i]);
-        unmet_[j] -= mass;
-        cost += mass * columns.costs[j][i];
-        size += mass * std::abs(columns.costs[j][i]);
-      } else if (mass > 0) {
-        for (Index j = 0; j < columns.count; ++j) scratch_[j] = columns.costs[j][i];
-        exchange_.add_row(mass, scratch_);
+    Bill bill;
+    double total = 0;
+    for (Index first = 0; first < prediction.labels; first += kRun) {
+      loads_.assign(columns.count, 0);
+      double sum = 0;
+      for (Index i = first; i < std::min(first + kRun, prediction.labels); ++i) {
+        const double mass = prediction.masses[i];
+        sum += mass;
+        if (margins_[i] > reach) {
+          const auto j = static_cast<Index>(nearest_[i]);
+          loads_[j] += mass;
+          bill.add(mass, columns.costs[j][i]);
+        } else if (mass > 0) {
+          for (Index j = 0; j < columns.count; ++j) scratch_[j] = columns.costs[j][i];
+          exchange_.add_row(mass, scratch_);
+        }
       }
+      total += sum;
+      for (Index j = 0; j < columns.count; ++j) unmet_[j] -= loads_[j];
     }
-    fixed_cost_ = cost;
-    fixed_size_ = size;
+    bill_ = bill;
     for (Index j = 0; j < columns.count; ++j) unmet_[j] += demands[j] * total;
     return exchange_.balance(unmet_);
   }
@@ -85,9 +96,8 @@ class ExactSolver {
   Exchange exchange_;
   std::vector<Real> g_;
   Aligned<Real> nearest_, margins_;
-  std::vector<double> unmet_, scratch_;
-  double fixed_cost_ = 0;
-  double fixed_size_ = 0;  // the same sum, of absolute values
+  std::vector<double> loads_, unmet_, scratch_;
+  Bill bill_;
 };
 
 template <class Real>

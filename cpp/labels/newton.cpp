@@ -13,6 +13,7 @@ constexpr double kMostDrift = 12;
 constexpr double kEasySpread = 16;
 constexpr double kCooling = 4;
 constexpr double kRoughTolerance = 0.05;
+constexpr double kRoughPrecision = 0.5;
 constexpr int kRoughIterations = 12;
 constexpr int kMostIterations = 100;
 
@@ -37,12 +38,12 @@ double Newton<Real>::solve(const NarrowProblem<Real>& problem) {
   const double tolerance = smoothing_.tolerance;
   problem_ = &problem;
   anneal(spread(), epsilon);
-  if (!converge(epsilon, tolerance, kMostIterations)) return kUnsolved;
+  if (!converge(epsilon, tolerance, 20 * tolerance, kMostIterations)) return kUnsolved;
   // Potentials so large would have rounded the costs away.
   if (largest(point_.g) * std::numeric_limits<Real>::epsilon() > tolerance * epsilon)
     return kUnsolved;
 
-  // The last point measured was accepted, so the kernel and `f` are that point's.
+  scale_to(point_);
   soften(problem.prediction.f.data());
   if (smoothing_.is_relaxed()) return relaxed_loss();
   return problem.prediction.pull_back() + dot(problem.demands, point_.g);
@@ -70,7 +71,7 @@ std::span<const double> Newton<Real>::estimate(const NarrowProblem<Real>& proble
   problem_ = &problem;
   const double scale = spread();
   anneal(scale, scale / sharpness);
-  if (scale > 0) converge(scale / sharpness, 0.5 / sharpness, kRoughIterations);
+  if (scale > 0) converge(scale / sharpness, 0.5 / sharpness, kRoughPrecision, kRoughIterations);
   if (!std::isfinite(dot(point_.g, point_.g))) std::ranges::fill(point_.g, 0);
   return point_.g;
 }
@@ -116,23 +117,34 @@ void Newton<Real>::anneal(double spread, double epsilon) {
   const double most = largest(problem_->demands);
   for (Index j = 0; j < count_; ++j) point_.g[j] = stage * std::log(problem_->demands[j] / most);
   while (stage > epsilon && stage < kInfinity) {
-    converge(stage, kRoughTolerance, kRoughIterations);
+    converge(stage, kRoughTolerance, kRoughPrecision, kRoughIterations);
     stage /= kCooling;
   }
 }
 
-// The dual is concave, so its slopes at the two ends of a step tell how well the step went.
+// Near a kink of the exact loss, which is where training leads, the marginals say little about the
+// potentials. So the iteration goes on while a step would move those by more than `precision`
+// epsilons on average, or until the marginals are down to rounding.
 template <class Real>
-bool Newton<Real>::converge(double epsilon, double tolerance, int most_iterations) {
+bool Newton<Real>::converge(double epsilon, double tolerance, double precision,
+                            int most_iterations) {
   epsilon_ = epsilon;
   measure(point_);
   double radius = 4;
-  for (int iteration = 0; point_.error > tolerance && iteration < most_iterations; ++iteration) {
+  for (int iteration = 0; iteration < most_iterations; ++iteration) {
+    if (!(point_.error > 2 * std::numeric_limits<Real>::epsilon())) break;
     find_step(radius);
-    for (Index j = 0; j < count_; ++j) trial_.g[j] = point_.g[j] + epsilon * step_[j];
+    double movement = 0;
+    for (Index j = 0; j < count_; ++j) {
+      movement += point_.demands[j] * std::abs(step_[j]);
+      trial_.g[j] = point_.g[j] + epsilon * step_[j];
+    }
+    if (point_.error <= tolerance && movement <= precision) break;
+
+    // The dual is concave, so its slopes at the two ends of a step tell how well the step went.
     measure(trial_);
     const double kept = dot(trial_.shortfalls, step_) / dot(point_.shortfalls, step_);
-    if (kept > -1 || trial_.error <= tolerance) std::swap(point_, trial_);
+    if (kept > -1) std::swap(point_, trial_);
     if (kept > 0.3) radius *= 2;
     if (!(kept > -0.5)) radius = largest(step_) / 2;
   }

@@ -46,7 +46,7 @@ class Newton {
 
   double spread() const;
   void anneal(double spread, double epsilon);
-  bool converge(double epsilon, double tolerance, int most_iterations);
+  bool converge(double epsilon, double tolerance, double precision, int most_iterations);
   void scale_to(const Point& point);
   void measure(Point& point);
   double relax(Point& point);

@@ -66,7 +66,7 @@ void lane_product(const Real* kernel, Size size, const xsimd::batch<Real>* in,
 template <class Real>
 class LaneIteration {
   using Batch = xsimd::batch<Real>;
-  using Mask = typename Batch::batch_bool_type;
+  using Mask = Batch::batch_bool_type;
   static constexpr int kMemory = kLaneMemory;
   static constexpr Real kRounding = static_cast<Real>(sizeof(Real) == 4 ? 1.2e-7 : kEpsilon);
 

@@ -59,7 +59,7 @@ class LabelTree(GroundCost):
         order = np.argsort(-depths, kind="stable")
         self._ranks = np.argsort(order).astype(np.int32)
         below = order[:-1]
-        self._native = (
+        self._ordered = (
             self._ranks[self.parents[below]],
             self.weights[below],
             self._ranks[self.labels],
@@ -131,15 +131,15 @@ class LabelTree(GroundCost):
         batch = _checks.weights_batch(given, "masses", self.n_labels, "labels")
         rows = given.reshape(-1, self.n_labels)
         sums = np.zeros((len(rows), len(self.parents)))
-        np.add.at(sums.T, self._native[2], rows.T)
-        _native.tree_sums(self._native, sums)
+        np.add.at(sums.T, self._ordered[2], rows.T)
+        _native.tree_sums(self._ordered, sums)
         return sums[:, self._ranks].reshape(*batch, len(self.parents))
 
     def _fill(self, labels: Integers, out: Floats, threads: int) -> None:
-        _native.tree_columns(self._native, labels, out, threads)
+        _native.tree_columns(self._ordered, labels, out, threads)
 
     def _solve_exactly(self, examples: Examples, threads: int) -> bool:
-        _native.tree_losses(examples, self._native, threads)
+        _native.tree_losses(examples, self._ordered, threads)
         return True
 
     def _is_metric(self, problems: int) -> bool:
