@@ -150,6 +150,17 @@ def test_scale_does_not_matter(seed, labels, tags, scale, penalty, sharpness, sk
     assert np.isfinite(gradient).all()
 
 
+@pytest.mark.parametrize(("epsilon", "far"), [(None, 1e8), (None, 1e20), (0.1, 1e5), (0.1, 1e8)])
+@pytest.mark.parametrize("tags", [3, 40])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_light_far_label_gets_its_due(rng, epsilon, tags, far, dtype):
+    cost, logits = rng.random((40, 40)), dtype(rng.normal(size=40))
+    target = np.r_[1 / far, random_targets(rng, 1, 39, tags - 1)[0] * (1 - 1 / far)]
+    near, _ = losses(logits, target, cost, epsilon=epsilon)
+    cost[:, 0] += far
+    assert_allclose(losses(logits, target, cost, epsilon=epsilon)[0], near + 1, rtol=1e-4)
+
+
 @pytest.mark.parametrize("epsilon", [1e-4, 1e-2, 100])
 @pytest.mark.parametrize("tags", [4, 60])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -25,8 +25,7 @@ struct Bill {
 
 // Every row always lies in columns of least `cost - g`, so the plan is optimal for the loads that
 // it has. Mass is then passed from columns with too much to columns with too little. The arc from
-// j to k stands for the row in j that moves to k most cheaply, which a heap provides (Tokuyama and
-// Nakano 1995).
+// j to k stands for the row in j that moves to k most cheaply, which a heap provides.
 class Exchange {
  public:
   explicit Exchange(Watch& watch) : watch_(watch) {}

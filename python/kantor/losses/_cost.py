@@ -66,6 +66,8 @@ class GroundCost:
         if not np.isfinite(largest):
             raise OverflowError("the costs between labels are too large for float64; rescale them")
         self.n_labels = n_labels
+        #: A bound on the size of any cost.
+        self._largest = float(largest)
         self._fits_single = largest == 0 or 1e-15 < largest < 1e15
         self._is_tabulated = n_labels <= MOST_TABULATED
         self._tables: dict[np.dtype[Any], Floats] = {}

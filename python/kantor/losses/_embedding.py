@@ -56,7 +56,7 @@ class EmbeddingCost(GroundCost):
         self._unit *= 2.0 ** (exponent - 1) * 2
         self._tiles: dict[np.dtype[Any], Floats] = {}
 
-        extent = np.linalg.norm(np.ptp(self._points, axis=0), 1 if metric == "cityblock" else 2)
+        extent = 2 * np.linalg.norm(self._points, 1 if metric == "cityblock" else 2, axis=1).max()
         with np.errstate(over="ignore"):
             super().__init__(len(points), (self._unit * extent) ** self._power)
         self._fits_single &= 1e-30 < self._unit < 1e30

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,12 @@ _GENERAL_CHUNK = 2**21
 
 # Single precision cannot measure a smaller marginal error.
 _LEAST_SINGLE_TOL = 2e-5
+_LEAST_TOL = 1e-13
+
+# How many times the loss the greatest cost may be, before the mass that a method may leave in the
+# wrong place could matter. That mass is `tol` with epsilon, and a few roundings without.
+_ENTROPIC_LEVER = 50
+_EXACT_LEVER = 1e9
 
 
 def example_losses(
@@ -81,6 +88,7 @@ def _solve_natively(
     settings: Settings,
     losses: Floats,
     gradients: Floats,
+    is_tightened: bool = False,
 ) -> None:
     link, threads = LINKS.index(settings.link), settings.threads
     smoothing = (settings.epsilon, settings.tol, *settings.relax)
@@ -96,14 +104,29 @@ def _solve_natively(
         return
 
     most = _most_narrow(cost.n_labels, settings)
-    if not uses_table:
+    if uses_table:
+        table = cost._table(logits.dtype, threads)
+        _native.narrow_losses(examples(targets), table, *smoothing, most, threads)
+        if settings.epsilon and not settings.is_relaxed and np.isnan(losses).any():
+            _native.shared_losses(examples(targets), table, settings.epsilon, settings.tol, threads)
+    else:
         for rows, part, columns in _chunks(targets, cost, most, logits.dtype, threads):
             _native.narrow_losses(examples(part, rows), columns, *smoothing, most, threads)
+
+    lever = _ENTROPIC_LEVER if settings.epsilon else _EXACT_LEVER
+    least_safe = cost._largest / lever - settings.epsilon
+    if is_tightened or is_product or least_safe <= 0:
         return
-    table = cost._table(logits.dtype, threads)
-    _native.narrow_losses(examples(targets), table, *smoothing, most, threads)
-    if settings.epsilon and not settings.is_relaxed and np.isnan(losses).any():
-        _native.shared_losses(examples(targets), table, settings.epsilon, settings.tol, threads)
+    unsafe = np.flatnonzero((np.abs(losses) < least_safe) & (targets.sizes > 1))
+    if not len(unsafe):
+        return
+    # A light, far label may not have had its due. Solve to a tolerance at which it must.
+    tight = replace(settings, tol=settings.tol * lever * settings.epsilon / cost._largest)
+    again = np.full(len(unsafe), np.nan), np.zeros((len(unsafe), cost.n_labels))
+    if tight.tol >= _LEAST_TOL:
+        subset = logits[unsafe].astype(FLOAT64), targets.take(unsafe)
+        _solve_natively(*subset, cost, tight, *again, is_tightened=True)
+    losses[unsafe], gradients[unsafe] = again
 
 
 def _uses_table(cost: GroundCost, targets: Targets) -> bool:
@@ -152,10 +175,8 @@ def _solve_generally(
         if uses_table:
             target, columns = part.dense(count), cost._table(FLOAT64, settings.threads)
         else:
-            target, columns = (
-                part.masses[None],
-                cost._compute(part.labels, FLOAT64, settings.threads),
-            )
+            target = part.masses[None]
+            columns = cost._compute(part.labels, FLOAT64, settings.threads)
         matrix = columns[:, :count].T
         if is_metric:
             losses[rows], gradients[rows] = metric_losses(

@@ -80,6 +80,7 @@ class Targets:
         if matrix.dtype.kind not in "fiub":
             raise TypeError(f"{name} must be an array of real numbers, got dtype {matrix.dtype}")
         rows = matrix.tocsr().astype(np.float64)
+        rows.check_format()  # the native code trusts the indices
         rows.sum_duplicates()
         rows.eliminate_zeros()
         bad = rows.data[~((rows.data > 0) & (rows.data < np.inf))]
