@@ -1,0 +1,180 @@
+"""Linear logits, fitted by L-BFGS to any loss."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import optimize, sparse, special
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kantor import _checks
+from kantor._arrays import ArrayLike, Floats
+from kantor.losses._cost import GroundCost, constant
+from kantor.losses._methods import example_losses, general_chunks
+from kantor.losses._settings import Settings
+from kantor.losses._targets import Targets
+
+#: Maps the logits of some rows to each one's loss and gradient.
+Loss: TypeAlias = Callable[[Floats, Targets], tuple[Floats, Floats]]
+
+#: How scikit-learn is to read features.
+FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
+
+
+def cross_entropy(logits: Floats, targets: Targets) -> tuple[Floats, Floats]:
+    """Return the cross-entropy of each row, and its gradient. Every row has a label."""
+    logits = logits - logits.max(axis=1, keepdims=True)
+    gradients = np.exp(logits)
+    totals = gradients.sum(axis=1)
+    gradients /= totals[:, None]
+    cells = np.arange(len(logits)).repeat(targets.sizes), targets.labels
+    gradients[cells] -= targets.masses
+    losses = np.log(totals) - np.add.reduceat(targets.masses * logits[cells], targets.starts[:-1])
+    return losses, gradients
+
+
+def transport_loss(cost: GroundCost, settings: Settings, unit: float, blend: float) -> Loss:
+    """Return the Wasserstein loss over `unit`, plus `blend` times cross-entropy."""
+
+    def loss(logits: Floats, targets: Targets) -> tuple[Floats, Floats]:
+        losses, gradients = example_losses(logits, targets, cost, settings)
+        losses /= unit
+        gradients /= unit
+        if blend:
+            more_losses, more_gradients = cross_entropy(logits, targets)
+            losses += blend * more_losses
+            gradients += blend * more_gradients
+        return losses, gradients
+
+    return loss
+
+
+class LinearFit:
+    """Minimises a weighted mean of losses, plus ``alpha / 2`` times the squared weights.
+
+    The unknowns are those of centred and scaled features. That changes only the conditioning: the
+    penalty stays on the weights of the features as given, and sparse ones stay sparse.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: Any,
+        targets: Targets,
+        n_labels: int,
+        sample_weight: ArrayLike | None,
+    ) -> None:
+        self.alpha = _checks.number(estimator.alpha, "alpha")
+        self.tol = _checks.number(estimator.tol, "tol")
+        self.max_iter = _checks.count(estimator.max_iter, "max_iter")
+        self.has_intercept = bool(estimator.fit_intercept)
+
+        shares = read_shares(sample_weight, targets)
+        rows = np.flatnonzero(shares)
+        self.X = X = X if len(rows) == X.shape[0] else X[rows]
+        self.shares = shares[rows]
+        self.targets = targets.take(rows).normalised()
+        self.chunks = [
+            (slice(part[0], part[-1] + 1), self.targets.take(part))
+            for part in general_chunks(np.arange(len(rows)), n_labels)
+        ]
+
+        mean, variance = _moments(X, self.shares)
+        self.centre = mean if self.has_intercept else np.zeros_like(mean)
+        squares = variance + (mean - self.centre) ** 2
+        # About the curvature along each weight, where that of a logit is 1 / n_labels.
+        self.scales = np.sqrt(squares + self.alpha * n_labels)
+        self.scales[self.scales == 0] = 1
+        self.features = [X if len(self.chunks) == 1 else X[rows] for rows, _ in self.chunks]
+        self.unknowns = np.zeros((X.shape[1] + 1, n_labels))
+        self.iterations = 0
+
+    def coefficients(self, unknowns: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the weights, with a column per label, and the intercepts."""
+        unknowns = self.unknowns if unknowns is None else unknowns.reshape(self.unknowns.shape)
+        weights = unknowns[:-1] / self.scales[:, None]
+        return weights, unknowns[-1] - self.centre @ weights
+
+    def objective(self, unknowns: Floats, loss: Loss) -> tuple[float, Floats]:
+        """Return what is minimised, and its gradient."""
+        weights, intercepts = self.coefficients(unknowns)
+        value = self.alpha / 2 * float(np.vdot(weights, weights))
+        gradient = np.zeros_like(self.unknowns)
+        for features, (rows, targets) in zip(self.features, self.chunks, strict=True):
+            losses, slopes = loss(features @ weights + intercepts, targets)
+            slopes *= self.shares[rows, None]
+            value += float(self.shares[rows] @ losses)
+            gradient[:-1] += features.T @ slopes
+            gradient[-1] += slopes.sum(axis=0)
+        gradient[:-1] += self.alpha * weights - np.outer(self.centre, gradient[-1])
+        gradient[:-1] /= self.scales[:, None]
+        gradient[-1] *= self.has_intercept
+        return value, gradient.ravel()
+
+    def minimise(self, loss: Loss) -> tuple[float, bool]:
+        """Go on from the present weights. Return the objective, and whether it has settled."""
+        options = {"maxiter": self.max_iter, "maxfun": 20 * self.max_iter}
+        result = optimize.minimize(
+            self.objective,
+            self.unknowns.ravel(),
+            args=(loss,),
+            method="L-BFGS-B",
+            jac=True,
+            options={**options, "ftol": self.tol, "gtol": 1e-10},
+        )
+        self.unknowns = result.x.reshape(self.unknowns.shape)
+        self.iterations += result.nit
+        # A line search that fails has met a kink of the exact loss, which is an end too.
+        return float(result.fun), result.status != 1
+
+    def finish(self, estimator: Any, has_settled: bool) -> None:
+        """Give the estimator its fitted attributes."""
+        weights, estimator.intercept_ = self.coefficients()
+        estimator.coef_, estimator.n_iter_ = weights.T, self.iterations
+        if not has_settled:
+            message = "the objective was still falling at the last iteration allowed; raise "
+            warnings.warn(message + "max_iter, tol or alpha", ConvergenceWarning, stacklevel=3)
+
+
+def predicted_logits(estimator: Any, X: ArrayLike) -> Floats:
+    """Return a fitted estimator's logits."""
+    check_is_fitted(estimator)
+    X = validate_data(estimator, X, reset=False, **FEATURES)
+    return np.asarray(X @ estimator.coef_.T + estimator.intercept_)
+
+
+def predicted_masses(estimator: Any, X: ArrayLike) -> Floats:
+    """Return their softmax."""
+    return np.asarray(special.softmax(predicted_logits(estimator, X), axis=1))
+
+
+def read_rows(y: Any) -> Targets:
+    """Read a dense or sparse array with a mass for each label."""
+    return Targets.from_sparse(y, "y") if sparse.issparse(y) else Targets.from_dense(y, "y")
+
+
+def read_shares(sample_weight: ArrayLike | None, targets: Targets) -> Floats:
+    """Return weights of total 1, which are zero for rows with no label."""
+    weights = (targets.sizes > 0).astype(np.float64)
+    if sample_weight is not None:
+        given = constant(sample_weight, "sample_weight")
+        if given.shape != weights.shape:
+            raise ValueError(f"sample_weight must have shape {weights.shape}, got {given.shape}")
+        _checks.refuse(given, given < 0, "sample_weight", "has a negative weight")
+        weights *= given
+    if not weights.any():
+        raise ValueError("y has no label in any row whose sample_weight is above zero")
+    return np.asarray(weights / weights.sum())
+
+
+def _moments(X: Any, shares: Floats) -> tuple[Floats, Floats]:
+    if sparse.issparse(X):
+        mean, variance = mean_variance_axis(X, axis=0, weights=shares)
+        return mean, variance
+    mean = shares @ X
+    return mean, shares @ (X - mean) ** 2
