@@ -6,6 +6,8 @@ nav:
   - exact.md
   - entropic.md
   - gradients.md
+  - losses.md
+  - classify.md
   - gpu.md
   - speed.md
   - reference.md

@@ -13,6 +13,7 @@ MODULES = {
         ["exact", "varied", "small", "assignment", "line", "memory", "growth"], "exact"
     ),
     **dict.fromkeys(["sinkhorn", "batches", "divergence", "sliced", "large"], "entropic"),
+    **dict.fromkeys(["loss", "entropic-loss", "extreme-loss"], "losses"),
     "gpu": "gpu",
 }
 

@@ -20,4 +20,5 @@ PYBIND11_MODULE(_core, module) {
 
   bind_exact(module);
   bind_entropic(module);
+  bind_labels(module);
 }

@@ -5,6 +5,7 @@
 #include "simd/kernels.hpp"
 
 #include "simd/level/gibbs.hpp"
+#include "simd/level/labels.hpp"
 #include "simd/level/points.hpp"
 #include "simd/level/search.hpp"
 #include "simd/level/smoothing.hpp"
@@ -43,6 +44,8 @@ const Kernels table = {
     .contract = contract,
     .f32 = kPanels<float>,
     .f64 = kPanels<double>,
+    .labels_f32 = kLabelKernels<float>,
+    .labels_f64 = kLabelKernels<double>,
 };
 
 }  // namespace kantor::simd::KANTOR_LEVEL

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/types.hpp"
+#include "simd/labels.hpp"
 
 namespace kantor::simd {
 
@@ -154,6 +155,8 @@ struct Kernels {
 
   PanelKernels<float> f32;
   PanelKernels<double> f64;
+  LabelKernels<float> labels_f32;
+  LabelKernels<double> labels_f64;
 
   template <class Real>
   const PanelKernels<Real>& panels() const {

@@ -42,3 +42,38 @@ def exact_dense(cost: _Array, call: Call, init: _Init, cost_only: bool, /) -> _R
 def exact_points(
     x: _Array, y: _Array, metric: int, p: float, call: Call, init: _Init, cost_only: bool, /
 ) -> _Result: ...
+
+label_tile: int
+
+def narrow_losses(
+    examples: tuple[Any, ...],
+    columns: _Array,
+    epsilon: float,
+    tol: float,
+    relax_a: float,
+    relax_b: float,
+    most: int,
+    threads: int,
+    /,
+) -> None: ...
+def shared_losses(
+    examples: tuple[Any, ...], columns: _Array, epsilon: float, tol: float, threads: int, /
+) -> None: ...
+def tree_losses(examples: tuple[Any, ...], tree: tuple[_Array, ...], threads: int, /) -> None: ...
+def ordinal_losses(
+    examples: tuple[Any, ...], positions: _Array, order: _Array, p: float, threads: int, /
+) -> None: ...
+def tree_columns(
+    tree: tuple[_Array, ...], labels: _Array, out: _Array, threads: int, /
+) -> None: ...
+def tree_sums(tree: tuple[_Array, ...], values: _Array, /) -> None: ...
+def embedding_columns(
+    tiles: _Array,
+    points: _Array,
+    cityblock: bool,
+    unit: float,
+    p: float,
+    out: _Array,
+    threads: int,
+    /,
+) -> None: ...

@@ -22,6 +22,14 @@ entropic_pull = _core.entropic_pull
 entropic_solve = _core.entropic_solve
 exact_dense = _core.exact_dense
 exact_points = _core.exact_points
+embedding_columns = _core.embedding_columns
+label_tile = _core.label_tile
+narrow_losses = _core.narrow_losses
+ordinal_losses = _core.ordinal_losses
+shared_losses = _core.shared_losses
+tree_columns = _core.tree_columns
+tree_losses = _core.tree_losses
+tree_sums = _core.tree_sums
 
 
 class Status(enum.IntEnum):

@@ -19,6 +19,7 @@ Values: TypeAlias = Sequence[NDArray[Any]]
 
 #: How many trailing axes of each argument belong to one problem; the others are the batch.
 CORE_AXES = {"cost": 2, "x": 2, "y": 2, "v": 2, "a": 1, "b": 1, "init_f": 1, "init_g": 1}
+CORE_AXES |= {"logits": 2, "target": 2, "labels": 2}
 
 
 class Spec(NamedTuple):

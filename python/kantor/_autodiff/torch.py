@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -115,6 +116,11 @@ class _Backward(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *cotangents: Array) -> tuple[Array, ...]:
         raise NotImplementedError("kantor does not implement second derivatives")
+
+
+# torch works out these signatures on every call, which is a tenth of a small loss's time.
+for _node in (_Forward, _Backward):
+    vars(_node.forward)["__signature__"] = inspect.signature(_node.forward)
 
 
 def _like(tensor: Array, gradient: Array) -> Array:
