@@ -9,6 +9,8 @@ nav:
   - grids.md
   - gradients.md
   - adapt.md
+  - losses.md
+  - classify.md
   - gpu.md
   - speed.md
   - reference.md

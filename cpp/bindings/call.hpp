@@ -99,4 +99,5 @@ void bind_exact(py::module_& module);
 void bind_entropic(py::module_& module);
 void bind_mixtures(py::module_& module);
 
+void bind_labels(py::module_& module);
 }  // namespace kantor::bindings

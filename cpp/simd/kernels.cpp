@@ -7,6 +7,7 @@
 #include "simd/level/bures.hpp"
 #include "simd/level/few_atoms.hpp"
 #include "simd/level/gibbs.hpp"
+#include "simd/level/labels.hpp"
 #include "simd/level/lines.hpp"
 #include "simd/level/points.hpp"
 #include "simd/level/search.hpp"
@@ -51,6 +52,8 @@ const Kernels table = {
     .cost_between_few = cost_between_few,
     .f32 = kPanels<float>,
     .f64 = kPanels<double>,
+    .labels_f32 = kLabelKernels<float>,
+    .labels_f64 = kLabelKernels<double>,
 };
 
 }  // namespace kantor::simd::KANTOR_LEVEL

@@ -28,6 +28,14 @@ bures_distances = _core.bures_distances
 costs_between_few = _core.costs_between_few
 euclidean_distances = _core.euclidean_distances
 factor_covariances = _core.factor_covariances
+embedding_columns = _core.embedding_columns
+label_tile = _core.label_tile
+narrow_losses = _core.narrow_losses
+ordinal_losses = _core.ordinal_losses
+shared_losses = _core.shared_losses
+tree_columns = _core.tree_columns
+tree_losses = _core.tree_losses
+tree_sums = _core.tree_sums
 
 
 class Status(enum.IntEnum):
