@@ -129,3 +129,10 @@ def test_errors_are_raised_under_transformations():
         jax.grad(solve)(cost)
     with pytest.raises(Exception, match="no plan avoids the forbidden pairs"):
         jax.jit(solve)(cost).block_until_ready()
+
+
+@pytest.mark.parametrize("option", ["spacing", "epsilon", "mass", "p"])
+def test_an_option_has_no_gradient(option):
+    image = jnp.eye(3)
+    with pytest.raises(TypeError, match=f"{option} has no gradient"):
+        jax.grad(lambda value: kantor.solve_grid(image, image[::-1], **{option: value}).cost)(1.5)

@@ -95,7 +95,7 @@ def test_trees_agree_with_the_dense_solver(seed, cloud, metric, p, mass):
 
 @pytest.mark.parametrize("d", [2, 3])
 def test_the_gradient_of_a_convex_function_is_optimal(rng, d):
-    x = rng.normal(size=(17_000, d))
+    x = rng.normal(size=(100_000 if d == 2 else 17_000, d))
     y = x * (1 + 1 / np.sqrt(1 + np.square(x).sum(axis=1, keepdims=True))) + 3
     order = rng.permutation(len(x))
     transport = kantor.solve_points(x, y[order])
@@ -114,6 +114,14 @@ def test_copies_share_out_their_mass(seed, mass, is_uniform):
     assert_certified(transport, cdist(x, y, "sqeuclidean"), a, b, mass)
     again = kantor.solve_points(x, y, a, b, mass=mass, init=transport)
     assert_certified(again, cdist(x, y, "sqeuclidean"), a, b, mass)
+
+
+def test_an_unrelated_start_is_set_aside(rng):
+    unrelated = kantor.solve_points(*(CLOUDS["clustered"](rng, 6000, 2) for _ in "xy"))
+    x, y = rng.random((2, 6000, 2))
+    cold, warm = (kantor.solve_points(x, y, init=init) for init in (None, unrelated))
+    assert_allclose(warm.cost, cold.cost, rtol=1e-12)
+    assert warm.iterations <= 2 * cold.iterations
 
 
 def test_a_huge_dense_plan_is_refused(rng):

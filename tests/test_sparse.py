@@ -148,6 +148,8 @@ def test_batches_widths_and_later_changes(rng, epsilon):
     [
         (sparse.csr_array([[1, 0], [2, np.nan]]), ValueError, r"NaN: cost\[1, 1\]"),
         (sparse.csc_array([[0, 0], [-np.inf, 1]]), ValueError, r"-inf: cost\[1, 0\]"),
+        (sparse.csr_array(([1, 2], [0, -1], [0, 1, 2]), (2, 2)), ValueError, "cost is not a valid"),
+        (sparse.csc_array(([1, 2], [0, 2], [0, 1, 2]), (2, 2)), ValueError, "cost is not a valid"),
         (sparse.csr_array([[1j]]), TypeError, "cost must be an array of real numbers"),
         (sparse.coo_array(np.ones(3)), ValueError, r"cost must have shape \(n, m\)"),
         (sparse.csr_array((0, 3)), ValueError, "cost has no rows"),

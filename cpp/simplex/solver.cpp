@@ -110,16 +110,18 @@ class Attempt {
       }
       reprice();
     }
-    if (is_precise_) return true;
-    start_.ranked.clear();
-    tree_.for_each_arc([&](const Arc& arc, const Mass&) { start_.ranked.push_back(arc); });
-    return false;
+    return is_precise_ || hand_over();
   }
 
-  void run_roughly() {
+  // Returns false, as `run` does, if the prices are too coarse even for a guess.
+  bool run_roughly() {
     constexpr int kMostRounds = 30;
     descend();
+    if (PriceWords == 1 && !is_precise_ && cost_.cols() >= kManyColumns / 16 &&
+        tolerance_ > 256 * affordable_error(solution_.plan, marginals_, ceiling_).price)
+      return hand_over();
     for (int round = 0; round < kMostRounds && list_violated_arcs(); ++round) descend();
+    return true;
   }
 
  private:
@@ -133,6 +135,12 @@ class Attempt {
         static_cast<Index>(std::ranges::max_element(marginals.b) - marginals.b.begin());
     const auto basis = Crash<Mass>(cost, masses.rows, masses.cols, root).build(ranked);
     return {cost.rows(), cost.cols(), root, basis};
+  }
+
+  bool hand_over() {
+    start_.ranked.clear();
+    tree_.for_each_arc([&](const Arc& arc, const Mass&) { start_.ranked.push_back(arc); });
+    return false;
   }
 
   Price price_of(const Arc& arc) const { return format_.encode(ceiling_.clip(arc)); }
@@ -309,7 +317,8 @@ Solution solve_roughly(const Cost& cost, const Marginals& marginals, Team& team)
             std::vector<double>(cost.cols())};
   }
   Progress progress{find_start(cost, marginals, {}, team), ceiling, {}};
-  Attempt<2, 1>(cost, marginals, progress, team).run_roughly();
+  if (!Attempt<2, 1>(cost, marginals, progress, team).run_roughly())
+    Attempt<2, 2>(cost, marginals, progress, team).run_roughly();
   return std::move(progress.solution);
 }
 

@@ -56,6 +56,18 @@ Shortlist shortlist(const Cost& cost, const Guess& guess, Team& team) {
   return list;
 }
 
+// While the gaps are mostly differences between columns, each round of smoothing narrows them, and
+// so lowers the temperature of the next.
+void absorb_offsets(const Shortlist& list, const Marginals& marginals, std::vector<double>& g,
+                    Watch& watch) {
+  constexpr int kMostRounds = 40;
+  for (int round = 0; round < kMostRounds; ++round) {
+    const double gap = typical_gap(list, g);
+    Smoothing(list, marginals, g, watch).settle();
+    if (!(typical_gap(list, g) < 0.8 * gap)) break;
+  }
+}
+
 Guess guess_from_coarse(const Cost& cost, const Marginals& marginals, Team& team) {
   const auto coarse = cost.coarsen(marginals.a, marginals.b, team);
   if (!coarse) return {std::vector<double>(cost.cols()), {}};
@@ -85,12 +97,17 @@ Guess guess_from_coarse(const Cost& cost, const Marginals& marginals, Team& team
 // and that helps. A `tentative` guess is given up if it does not settle at once.
 std::optional<Start> refine(const Cost& cost, const Marginals& marginals, Guess guess,
                             Shortlist list, bool tentative, Team& team) {
-  if (suits_auction(cost, marginals)) {
-    if (auto ranked = rank_by_auction(cost, list, guess.g, team))
-      return Start{std::move(list), std::move(*ranked)};
-  }
-
   constexpr double kSettledDrift = 2;
+  const bool is_dear = has_dear_pivots(cost);
+  bool may_bid = suits_auction(cost, marginals);
+  const auto bid = [&]() -> std::optional<Start> {
+    if (!std::exchange(may_bid, false)) return std::nullopt;
+    auto ranked = rank_by_auction(cost, list, guess.g, team);
+    if (!ranked) return std::nullopt;
+    return Start{std::move(list), std::move(*ranked)};
+  };
+  if (auto start = tentative ? std::nullopt : bid()) return start;
+
   const int attempts = tentative ? 2 : 4;
   double last_drift = kInfinity;
   for (int attempt = 1;; ++attempt) {
@@ -98,7 +115,7 @@ std::optional<Start> refine(const Cost& cost, const Marginals& marginals, Guess 
     const double drift = smoothing.settle();
     const bool gives_up = attempt == attempts || drift > 1.05 * last_drift;
     if (drift < kSettledDrift || (gives_up && !tentative)) {
-      const bool is_dear = has_dear_pivots(cost);
+      if (auto start = bid()) return start;
       std::vector<Arc> ranked = smoothing.cool(is_dear ? 4 : 3);
       if (!is_dear) guess.g.clear();
       return Start{std::move(list), std::move(ranked), std::move(guess.g)};
@@ -193,6 +210,9 @@ Start find_start(const Cost& cost, const Marginals& marginals, const Hint& hint,
   }
   Guess guess = guess_from_coarse(cost, marginals, team);
   Shortlist list = shortlist(cost, guess, team);
+  // An auction finds its own scale.
+  if (cost.searching() == Searching::stored_pairs && !suits_auction(cost, marginals))
+    absorb_offsets(list, marginals, guess.g, team.watch());
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a tentative guess is given up
   return *refine(cost, marginals, std::move(guess), std::move(list), false, team);
 }

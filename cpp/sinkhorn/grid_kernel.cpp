@@ -79,8 +79,9 @@ struct Field {
 // One worker's convolutions, of `kLines` neighbouring lines at a time.
 class Convolution {
  public:
-  Convolution(const AxisKernel& kernel, bool has_values, bool adds_cost)
+  Convolution(const AxisKernel& kernel, bool has_values, bool adds_cost, Watch& watch)
       : kernel_(kernel),
+        watch_(watch),
         has_values_(has_values),
         adds_cost_(adds_cost),
         logs_(Size{kernel.size()} * kLines),
@@ -109,6 +110,7 @@ class Convolution {
 
   // All that matters to `outputs` lies among `inputs`.
   void solve(Window outputs, Window inputs) {
+    if (inputs.last - inputs.first > 1024) watch_.poll();
     const Index middle = (outputs.first + outputs.last) / 2;
     alignas(64) std::array<double, kLines> top;
     const Window near =
@@ -172,6 +174,7 @@ class Convolution {
   }
 
   const AxisKernel& kernel_;
+  Watch& watch_;
   const simd::Kernels& kernels_ = simd::kernels();
   bool has_values_;
   bool adds_cost_;
@@ -233,7 +236,8 @@ class GridKernel : public LogKernel {
                 Team& team) const {
     const Size lines = grid_.cells / kernel.size();
     const int workers = team.workers_for(60.0 * grid_.cells);
-    std::vector convolutions(workers, Convolution(kernel, mean != nullptr, adds_cost));
+    std::vector convolutions(workers,
+                             Convolution(kernel, mean != nullptr, adds_cost, team.watch()));
     team.run((lines - 1) / kLines + 1, workers, [&](Size panel, int worker) {
       convolutions[worker].run(from, lines, panel * kLines, lse, mean);
     });
@@ -252,7 +256,12 @@ bool suits_convolutions(const costs::SeparableGrid& grid, double epsilon) {
   for (const Axis& axis : grid.axes) {
     if (!(axis.costs.front() / epsilon < 1e15)) return false;
     const Index lines = grid.cells / axis.size;
-    work += static_cast<double>(simd::padded(lines)) * axis.size * (std::min(axis.size, 256) + 32);
+    // Under a linear cost, a window reaches as far as mass is carried.
+    const bool is_linear = axis.costs.front() < 2 * axis.size * axis.from(0)[1];
+    const auto is_near = [&](double cost) { return is_linear || cost < 50 * epsilon; };
+    const auto window =
+        static_cast<double>(std::min<Size>(std::ranges::count_if(axis.costs, is_near), axis.size));
+    work += static_cast<double>(simd::padded(lines)) * axis.size * (window + 32);
   }
   return work < static_cast<double>(grid.cells) * grid.cells;
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ MOST_POINTS = 2**30 - 1
 def number(value: object, name: str, *, least: float = 0.0, strict: bool = False) -> float:
     """Return a finite real number that is at least, or if `strict` above, `least`."""
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
-        if getattr(value, "requires_grad", False):
+        jax = sys.modules.get("jax")
+        if getattr(value, "requires_grad", False) or (jax and isinstance(value, jax.core.Tracer)):
             raise TypeError(f"{name} has no gradient; pass a plain number")
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real):

@@ -21,7 +21,11 @@ class SparseCost(NamedTuple):
     @classmethod
     def read(cls, cost: Any) -> SparseCost:
         """Keep the stored zeros, add up repeated entries as SciPy does, and drop ``+inf``."""
-        matrix = _compressed(cost)
+        try:
+            matrix = _compressed(cost)
+            matrix.check_format(full_check=True)  # SciPy's constructors let any index through
+        except ValueError as error:
+            raise ValueError(f"cost is not a valid sparse array: {error}") from None
         matrix.sum_duplicates()
         begin, indices, values = matrix.indptr, matrix.indices, matrix.data
         is_finite = np.isfinite(values)
