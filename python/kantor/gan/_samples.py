@@ -1,0 +1,100 @@
+"""Batches of samples, and what a network makes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kantor import _checks
+from kantor._arrays import ArrayLike
+from kantor._libraries import Inputs
+
+
+class Placement(NamedTuple):
+    """Where a module computes, in the order that ``Tensor.to`` takes."""
+
+    device: torch.device
+    dtype: torch.dtype
+
+
+def placement(module: object) -> Placement:
+    """Return the device and type of a module's first float tensor, or else torch's defaults."""
+    tensors = [*module.parameters(), *module.buffers()] if isinstance(module, nn.Module) else []
+    first = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+    return Placement(first.device, first.dtype)
+
+
+def as_samples(samples: ArrayLike, name: str) -> Tensor:
+    """Read finite samples, along the first axis of any array, as a detached tensor."""
+    inputs = Inputs(**{name: samples})
+    if not torch.is_tensor(samples):
+        array = inputs.library.to_numpy(inputs.arrays[name])
+        samples = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW"))
+    check_batch(samples, name)
+    check_finite(samples, name)
+    return samples.detach()
+
+
+def check_finite(samples: Tensor, name: str) -> None:
+    """Raise if any entry is NaN or infinite, saying which."""
+    if not samples.isfinite().all():
+        _checks.finite(samples.detach().cpu().double().numpy(), name)
+
+
+def check_batch(batch: object, name: str) -> None:
+    """Raise unless this is a tensor with at least one sample."""
+    if not isinstance(batch, Tensor):
+        raise TypeError(f"{name} must be a torch tensor, got {type(batch).__name__}")
+    if batch.ndim == 0 or batch.numel() == 0:
+        raise ValueError(f"{name} must hold at least one sample, got shape {tuple(batch.shape)}")
+
+
+def check_batches(real: Tensor, fake: Tensor) -> None:
+    """Raise unless both are batches of samples of one shape."""
+    check_batch(real, "real")
+    check_batch(fake, "fake")
+    if real.shape[1:] != fake.shape[1:]:
+        raise ValueError(
+            f"real samples have shape {tuple(real.shape[1:])} but fake samples have shape "
+            f"{tuple(fake.shape[1:])}"
+        )
+
+
+def scores_of(network: Callable[[Tensor], Tensor], samples: Tensor) -> Tensor:
+    """Return a network's scores, with shape ``(n,)``."""
+    scores = network(samples)
+    if scores.numel() != len(samples):
+        raise ValueError(
+            f"the critic's network must give one number for each sample; for {len(samples)} "
+            f"samples it gave shape {tuple(scores.shape)}"
+        )
+    return scores.reshape(-1)
+
+
+def slopes_at(
+    network: Callable[[Tensor], Tensor], samples: Tensor, *, differentiable: bool = False
+) -> Tensor:
+    """Return the length of the score's gradient at each sample."""
+    with torch.inference_mode(False), torch.enable_grad():
+        samples = samples.detach().clone().requires_grad_()
+        (gradients,) = torch.autograd.grad(
+            scores_of(network, samples).sum(), samples, create_graph=differentiable
+        )
+    return gradients.reshape(len(samples), -1).norm(dim=1)
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Hold a module in evaluation mode, then give each part back the mode it had."""
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
