@@ -17,6 +17,8 @@ _PAIRS_PER_CELL = 32
 #: How far an offset may move, in temperatures, before pairs are drawn again: at first, and at
 #: most, which keeps the exponentials finite.
 _FIRST_LIMIT, _LARGEST_LIMIT = 8.0, 128.0
+#: How far it may leave its group. A cone with too few pairs would sink and cover all the rest.
+_OWN_LIMIT = 6.0
 
 
 def cone_critics(
@@ -31,6 +33,7 @@ def cone_critics(
     temperature = float(max(lengths(x.points).max(), lengths(y.points).max())) / 8
     offsets: Floats = np.zeros(1)
     move: Floats = np.zeros(1)
+    accepted, value = offsets, -np.inf
     limit, repeats = _FIRST_LIMIT, 0
     for _ in range(_MOST_ROUNDS):
         x_cells.refine(temperature, rng)
@@ -40,6 +43,13 @@ def cone_critics(
         # A sample too thin to balance the cones is one reason for a repeat.
         per_cell = _PAIRS_PER_CELL * min(1 + repeats // 2, 4)
         pairs = Pairs(x_cells, y_cells, offsets, temperature, per_cell, rng)
+        if repeats and pairs.value < value - temperature / 4:
+            # The last move owed its gain to pairs that had not been drawn.
+            offsets, limit, repeats = accepted, max(limit / 4, 1.0), repeats + 1
+            value = -np.inf
+            continue
+        accepted, value = offsets, pairs.value
+
         # An error is cheap to remove among few cones, and dear at a lower temperature.
         is_coarse = len(y_cells) <= GROUPS
         goal = 0.1 * max(tol * upper, temperature / 1000 if is_coarse else temperature)
@@ -67,12 +77,18 @@ def cone_critics(
 def _ascend(pairs: Pairs, limit: float, goal: float) -> tuple[Floats, float, float]:
     """Climb until mending costs under `goal`; return the move, that cost and a bound on W1."""
     move: Floats = np.zeros(len(pairs.y))
+    anchor = move  # The part of the move that whole groups have made.
     upper = last = np.inf
     for cycle in range(_MOST_CYCLES):
-        move = pairs.momentum_steps(pairs.newton_step(move, limit) if cycle else move, limit)
+        if cycle:
+            stepped = pairs.newton_step(move, limit)
+            anchor, move = anchor + (stepped - move), stepped
+        least, most = (np.clip(anchor + side * _OWN_LIMIT, -limit, limit) for side in (-1, 1))
+        move = pairs.momentum_steps(move, least, most)
         sharing, mending = pairs.plan_costs(move)
         upper = min(upper, sharing + mending)
-        if mending <= goal or (mending > 0.95 * last and abs(move).max() >= limit):
+        is_held = ((move <= least) | (move >= most)).any()
+        if mending <= goal or (is_held and mending > 0.95 * last):
             break
         last = mending
     return move, mending, upper

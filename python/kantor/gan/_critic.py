@@ -104,19 +104,23 @@ class Critic(nn.Module):
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         """Return ``mean f(fake) - mean f(real)`` plus any penalty. No gradient reaches `fake`."""
         check_batches(real, fake)
-        real, fake = real.detach(), fake.detach()
+        samples, count = torch.cat([real.detach(), fake.detach()]), len(real)
         self.constrain()
         if self._batch_norm:
             # One pass would normalise by statistics that `generator_loss` never sees.
-            high, low = scores_of(self.network, real), scores_of(self.network, fake)
+            parts = samples[:count], samples[count:]
+            scores = torch.cat([scores_of(self.network, part) for part in parts])
         else:
-            scores = scores_of(self.network, torch.cat([real, fake]))
-            high, low = scores.split([len(real), len(fake)])
-        loss = low.mean() - high.mean()
+            scores = scores_of(self.network, samples)
+        # Both means in one product, since a small network's time goes by the count of operations.
+        dtype = torch.promote_types(scores.dtype, torch.float32)
+        weights = torch.full_like(scores, 1 / len(fake), dtype=dtype)
+        weights[:count] = -1 / count
+        loss = (scores * weights).sum()
         self.estimate = -loss.detach()
-        if self.constraint == "gradient_penalty":
-            return loss + self.penalty * self._excess_slopes(real, fake).square().mean()
-        return loss
+        if self.constraint != "gradient_penalty":
+            return loss
+        return loss.add(self._penalty(samples[:count], samples[count:]), alpha=self.penalty)
 
     def generator_loss(self, fake: Tensor) -> Tensor:
         """Return ``-mean f(fake)``. No gradient reaches the critic's parameters."""
@@ -137,12 +141,13 @@ class Critic(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         self.mixing.set_state(state.cpu())
 
-    def _excess_slopes(self, real: Tensor, fake: Tensor) -> Tensor:
+    def _penalty(self, real: Tensor, fake: Tensor) -> Tensor:
         count = min(len(real), len(fake))
         shares = torch.rand(count, *[1] * (real.ndim - 1), generator=self.mixing).to(fake)
-        between = fake[:count] + shares * (real[:count] - fake[:count])
-        excess = slopes_at(self.network, between, differentiable=torch.is_grad_enabled()) - 1
-        return excess if self.two_sided else excess.relu()
+        between = fake[:count].lerp(real[:count], shares)
+        slopes = slopes_at(self.network, between, differentiable=torch.is_grad_enabled())
+        allowed = torch.ones_like(slopes) if self.two_sided else slopes.detach().clamp(max=1)
+        return nn.functional.mse_loss(slopes, allowed)
 
     def _local_network(self) -> nn.Module:
         """Bypass DistributedDataParallel, which expects gradients from every pass that it sees."""

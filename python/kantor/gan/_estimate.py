@@ -153,7 +153,9 @@ def _train(x: Cloud, y: Cloud, tol: float, rng: np.random.Generator) -> tuple[nn
 
     def is_proved(critic: nn.Module, bound: float) -> bool:
         nonlocal best, upper
-        high, low = (side.weights @ critic(torch.from_numpy(side.points)).numpy() for side in (x, y))
+        high, low = (
+            side.weights @ critic(torch.from_numpy(side.points)).numpy() for side in (x, y)
+        )
         best, upper = max(best, (critic, high - low), key=lambda pair: pair[1]), min(upper, bound)
         return best[1] >= (1 - tol) * upper
 

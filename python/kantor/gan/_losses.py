@@ -96,11 +96,14 @@ def minibatch_energy_distance(
     with torch.autocast(features.device.type, enabled=False):
         costs = _costs(features.to(torch.promote_types(features.dtype, torch.float32)), metric)
         plans = solve(costs.detach(), epsilon=epsilon, **options).plan()
-        return (plans * costs).sum((1, 2)) @ costs.new_tensor(list(_TERMS.values()))
+        weights = costs.new_tensor(list(_TERMS.values()))
+        return (plans.mul_(weights[:, None, None]) * costs).sum()
 
 
 def _features(real: Tensor, fake: Tensor, embedding: Embedding | None) -> Tensor:
     """Embed both batches in one pass, so that one function sees them all."""
+    check_finite(real, "real")
+    check_finite(fake, "fake")
     samples = torch.cat([real, fake])
     features = samples if embedding is None else embedding(samples)
     if features.shape[:1] != samples.shape[:1]:
@@ -108,10 +111,7 @@ def _features(real: Tensor, fake: Tensor, embedding: Embedding | None) -> Tensor
             f"embedding must give features for each sample; for {len(samples)} samples it gave "
             f"shape {tuple(features.shape)}"
         )
-    if not features.detach().sum().isfinite():
-        check_finite(real, "real")
-        check_finite(fake, "fake")
-        check_finite(features, "embedding(samples)")
+    check_finite(features, "embedding(samples)")
     return features.reshape(len(samples), -1)
 
 
@@ -121,8 +121,12 @@ def _costs(features: Tensor, metric: str) -> Tensor:
         # Dividing by the largest entry first keeps the norm in range. Zero stays zero.
         sizes = features.detach().abs().amax(dim=1, keepdim=True)
         features = features / sizes.masked_fill(sizes == 0, torch.inf)
-        halves = (features * features.square().sum(dim=1, keepdim=True).clamp(min=1).rsqrt()).chunk(4)
-        return 1 - torch.stack([halves[i] @ halves[j].T for i, j in _TERMS])
-    halves, p = features.chunk(4), 2 if metric == "euclidean" else 1
-    mode = "donot_use_mm_for_euclid_dist"  # The product form loses short distances.
-    return torch.stack([torch.cdist(halves[i], halves[j], p, mode) for i, j in _TERMS])
+        features = features * (features * features).sum(dim=1, keepdim=True).clamp(min=1).rsqrt()
+    halves = features.chunk(4)
+    rows, cols = (torch.stack([halves[k] for k in side]) for side in zip(*_TERMS, strict=True))
+    if metric == "cosine":
+        return torch.baddbmm(features.new_ones(()), -rows, cols.mT)
+    # The product form of the Euclidean distance would lose the short ones.
+    return torch.cdist(
+        rows, cols, 2 if metric == "euclidean" else 1, "donot_use_mm_for_euclid_dist"
+    )

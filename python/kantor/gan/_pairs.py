@@ -49,6 +49,9 @@ class Pairs:
         self._transposed = self.kernel.T
         self._costs = sparse.csr_array((terms * distances, cols, starts), shape=self.kernel.shape)
         self._groups = y.groups(GROUPS)
+        #: The objective at these offsets, comparable between draws on the same cells.
+        self.value = float(x.masses @ lowest - y.masses @ offsets)
+        self.value += temperature * self.objective(np.zeros(len(y)))
 
     def objective(self, move: Floats) -> float:
         return float(self.y.masses @ move - self.x.masses @ np.log(self.kernel @ np.exp(move)))
@@ -65,12 +68,12 @@ class Pairs:
         sharing = self.x.masses @ (self._costs @ factors / (self.kernel @ factors))
         return float(sharing), self.y.moving_cost(self.received(move) - self.y.masses)
 
-    def momentum_steps(self, move: Floats, limit: float) -> Floats:
+    def momentum_steps(self, move: Floats, least: Floats, most: Floats) -> Floats:
         """Take a few of Nesterov's steps, with each cone's gradient in proportion to its mass."""
         ahead = move
         for step in range(8):
             ratios = np.maximum(self.received(ahead) / self.y.masses, 0.05)
-            previous, move = move, np.clip(ahead - np.log(ratios), -limit, limit)
+            previous, move = move, np.clip(ahead - np.log(ratios), least, most)
             ahead = move + step / (step + 3) * (move - previous)
         return move
 

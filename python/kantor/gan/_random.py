@@ -26,7 +26,9 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """
     others = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(others, device_type=device.type):
-        set_states([torch.Generator(d).manual_seed(seed).get_state() for d in (CPU, *others)], device)
+        set_states(
+            [torch.Generator(d).manual_seed(seed).get_state() for d in (CPU, *others)], device
+        )
         yield
 
 

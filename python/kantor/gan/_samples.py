@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -42,7 +43,7 @@ def as_samples(samples: ArrayLike, name: str) -> Tensor:
 
 def check_finite(samples: Tensor, name: str) -> None:
     """Raise if any entry is NaN or infinite, saying which."""
-    if not samples.isfinite().all():
+    if not math.isfinite(samples.detach().sum()):
         _checks.finite(samples.detach().cpu().double().numpy(), name)
 
 
@@ -81,11 +82,11 @@ def slopes_at(
 ) -> Tensor:
     """Return the length of the score's gradient at each sample."""
     with torch.inference_mode(False), torch.enable_grad():
-        samples = samples.detach().clone().requires_grad_()
+        samples = (samples.clone() if samples.is_inference() else samples.detach()).requires_grad_()
         (gradients,) = torch.autograd.grad(
-            scores_of(network, samples).sum(), samples, create_graph=differentiable
+            network(samples).sum(), samples, create_graph=differentiable
         )
-    return gradients.reshape(len(samples), -1).norm(dim=1)
+    return torch.linalg.vector_norm(gradients.reshape(len(samples), -1), dim=1)
 
 
 @contextmanager

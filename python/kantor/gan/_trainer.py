@@ -138,7 +138,11 @@ class WGAN:
         count = _checks.count(count, "count")
         if rng is None:
             rng = self._sample_seed = seed_from(self._sample_seed)
-        with seeded(seed_from(rng), self._place.device), evaluating(self.generator), torch.no_grad():
+        with (
+            seeded(seed_from(rng), self._place.device),
+            evaluating(self.generator),
+            torch.no_grad(),
+        ):
             return self._generate(count)
 
     def state_dict(self) -> dict[str, Any]:
