@@ -1,4 +1,6 @@
-"""Networks, data and training steps for the GAN benchmarks and examples."""
+"""Networks, data and training steps for the GAN benchmarks."""
+
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -12,7 +14,7 @@ EPSILON = 1 / 500
 
 def perceptron(*sizes):
     layers = []
-    for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+    for inputs, outputs in pairwise(sizes):
         layers += [nn.Linear(inputs, outputs), nn.LeakyReLU(0.2)]
     return nn.Sequential(*layers[:-1])
 
@@ -57,7 +59,7 @@ def trainer(data, width, batch_size, constraint):
 
 
 def ot_gan_step(generator, embedding, optimizer, data, batch_size, distance):
-    """Descend `distance` in the generator, or ascend it in the embedding if `optimizer` maximises."""
+    """Step the network that `optimizer` holds: the generator down, or the embedding up."""
     real = data[torch.randint(len(data), (batch_size,))]
     loss = distance(real, generator(torch.randn(batch_size, LATENT)), embedding=embedding)
     optimizer.zero_grad()

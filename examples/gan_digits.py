@@ -57,7 +57,8 @@ def main(path):
         samples = trainer.sample(1000).numpy()
         beliefs = reader.predict_proba(samples)
         print(
-            f"Seed {seed}: {time.process_time() - start:.0f} s of CPU, W1 {diagnoses[-1].exact:.2f},"
+            f"Seed {seed}: {time.process_time() - start:.0f} s of CPU,"
+            f" W1 {diagnoses[-1].exact:.2f},"
             f" {(beliefs.max(axis=1) > 0.9).mean():.0%} read with confidence,"
             f" rarest digit {np.bincount(beliefs.argmax(axis=1), minlength=10).min() / 1000:.1%}"
         )

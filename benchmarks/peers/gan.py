@@ -101,7 +101,7 @@ def marginal_error(plan):
 
 
 def loosest_setting(cost):
-    """POT stops on the L2 error. Find, untimed, about the loosest threshold that meets TOL in L1."""
+    """POT stops on the L2 error. Find, untimed, the loosest threshold that meets TOL in L1."""
     for method in ("sinkhorn", "sinkhorn_stabilized"):
         for threshold in TOL / 2 / np.sqrt(2) ** np.arange(12):
             if marginal_error(pot_plan(cost, threshold, method)) <= TOL:

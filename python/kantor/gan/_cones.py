@@ -6,12 +6,17 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
-from kantor._arrays import Floats
+from kantor._arrays import FLOAT32, FLOAT64, Floats
+from kantor.gan._cells import Indices, lengths
 
 #: Distances are handled this many at a time, which stay in the cache.
 BLOCK = 2**17
+#: How many neighbouring points rule out cones together.
+_PATCH = 512
 
 
 def heights(
@@ -22,27 +27,44 @@ def heights(
     A matrix product gives distances fastest, but keeps only half the digits of a short one. The
     cheapest arithmetic that is accurate enough is used.
     """
-    x, c, b = map(torch.from_numpy, (points, apexes, offsets))
-    x_squares, c_squares = (side.square().sum(1, keepdim=True) for side in (x, c))
+    point_lengths, apex_lengths = lengths(points), lengths(apexes)
     # A short distance needs a point and an apex of about the same length.
-    reach = float(min(x_squares.max(), c_squares.max()).sqrt())
-    rounding = float(max(x_squares.max(), c_squares.max()).sqrt() + b.abs().max())
-    for dtype in (torch.float32, torch.float64):
-        unit = torch.finfo(dtype).eps
-        if by_product := 2 * (unit**0.5 * reach + unit * rounding) <= error:
-            x = torch.cat([x, x_squares, torch.ones_like(x_squares)], 1).to(dtype)
-            c = torch.cat([-2 * c, torch.ones_like(c_squares), c_squares], 1).to(dtype)
-            b = b.to(dtype)
-            break
-    step = max(BLOCK // len(c), 4)
-    columns = c.T.contiguous()
-    for start in range(0, len(x), step):
-        rows = slice(start, start + step)
-        if by_product:
-            block = (x[rows] @ columns).abs_().sqrt_()
-        else:
-            block = torch.cdist(x[rows], c, compute_mode="donot_use_mm_for_euclid_dist")
-        yield rows, block.add_(b).numpy()
+    reach, extent = sorted([point_lengths.max(), apex_lengths.max()])
+    extent += abs(offsets).max()
+    step = max(BLOCK // len(apexes), 4)
+    blocks = [slice(start, start + step) for start in range(0, len(points), step)]
+    for dtype in (FLOAT32, FLOAT64):
+        unit = float(np.finfo(dtype).eps)
+        if 2 * (unit**0.5 * reach + unit * extent) <= error:
+            left = np.column_stack([points, point_lengths**2, np.ones(len(points))]).astype(dtype)
+            right = np.vstack([-2 * apexes.T, np.ones(len(apexes)), apex_lengths**2])
+            right, offsets = np.ascontiguousarray(right, dtype), offsets.astype(dtype)
+            for rows in blocks:
+                block = left[rows] @ right
+                np.sqrt(np.abs(block, out=block), out=block)
+                yield rows, np.add(block, offsets, out=block)
+            return
+    for rows in blocks:
+        yield rows, cdist(points[rows], apexes) + offsets
+
+
+def _lowest_cones(points: Floats, apexes: Floats, offsets: Floats, error: float) -> Indices:
+    lowest = np.empty(len(points), dtype=np.intp)
+    for patch in _patches(KDTree(points, _PATCH).tree):
+        centre = points[patch].mean(axis=0)
+        local, around = points[patch] - centre, apexes - centre
+        # Over the patch, no cone rises or falls by more than its radius.
+        levels = lengths(around) + offsets
+        near = np.flatnonzero(levels <= levels.min() + 2 * lengths(local).max())
+        for rows, block in heights(local, around[near], offsets[near], error):
+            lowest[patch[rows]] = near[block.argmin(axis=1)]
+    return lowest
+
+
+def _patches(node: KDTree.node) -> list[Indices]:
+    if isinstance(node, KDTree.leafnode):
+        return [node.idx]
+    return _patches(node.less) + _patches(node.greater)
 
 
 class ConeCritic(nn.Module):
@@ -59,7 +81,6 @@ class ConeCritic(nn.Module):
         self.error = error
 
     def forward(self, points: Tensor) -> Tensor:
-        arrays = (tensor.numpy(force=True) for tensor in (points, self.apexes, self.offsets))
-        blocks = heights(*arrays, error=self.error)
-        lowest = torch.from_numpy(np.concatenate([block.argmin(axis=1) for _, block in blocks]))
+        z, apexes, offsets = (t.numpy(force=True) for t in (points, self.apexes, self.offsets))
+        lowest = torch.from_numpy(_lowest_cones(z, apexes, offsets, self.error))
         return (points - self.apexes[lowest]).norm(dim=1) + self.offsets[lowest]

@@ -35,7 +35,7 @@ def as_samples(samples: ArrayLike, name: str) -> Tensor:
     inputs = Inputs(**{name: samples})
     if not torch.is_tensor(samples):
         array = inputs.library.to_numpy(inputs.arrays[name])
-        samples = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW"))
+        samples = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
     check_batch(samples, name)
     check_finite(samples, name)
     return samples.detach()

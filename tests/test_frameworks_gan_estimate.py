@@ -1,5 +1,7 @@
 """The dual estimate of W1, and the diagnosis of a critic."""
 
+import doctest
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from scipy.stats import wasserstein_distance
 
 import kantor
 from kantor import gan
-from kantor.gan import _ascent
+from kantor.gan import _ascent, _cones
 
 
 def matching_cost(x, y):
@@ -176,3 +178,24 @@ def test_diagnosis_of_the_fitted_critic(rng):
         diagnosis = gan.diagnose(gan.fit_critic(x, y, rng=0), x, y, rng=0)
     assert diagnosis.lipschitz == pytest.approx(1, abs=1e-4)
     assert 0.9 <= diagnosis.tightness <= 1
+
+
+def test_autocast_does_not_reach_the_estimate(rng):
+    x, y = torch.tensor(rng.normal(size=(2, 200, 3))).float()
+    with torch.autocast("cpu"):
+        estimate = gan.estimate_w1(x, y, rng=0)
+    assert estimate == gan.estimate_w1(x, y, rng=0)
+
+
+def test_pruning_keeps_the_lowest_cone(rng):
+    apexes, offsets, points = rng.normal(size=(300, 2)), rng.random(300), rng.normal(size=(5000, 2))
+    scores = _cones.ConeCritic(apexes, offsets, error=1e-6)(torch.tensor(points))
+    np.testing.assert_allclose(scores, (cdist(points, apexes) + offsets).min(axis=1), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", gan.__all__)
+def test_docstring_examples(name):
+    runner, names = doctest.DocTestRunner(), {"kantor": kantor, "np": np, "torch": torch}
+    for example in doctest.DocTestFinder().find(getattr(gan, name), module=False, globs=names):
+        runner.run(example)
+    assert runner.failures == 0
