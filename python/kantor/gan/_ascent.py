@@ -66,7 +66,7 @@ def cone_critics(
             limit = max(limit / 2, 1.0)
         elif agreement > 0 and abs(move).max() >= limit:
             limit = min(2 * limit, _LARGEST_LIMIT)
-        if mending <= (2 + repeats / 2) * goal:
+        if mending <= ((2 if is_coarse else 5) + repeats) * goal:
             temperature = min(max(bound / 4, temperature / 4), temperature / 2)
             temperature = max(temperature, tol * upper / 16)
             limit, repeats = min(max(limit, _FIRST_LIMIT), 2 * _FIRST_LIMIT), 0
