@@ -6,6 +6,7 @@ nav:
   - exact.md
   - entropic.md
   - gradients.md
+  - gan.md
   - gpu.md
   - speed.md
   - reference.md

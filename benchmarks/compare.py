@@ -13,6 +13,7 @@ MODULES = {
         ["exact", "varied", "small", "assignment", "line", "memory", "growth"], "exact"
     ),
     **dict.fromkeys(["sinkhorn", "batches", "divergence", "sliced", "large"], "entropic"),
+    **dict.fromkeys(["wgan", "otgan", "estimate"], "gan"),
     "gpu": "gpu",
 }
 
