@@ -11,6 +11,7 @@ nav:
   - adapt.md
   - losses.md
   - classify.md
+  - gan.md
   - gpu.md
   - speed.md
   - reference.md

@@ -19,6 +19,7 @@ MODULES = {
     },
     **dict.fromkeys(["adapt-accuracy", "adapt-defaults"], "adapt_accuracy"),
     **dict.fromkeys(["loss", "entropic-loss", "extreme-loss"], "losses"),
+    **dict.fromkeys(["wgan", "otgan", "estimate"], "gan"),
     "gpu": "gpu",
 }
 
