@@ -270,3 +270,26 @@ def test_an_outlier_lighter_than_the_tolerance_counts_in_the_cost(seed):
     expected = kantor.solve_points(x.astype(float), y, a, b, epsilon=10.0, tol=1e-12)
     found = kantor.solve_points(x, y, a.astype(np.float32), b.astype(np.float32), epsilon=10.0)
     assert found.cost == pytest.approx(expected.cost, rel=3e-3)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_relaxed_plan_among_penalties(seed):
+    """Annealing leaves some of these with a mass beyond the range of doubles."""
+    rng = np.random.default_rng(seed)
+    cost = np.where(rng.random((12, 12)) < 0.4, 1e4, rng.random((12, 12)))
+    cost[(rng.random((12, 12)) < 0.9) & ~np.eye(12, dtype=bool)] = np.inf
+    a = np.full(12, 1 / 12)
+    assert_optimal(kantor.solve(cost, epsilon=0.007, relax=0.04), cost, a, a, 0.007, relax=0.04)
+
+
+@pytest.mark.parametrize("far", [1e4, 1e6, 1e9])
+def test_a_plan_beside_a_far_outlier_is_right_or_refused(rng, far):
+    x, y = rng.normal(size=(2, 20, 2))
+    x[0] = far
+    transport = kantor.solve_points(x, y, epsilon=0.05)
+    assert_allclose(transport.cost, kantor.solve_points(x, y).cost, rtol=1e-6)
+    if far < 1e5:
+        assert np.abs(transport.plan().sum(axis=1) - 0.05).sum() < 1e-6
+    else:
+        with pytest.raises(kantor.ConvergenceError, match="cannot express the plan"):
+            transport.plan()

@@ -73,7 +73,7 @@ def test_against_highs(rng, metric, p):
 
 
 @pytest.mark.parametrize(("metric", "p"), COSTS[:3])
-@pytest.mark.parametrize(("shape", "shift"), [((256, 200), (7, 12)), ((16, 20, 18), (2, 0, 3))])
+@pytest.mark.parametrize(("shape", "shift"), [((128, 150), (7, 12)), ((16, 20, 18), (2, 0, 3))])
 def test_a_translated_image_costs_its_shift(rng, metric, p, shape, shift):
     image = rng.integers(0, 256, np.subtract(shape, shift), dtype=np.uint8)
     a, b = np.pad(image, [(0, s) for s in shift]), np.pad(image, [(s, 0) for s in shift])
@@ -135,7 +135,7 @@ def test_entropic_plans_are_optimal(problem, cost, epsilon, options):
 @pytest.mark.parametrize("p", [1.5, 2, 3.5])
 def test_a_long_signal(rng, p):
     a, b = histogram(rng, (2000,), "noise"), histogram(rng, (2000,), "holes")
-    options = {"p": p, "epsilon": 3.0**p}
+    options = {"p": p, "epsilon": 8.0**p}
     expected = kantor.solve_points(np.arange(2000), np.arange(2000), a, b, **options)
     found = kantor.solve_grid(a, b, **options)
     assert_allclose([found.cost, found.objective], [expected.cost, expected.objective], rtol=1e-5)

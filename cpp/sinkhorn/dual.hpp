@@ -84,7 +84,11 @@ class Dual {
   // The same to the precision of the results, and with `row_means` of `C / epsilon - offset`.
   KANTOR_OUTLINED Score measure(const double* offset) {
     set_scalings();
-    engine.row_moments(h, offset, law, lse, row_means, sums);
+    // The engine scales its sums by the row masses that it last saw, which may have been far off.
+    for (int pass = 0; pass < 2; ++pass) {
+      engine.row_moments(h, offset, law, lse, row_means, sums);
+      if (law.softness == 0 || std::abs(log_row_mass() - log_mass_) < 50) break;
+    }
     const double resolution = engine.maximum(cols, [&](Index j) { return sums[j]; }) - 600;
     read_columns(resolution);
     set_targets(resolution);

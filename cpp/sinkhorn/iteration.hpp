@@ -137,6 +137,13 @@ class Iteration {
       return !(score.error <= goal) && iterations_ < limit && status_ == Status::ok;
     };
 
+    // Annealing can leave a relaxed plan too heavy to score. Plain steps need only its logarithm.
+    for (double last = kInfinity; goes_on() && score.log_mass > 50 && score.log_mass < last - 1;) {
+      last = score.log_mass;
+      engine_.each(dual_.cols, [&](Index j) { dual_.y[j] += dual_.step[j]; });
+      score = evaluate();
+    }
+
     // Sweeps go on while each window of them brings the error down well.
     constexpr int kWindow = 25;
     anderson_.restart();

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kantor import _checks
-from kantor._errors import InfeasibleError
+from kantor import _arrays, _checks
+from kantor._errors import ConvergenceError, InfeasibleError
 from kantor._native import Status
 from kantor._operation import Arrays, Shape
 from kantor._problem import Problem
@@ -62,6 +62,22 @@ def _total(weights: NDArray[Any] | None, batch: Shape, index: int) -> float:
                 np.unravel_index(index, batch)
             ].sum()
         )
+
+
+def check_resolved(state: Arrays, tol: float) -> None:
+    """Raise if an entropic plan cannot be computed from its log scalings to within `tol`.
+
+    The solve takes each row's least cost off exactly, so its values can be right even then.
+    """
+    for scalings, sums in ((state["k"], state["row_sums"]), (state["h"], state["col_sums"])):
+        xp = _arrays.namespace(sums)
+        rounding = xp.where(sums > 0, abs(scalings), xp.zeros_like(sums)) * 2.0**-54
+        error = (sums * xp.expm1(rounding.clip(0, 50))).sum(axis=-1)
+        if (error > 2 * (tol or 1e-6) * sums.sum(axis=-1)).any():
+            raise ConvergenceError(
+                f"costs in use reach {float(rounding.max()) * 2**54:.0e} times epsilon, where float64 "
+                "cannot express the plan or its gradients; raise epsilon, or drop the far outliers"
+            )
 
 
 def check_entries(problem: Problem, arrays: Arrays) -> None:

@@ -37,6 +37,7 @@ class GibbsPlan:
         self.weighting = weighting
         self.problem = engine.problem
         self.batch = engine.batch
+        _failures.check_resolved(engine.arrays, engine.entropy.tol)
 
     def check(self, result: Result) -> Result:
         """Raise if the cost has changed, and return the results otherwise."""

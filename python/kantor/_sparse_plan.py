@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kantor import _arrays
+from kantor import _arrays, _failures
 from kantor._arrays import Floats
 from kantor._operation import Arrays, Shape, owners
 from kantor._problem import Problem
@@ -23,6 +23,7 @@ class SparsePlan:
         if problem.entropy is None or problem.sparse is None:
             entries = state["rows"], state["cols"], state["masses"]
         else:
+            _failures.check_resolved(state, problem.entropy.tol)
             entries = problem.sparse.gibbs_entries(state["k"], state["h"], problem.entropy.epsilon)
         shape = (*batch, entries[-1].shape[-1])
         rows, cols, masses = (np.broadcast_to(part, shape) for part in entries)

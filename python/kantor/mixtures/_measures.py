@@ -138,7 +138,9 @@ def _problem(inputs: Inputs, names: dict[str, str], threads: object) -> Problem:
         names["y"]: tuple(y.shape[:-2]),
     }
     precision = max(inputs.precisions.get(names["a"], 0), inputs.precisions.get(names["b"], 0))
-    problem = Problem(_checks.broadcast(**batches), rows, cols, precision, "euclidean", 2.0, True)
+    problem = Problem(
+        _checks.broadcast(**batches), rows, cols, precision, "euclidean", 2.0, normalise=True
+    )
     problem.set_options(None, threads, False)
     return problem
 
