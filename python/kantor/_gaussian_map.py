@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import linalg
 
 from kantor._arrays import Floats
 
@@ -14,18 +15,31 @@ def gaussian_map_matrix(first: Floats, second: Floats) -> Floats:
     A direction in which S does not vary is left as it is, and the rest is mapped to the projection
     of T on the range of S.
     """
-    basis, deviations = _axes(first)
-    axes, lengths = _axes(second)
+    factor, other = _factor(first), _factor(second)
+    # Householder's method keeps the digits of small rows if they come last.
+    order = np.argsort(-np.diag(first))
+    basis, triangle = np.linalg.qr(factor[order])
+    basis = basis[np.argsort(order)]
     # The middle root is taken from a factor, since the product would square its condition number.
-    left, singular, _ = np.linalg.svd(
-        deviations[:, None] * (basis.T @ axes) * lengths, full_matrices=False
-    )
-    half = (basis / deviations) @ left * np.sqrt(singular)
-    return np.asarray(half @ half.T + (np.eye(len(first)) - basis @ basis.T))
+    product = factor.T @ other
+    left, singular, _ = np.linalg.svd(product, full_matrices=False)
+    if len(singular) and singular[-1] < 1e-8 * singular[0]:
+        # The slower QR iteration keeps the digits of small singular values too.
+        left, singular, _ = linalg.svd(product, full_matrices=False, lapack_driver="gesvd")
+    half = basis @ linalg.solve_triangular(triangle, left * np.sqrt(singular), trans="T")
+    is_singular = len(triangle) < len(first)
+    return np.asarray(half @ half.T + is_singular * (np.eye(len(first)) - basis @ basis.T))
 
 
-def _axes(covariance: Floats) -> tuple[Floats, Floats]:
-    """Return the principal axes along which there is variance, and the deviations."""
-    variances, axes = np.linalg.eigh(covariance)
+def _factor(covariance: Floats) -> Floats:
+    """Return an F of full column rank with ``F F' = covariance``, its largest columns first.
+
+    The rank is that of the correlations, so a feature in small units is not taken for rounding.
+    """
+    deviations = np.sqrt(np.diag(covariance))
+    units = np.where(deviations > 0, deviations, 1)
+    variances, axes = np.linalg.eigh(covariance / units / units[:, None])
     varies = variances > len(variances) * np.finfo(np.float64).eps * variances[-1]
-    return axes[:, varies], np.sqrt(variances[varies])
+    factor = deviations[:, None] * axes[:, varies] * np.sqrt(variances[varies])
+    triangle, pivots = linalg.qr(factor.T, mode="r", pivoting=True)
+    return np.asarray(triangle.T[np.argsort(pivots)])

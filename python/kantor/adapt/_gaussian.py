@@ -54,19 +54,22 @@ class GaussianAdapter(Adapter):
         source, target = _inputs.read_domains(self, X, X_target)
         refuse_large(source.shape[1], source.shape[1], "X", "use fewer features")
         start, end = source.mean(axis=0), target.mean(axis=0)
-        source -= start
-        target -= end
+        for points, mean in ((source, start), (target, end)):
+            points -= mean
+            # The rounding of a constant feature's mean would pass for variance.
+            points[:, np.ptp(points, axis=0) == 0] = 0
         # The matrix does not depend on a common unit, and the shrinkage takes fourth powers.
         unit = max(np.abs(source).max(), np.abs(target).max()) or 1.0
-        self.matrix_ = gaussian_map_matrix(*(self._covariance(x / unit) for x in (source, target)))
+        self._covariances = [self._covariance(points / unit) for points in (source, target)]
+        self.matrix_ = gaussian_map_matrix(*self._covariances)
         self._forward = self._affine = Affine(start, self.matrix_, end)
         self.offset_ = self._affine.offset
         return self
 
     def inverse_transform(self, X: ArrayLike) -> Any:
-        """Move target points into the source domain, by the inverse map."""
+        """Move target points into the source domain, by the same rule with the roles swapped."""
         points = _inputs.read_new_points(self, X)
-        inverse = np.linalg.pinv(self.matrix_, hermitian=True)
+        inverse = gaussian_map_matrix(*self._covariances[::-1])
         moved = Affine(self._affine.end, inverse, self._affine.start)(points)
         return _inputs.shaped_like(X, moved.astype(points.dtype, copy=False))
 
