@@ -23,6 +23,9 @@ _LEAST_SHARED_ENTRIES = 2**22
 # What a hull may keep, in plans and in bytes.
 _MOST_PLANS = 200
 _MOST_BYTES = 2**28
+# A hull's tangent follows the best mixture for this many steps, then by a share that falls.
+_PLAIN_STEPS = 4
+_LEAST_SHARE = 0.2
 
 
 class Progress(NamedTuple):
@@ -93,6 +96,9 @@ class Quadratic(Protocol):
     def gradient(self, factors: Floats) -> Floats:
         """Expand that into a matrix."""
 
+    def products(self, plan: Array, table: Floats) -> Floats:
+        """Return the inner product of a plan with the gradient in each row of factors."""
+
 
 class Hull:
     """A quadratic penalty, minimised over the mixtures of the plans seen so far.
@@ -100,13 +106,16 @@ class Hull:
     Weighing them all afresh at each step takes far fewer solves than a line search towards the
     last one, and the penalty is evaluated only on the solver's plans, which are sparse if
     `is_exact`. The gap is measured against all that has been gained over the first plan.
+
+    The tangent at any point gives a lower bound. That at the best mixture zigzags, so it is taken
+    at a running average Q of those mixtures (the smoothing of column generation).
     """
 
     def __init__(self, cost: Floats, penalty: Quadratic, *, is_exact: bool) -> None:
         self.cost = cost
         self.penalty = penalty
         self.is_exact = is_exact
-        # Each plan is flattened to one row, and has a row of `factors`.
+        # Each plan has a row of `factors`.
         self.plans: list[Any] = []
         self.factors: Floats = np.empty((0, 0))
         # For weights w the objective is `own @ w + w @ gram @ w / 2`. With entropy in `own` that
@@ -114,17 +123,22 @@ class Hull:
         self.weights: Floats = np.empty(0)
         self.own: Floats = np.empty(0)
         self.gram: Floats = np.empty((0, 0))
+        # Q is held as its factors, its penalty, and `<P, H Q>` for each plan P.
+        self.tangent: Floats = np.empty(0)
+        self.tangent_penalty = 0.0
+        self.slopes: Floats = np.empty(0)
         self.linearised = cost.copy()
-        self.penalty_value = self.first_value = 0.0
+        self.first_value = 0.0
         self.lower_bound = -np.inf
+        self.steps = 0
 
     def linearise(self) -> Floats:
         return self.linearised
 
     def step(self, transport: Transport) -> Progress:
-        is_first = not self.plans
+        self.steps += 1
         solved = float(transport.objective)
-        self.lower_bound = max(self.lower_bound, solved - self.penalty_value)
+        self.lower_bound = max(self.lower_bound, solved - self.tangent_penalty)
         self.add(transport.sparse_plan() if self.is_exact else transport.plan(), solved)
         self.weights = _lower_on_simplex(self.own, self.gram, self.weights)
         for index in np.flatnonzero(self.weights == 0)[::-1]:
@@ -132,34 +146,43 @@ class Hull:
         if len(self.plans) == len(self.factors):
             self.merge_lightest()
 
-        mixed = self.weights.astype(self.factors.dtype) @ self.factors[: len(self.plans)]
-        np.add(self.cost, self.penalty.gradient(mixed), out=self.linearised)
-        self.penalty_value = float(self.weights @ self.gram @ self.weights) / 2
-        value = float(self.own @ self.weights) + self.penalty_value
-        if is_first:
+        penalty = float(self.weights @ self.gram @ self.weights) / 2
+        value = float(self.own @ self.weights) + penalty
+        if self.steps == 1:
             self.first_value = value
-        rounding = 16 * float(np.finfo(mixed.dtype).eps) * abs(self.penalty_value)
+        self.move_tangent(penalty, min(max(_PLAIN_STEPS / self.steps, _LEAST_SHARE), 1))
+        rounding = 16 * float(np.finfo(self.factors.dtype).eps) * abs(penalty)
         return Progress(value, value - self.lower_bound - rounding, self.first_value - value)
 
     def plan(self) -> Array:
-        mixture: Any = sum(w * plan for w, plan in zip(self.weights, self.plans, strict=True))
-        return mixture.reshape(self.cost.shape)
+        return sum(w * plan for w, plan in zip(self.weights, self.plans, strict=True))
+
+    def move_tangent(self, penalty: float, share: float) -> None:
+        """Take Q a share of the way to the best mixture, whose `penalty` is given."""
+        kept = 1 - share
+        cross = float(self.weights @ self.slopes)
+        self.tangent_penalty *= kept**2
+        self.tangent_penalty += kept * share * cross + share**2 * penalty
+        self.slopes = kept * self.slopes + share * self.gram @ self.weights
+        weights = (share * self.weights).astype(self.factors.dtype)
+        self.tangent *= kept
+        self.tangent += weights @ self.factors[: len(weights)]
+        np.add(self.cost, self.penalty.gradient(self.tangent), out=self.linearised)
 
     def add(self, plan: Array, solved: float) -> None:
         """Take in a plan at weight zero, given its objective under the linearised cost."""
-        row = plan.reshape(1, -1)
-        if self.is_exact:
-            row, plan = row.tocsr(), plan.tocsr()
         factors = self.penalty.factors(plan)
         if not self.plans:
             size = factors.nbytes + (0 if self.is_exact else plan.nbytes)
             capacity = min(max(_MOST_BYTES // size, 4), _MOST_PLANS)
             self.factors = np.empty((capacity, len(factors)), factors.dtype)
+            self.tangent = np.zeros_like(factors)
         self.factors[len(self.plans)] = factors
-        self.plans.append(row)
-        gradient = self.penalty.gradient(factors).astype(np.float64, copy=False).ravel()
-        products = np.concatenate([other @ gradient for other in self.plans])
-        self.own = np.append(self.own, solved - self.weights @ products[:-1])
+        self.plans.append(plan)
+        products = self.penalty.products(plan, self.factors[: len(self.plans)])
+        (slope,) = self.penalty.products(plan, self.tangent[None])
+        self.slopes = np.append(self.slopes, slope)
+        self.own = np.append(self.own, solved - slope)
         self.weights = np.append(self.weights, 0.0 if len(self.weights) else 1.0)
         self.gram = np.pad(self.gram, (0, 1))
         self.gram[-1] = self.gram[:, -1] = products
@@ -172,6 +195,7 @@ class Hull:
         order = order[:-1]
         self.plans = [self.plans[k] for k in order]
         self.weights, self.own = self.weights[order], self.own[order]
+        self.slopes = self.slopes[order]
         self.gram = self.gram[np.ix_(order, order)]
 
     def merge_lightest(self) -> None:
@@ -179,7 +203,14 @@ class Hull:
         first, second = np.argsort(self.weights)[:2]
         total = self.weights[first] + self.weights[second]
         share = float(self.weights[second] / total)
-        tables: tuple[Any, ...] = (self.plans, self.factors, self.own, self.gram, self.gram.T)
+        tables: list[Any] = [
+            self.plans,
+            self.factors,
+            self.own,
+            self.slopes,
+            self.gram,
+            self.gram.T,
+        ]
         for table in tables:
             table[first] = (1 - share) * table[first] + share * table[second]
         self.weights[first] = total

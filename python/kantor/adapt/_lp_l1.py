@@ -18,8 +18,9 @@ from kantor.adapt._plans import one_hot
 OFFSET = 1e-3
 # The marginal error of the solves on the way.
 _ROUGH = 1e-4
-# A small decrease before this round is more often a plateau than the end.
+# Before this round, any but a tiny decrease is more often a plateau than the end.
 _EARLY_ROUNDS = 10
+_EARLY_TOLERANCE = 1e-7
 # Up to this many, a dense product for each class is quicker than building the plan.
 _FEW_CLASSES = 32
 
@@ -76,9 +77,10 @@ class LpL1:
         if self.epsilon is not None and (masses * np.abs(change)).sum() > self.epsilon / 100:
             hints["init"] = self.guess(transport, masses, change, self.epsilon)
         self.slopes = slopes
+        if self.rounds < _EARLY_ROUNDS and decrease > _EARLY_TOLERANCE * scale + 1e-9 * abs(value):
+            decrease = math.inf
         if self.is_rough:
-            tol = self.tol if self.rounds >= _EARLY_ROUNDS else self.tol / 100
-            self.is_rough = decrease > tol * scale + 1e-9 * abs(value)
+            self.is_rough = decrease > self.tol * scale + 1e-9 * abs(value)
             hints["tol"] = _ROUGH if self.is_rough else "auto"
             decrease = math.inf
         return Progress(value, decrease, scale, hints)

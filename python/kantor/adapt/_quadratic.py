@@ -38,7 +38,7 @@ class Roughness:
         self.gram = points @ points.T if is_wide else None
 
     def factors(self, plan: Array) -> Floats:
-        plan = plan.astype(self.points.dtype)
+        plan = plan.astype(self.points.dtype, copy=False)
         if self.gram is None:
             product = self.operator @ (plan @ self.points)
         elif isinstance(self.operator, np.ndarray) and self.shape[0] > self.shape[1]:
@@ -51,6 +51,16 @@ class Roughness:
     def gradient(self, factors: Floats) -> Floats:
         matrix = factors.reshape(self.shape[0], -1)
         return matrix @ self.points.T if self.gram is None else matrix
+
+    def products(self, plan: Array, table: Floats) -> Floats:
+        if self.gram is None:
+            flat = (plan @ self.points).ravel()
+        elif isinstance(plan, sparse.coo_array):
+            table, flat = table[:, np.ravel_multi_index(plan.coords, plan.shape)], plan.data
+        else:
+            flat = plan.ravel()
+        # Unlike `@`, this widens single precision without a copy of the table.
+        return np.asarray(np.einsum("kj,j->k", table, flat))
 
 
 class Laplacian:
@@ -88,6 +98,12 @@ class Laplacian:
         if self.is_expanded:
             return factors.reshape(self.forward.shape)
         return self.expand(factors[: self.split], factors[self.split :])
+
+    def products(self, plan: Array, table: Floats) -> Floats:
+        if self.is_expanded:
+            return self.forward.products(plan, table)
+        forward = self.forward.products(plan, table[:, : self.split])
+        return forward + self.backward.products(plan.T, table[:, self.split :])
 
     def expand(self, forward: Floats, backward: Floats) -> Floats:
         """Add up the gradients of the two terms."""
