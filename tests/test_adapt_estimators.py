@@ -16,12 +16,12 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import SVC, SVR, LinearSVC
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import kantor
@@ -37,6 +37,7 @@ from kantor.adapt import (
     TransportAdapter,
     transported_score,
 )
+from kantor.adapt._defaults import KernelRegression
 
 PREDICTORS = [AdaptedClassifier, AdaptedRegressor, JDOTClassifier, JDOTRegressor]
 ADAPTERS = [TransportAdapter, MappingAdapter, GaussianAdapter]
@@ -73,6 +74,7 @@ def test_office_caltech_with_defaults():
         JDOTClassifier(),
         JDOTClassifier(SVC(), epsilon=0.02),
         JDOTClassifier(KNeighborsClassifier()),
+        JDOTClassifier(SVR()),
         JDOTClassifier(KernelRidge(0.1, kernel="rbf")),
     ],
     ids=repr,
@@ -102,6 +104,67 @@ def test_units_change_no_prediction(moons, kind):
     for unit in (1e3, 1e-3):
         predicted = kind().fit(unit * x, y, X_target=unit * z).predict(unit * (z + 0.1))
         assert_allclose(predicted, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", PREDICTORS)
+def test_an_offset_changes_no_prediction_in_many_dimensions(rng, kind):
+    x, y, z, _ = workloads.blobs(rng, 80, 80, 30)
+    expected = kind().fit(x, y, X_target=z).predict(z)
+    assert_allclose(kind().fit(x + 1e8, y, X_target=z + 1e8).predict(z + 1e8), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_coincident_points_vote(order):
+    x = np.repeat([[0.0], [1.0]], 40, axis=0)
+    y = np.repeat([1, 0, 0, 1], [10, 30, 10, 30])
+    for train_on in ("source", "target"):
+        model = AdaptedClassifier(train_on=train_on).fit(x[order], y[order], X_target=x + 5)
+        assert_array_equal(model.predict([[5], [6]]), [0, 1])
+    model = AdaptedRegressor().fit(x[order], y[order], X_target=x + 5)
+    assert_allclose(model.predict([[5], [6]]), [0.25, 0.75])
+
+
+@pytest.mark.parametrize(
+    ("options", "side", "distance"),
+    [
+        ({"penalty": "laplacian", "relax": "auto"}, 2, 1e4),
+        ({"penalty": "laplacian", "relax": "auto"}, 2, 1e8),
+        ({"relax": "auto"}, 0, 1e8),
+        ({"penalty": None}, 0, 1e8),
+    ],
+)
+def test_a_far_outlier_does_not_stop_a_fit(rng, options, side, distance):
+    x, y, z, labels = arrays = workloads.moons(rng, 120, 100, degrees=20)
+    arrays[side][0] = distance
+    model = AdaptedClassifier(adapter=TransportAdapter(**options)).fit(x, y, X_target=z)
+    assert model.score(z, labels) > 0.9
+
+
+def test_objectives_count_an_outlier_in_full(moons):
+    x, y, z, _ = moons
+    x[0], z[0] = 300, -500
+    cost = cdist(x, z, "sqeuclidean")
+    adapter = TransportAdapter(penalty=None, epsilon=None).fit(x, X_target=z)
+    assert adapter.objective_ == pytest.approx(kantor.solve(cost).cost, rel=1e-12)
+    model = JDOTRegressor(alpha=1).fit(x, y, X_target=z)
+    cost += np.square(y[:, None] - model.predict(z))
+    assert model.history_[-1] == pytest.approx(np.vdot(model.coupling_, cost), rel=1e-12)
+
+
+def test_default_jdot_improves_on_its_first_plan(rng):
+    x, y, z, labels = workloads.blobs(rng, 200, 200, 200)
+    first = JDOTClassifier(KNeighborsClassifier(1), max_iter=1).fit(x, y, X_target=z)
+    assert JDOTClassifier().fit(x, y, X_target=z).score(z, labels) > first.score(z, labels) + 0.1
+
+
+def test_the_default_regression_holds_each_point_out(rng):
+    points, values = rng.normal(size=(2, 12, 2))
+    regression = KernelRegression(points, holds_out=True)
+    held_out = regression.refit(values)
+    features = regression.kernel.transform(points - regression.centre)
+    ridge = Ridge(regression.ridge)
+    assert_allclose(held_out, cross_val_predict(ridge, features, values, cv=12), atol=1e-9)
+    assert_allclose(regression.predict(points), ridge.fit(features, values).predict(features))
 
 
 def test_the_estimator_is_trained_on_the_moved_source(moons):
@@ -237,20 +300,63 @@ def test_an_adapter_is_no_step_of_a_pipeline(moons, kind):
 @pytest.mark.parametrize(
     ("model", "grid"),
     [
-        (AdaptedClassifier(adapter=TransportAdapter()), {"last__adapter__epsilon": [1e3, "auto"]}),
+        (AdaptedClassifier(), {"last__adapter__epsilon": [1e3, "auto"]}),
         (JDOTClassifier(), {"last__epsilon": [1e3, None]}),
     ],
 )
+@pytest.mark.parametrize("scoring", [None, transported_score])
 @pytest.mark.usefixtures("routing")
-def test_a_search_scores_transported_folds(moons, model, grid):
+def test_a_search_scores_transported_folds(moons, model, grid, scoring):
     x, y, z, labels = moons
     pipeline = Pipeline(
         [("scale", StandardScaler()), ("last", model)], transform_input=["X_target"]
     )
-    search = GridSearchCV(pipeline, grid, scoring=transported_score, cv=3, error_score="raise")
+    search = GridSearchCV(pipeline, grid, scoring=scoring, cv=3, error_score="raise")
     search.fit(x, y, X_target=z)
     assert search.best_index_ == 1
     assert min(search.best_score_, np.mean(search.predict(z) == labels)) > 0.85
+
+
+@pytest.mark.parametrize("kind", PREDICTORS)
+@pytest.mark.usefixtures("routing")
+def test_the_default_score_of_a_fold_is_transported(moons, kind):
+    x, y, z, _ = moons
+    options = {"params": {"X_target": z}, "cv": 2, "error_score": "raise"}
+    expected = cross_val_score(kind(), x, y, scoring=transported_score, **options)
+    assert_array_equal(cross_val_score(kind(), x, y, **options), expected)
+
+
+def test_the_default_adapter_takes_parameters():
+    adapter = AdaptedRegressor().set_params(adapter__epsilon=2).adapter
+    assert (adapter.penalty, adapter.epsilon) == (None, 2)
+
+
+@pytest.mark.parametrize("columns", [["across", "up"], [0, 1]])
+def test_reordered_columns_are_refused(moons, columns):
+    x, y, z, _ = moons
+    x, z = (pd.DataFrame(points, columns=columns) for points in (x, z))
+    with pytest.raises(ValueError, match=r"(?s)in X_target.*same order"):
+        AdaptedClassifier().fit(x, y, X_target=z[columns[::-1]])
+    with pytest.raises(ValueError, match="same order"):
+        AdaptedClassifier().fit(x, y, X_target=z).predict(z[columns[::-1]])
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (AdaptedClassifier(LinearRegression()), "estimator"),
+        (AdaptedClassifier(TransportAdapter()), "estimator"),
+        (AdaptedClassifier(SVC), "estimator"),
+        (AdaptedRegressor(SVC()), "estimator"),
+        (JDOTRegressor(SVC()), "estimator"),
+        (JDOTClassifier("svc"), "estimator"),
+        (AdaptedClassifier(adapter=StandardScaler()), "adapter"),
+    ],
+)
+def test_a_part_of_the_wrong_kind_is_named(moons, model, name):
+    x, y, z, _ = moons
+    with pytest.raises(TypeError, match=f"{name} must"):
+        model.fit(x, y, X_target=z)
 
 
 def test_the_inner_estimator_sees_the_columns(moons):
@@ -310,6 +416,9 @@ def test_clone_pickle_and_a_failed_fit(moons, model):
         (TransportAdapter(), {"sample_weight": [1, -1, 1, 1]}, "sample_weight has a negative"),
         (TransportAdapter(domain_weights=[1, 2]), {}, "domain_weights needs domains"),
         (TransportAdapter(domain_weights={"a": 1}), {"domains": list("aabb")}, "domain 'b'"),
+        (TransportAdapter(), {"y": ["a", None, "a", "b"]}, "y has missing labels"),
+        (TransportAdapter(), {"domains": ["a", None, "a", "b"]}, "domains has missing labels"),
+        (AdaptedClassifier(adapter=MappingAdapter()), {"domains": [0] * 4}, "domains needs a"),
         (MappingAdapter(kernel="poly"), {}, "kernel must be"),
         (GaussianAdapter(shrinkage=2), {}, "shrinkage must be"),
         (AdaptedClassifier(train_on="both"), {}, "train_on must be"),

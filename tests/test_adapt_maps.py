@@ -199,6 +199,24 @@ def test_gaussian_matrix_with_flat_directions():
     assert_allclose(gaussian_map_matrix(np.diag(scales**2), np.diag(4 * scales**2)), 2 * np.eye(3))
 
 
+@pytest.mark.parametrize("d", [3, 40])
+@pytest.mark.parametrize("decades", [4, 8, 12])
+def test_gaussian_map_serves_features_in_very_different_units(rng, d, decades):
+    units = rng.permutation(np.logspace(0, decades, d))
+    x = rng.normal(size=(12 * d, d)) @ covariance(rng, d) * units
+    x = np.c_[x, np.full(len(x), 0.1)]
+    adapter = GaussianAdapter().fit(x, X_target=2 * x)
+    assert_allclose((adapter.transform(x) - 2 * x) / np.r_[units, 1], 0, atol=1e-6)
+    assert_allclose((adapter.inverse_transform(2 * x) - x) / np.r_[units, 1], 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_kernel_map_takes_its_source_where_it_takes_any_point(rng, intercept):
+    x, _, z, _ = workloads.blobs(rng, 40, 30, 3)
+    adapter = MappingAdapter(kernel="rbf", fit_intercept=intercept).fit(x, X_target=z)
+    assert_allclose(adapter.transform(x), adapter.transform(x[::-1])[::-1], atol=1e-10)
+
+
 def test_gaussian_map_is_tame_with_few_points_for_each_feature(rng):
     x, z, new = rng.normal(size=(3, 41, 40))
     moved = GaussianAdapter().fit(x, X_target=2 * z).transform(new)

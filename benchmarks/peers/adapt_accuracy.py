@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from benchmarks import adapt_workloads as workloads
 from benchmarks.datasets import MissingDataError, load
-from kantor.adapt import AdaptedClassifier, TransportAdapter
+from kantor.adapt import AdaptedClassifier, JDOTClassifier, TransportAdapter
 
 METHODS = ("1NN", "OT-exact", "OT-IT", "OT-Laplace", "OT-LpLq", "OT-GL")
 PUBLISHED_OFFICE = {
@@ -119,10 +119,11 @@ def thinned(x, y, z, labels):
 
 def defaults(_seed):
     """All points and no tuning, with the number of pairs on which adaptation does harm."""
-    print('\n| data | no adaptation | exact | default | relax="auto" | pairs harmed |')
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    print('\n| data | no adaptation | exact | default | relax="auto" | JDOT | pairs harmed |')
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     options = ({"penalty": None, "epsilon": None}, {}, {"relax": "auto"})
     models = [AdaptedClassifier(adapter=TransportAdapter(**option)) for option in options]
+    models.append(JDOTClassifier())
 
     def scores(x, y, z, labels):
         adapted = (model.fit(x, y, X_target=z).score(z, labels) for model in models)

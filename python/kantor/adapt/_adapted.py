@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.utils.validation import has_fit_parameter
 
 from kantor._arrays import ArrayLike, Floats
 from kantor.adapt import _inputs
 from kantor.adapt._base import all_or_nothing
-from kantor.adapt._displacement import searcher
-from kantor.adapt._predictor import Predictor, if_estimator_has
+from kantor.adapt._defaults import NearestClass, NeighbourMean
+from kantor.adapt._predictor import Predictor, ScoresFolds, if_estimator_has
 from kantor.adapt._transport import TransportAdapter
 
 # An estimator has not carried over from points that kept less than this share of the target's
@@ -26,13 +25,32 @@ _LEAST_AGREEMENT = 0.9
 class _Adapted(Predictor):
     """The steps of a fit that do not depend on the kind of label."""
 
+    adapter: Any
     adapter_: Any
+    _adapter_defaults: ClassVar[dict[str, Any]] = {}
+
+    def set_params(self, **params: Any) -> Any:
+        """Set parameters. Those of the adapter may be set where it is left to the default."""
+        is_default = params.get("adapter", self.adapter) is None
+        if is_default and any(name.startswith("adapter__") for name in params):
+            params["adapter"] = TransportAdapter(**self._adapter_defaults)
+        return super().set_params(**params)
+
+    def _new_adapter(self) -> Any:
+        if self.adapter is None:
+            return TransportAdapter(**self._adapter_defaults)
+        if not has_fit_parameter(self.adapter, "X_target"):
+            raise TypeError(f"adapter must take X_target in fit, got {self.adapter!r}")
+        return clone(self.adapter)
 
     def _move(
         self, source: Floats, y: ArrayLike | None, target: Floats, **options: Any
     ) -> tuple[Floats, Floats]:
         """Fit `adapter_`, and return the moved source with weights of mean 1."""
         options = {name: value for name, value in options.items() if value is not None}
+        for name in options:
+            if not has_fit_parameter(self.adapter_, name):
+                raise ValueError(f"{name} needs a TransportAdapter, got adapter={self.adapter!r}")
         self.adapter_.fit(source, y, X_target=target, **options)
         own_domains = [options["domains"]] if "domains" in options else []
         moved = np.asarray(self.adapter_.transform(source, *own_domains))
@@ -67,7 +85,7 @@ def _resample(weights: Floats, y: NDArray[Any]) -> NDArray[np.intp]:
     return np.sort(np.repeat(order, counts))
 
 
-class AdaptedClassifier(ClassifierMixin, _Adapted):
+class AdaptedClassifier(ScoresFolds, ClassifierMixin, _Adapted):
     """A classifier for the target domain, trained on a source that is transported there.
 
     Only `fit` moves points. `predict` takes target points as they are.
@@ -75,7 +93,7 @@ class AdaptedClassifier(ClassifierMixin, _Adapted):
     Parameters
     ----------
     estimator
-        Any classifier; by default the nearest neighbour.
+        Any classifier; by default the nearest neighbour, where coincident points vote.
     adapter
         By default ``TransportAdapter()``.
     train_on
@@ -133,18 +151,19 @@ class AdaptedClassifier(ClassifierMixin, _Adapted):
             raise ValueError(
                 f"train_on must be 'auto', 'source' or 'target', got {self.train_on!r}"
             )
+        _inputs.check_estimator(self.estimator, "classifier")
         source, target = _inputs.read_domains(self, X, X_target)
         classes, codes = _inputs.read_classes(y, len(source), "use AdaptedRegressor for numbers")
         known, labels = _inputs.read_target_labels(y_target, labelled, len(target))
         labels = classes[_inputs.codes_among(classes, labels, "y_target", "y")]
         options = {"domains": domains, "sample_weight": sample_weight}
-        self.adapter_ = TransportAdapter() if self.adapter is None else clone(self.adapter)
+        self.adapter_ = self._new_adapter()
         if has_fit_parameter(self.adapter_, "y_target"):
             options |= {"y_target": y_target, "labelled": labelled}
         moved, weights = self._move(source, classes[codes], target, **options)
         points, y = np.vstack([moved, target[known]]), np.concatenate([classes[codes], labels])
 
-        estimator = KNeighborsClassifier(1) if self.estimator is None else self.estimator
+        estimator = NearestClass() if self.estimator is None else self.estimator
         self.trained_on_ = "target" if self.train_on == "target" else "source"
         if self.trained_on_ == "source":
             self.estimator_ = self._train(estimator, points, y, weights)
@@ -154,8 +173,8 @@ class AdaptedClassifier(ClassifierMixin, _Adapted):
             and moved.var(axis=0).sum() < _LEAST_VARIANCE * target.var(axis=0).sum()
         )
         if self.train_on == "target" or is_in_doubt:
-            rows = np.r_[np.unique(_resample(weights, codes)), len(source) : len(points)]
-            carried = y[rows][searcher(points[rows], None)(target)]
+            rows = np.r_[_resample(weights, codes), len(source) : len(points)]
+            carried = NearestClass().fit(points[rows], y[rows]).predict(target)
             carried[known] = labels
             if self.train_on == "target" or self._has_not_carried_over(target, carried):
                 self.trained_on_ = "target"
@@ -180,7 +199,7 @@ class AdaptedClassifier(ClassifierMixin, _Adapted):
         return self._call("decision_function", X)
 
 
-class AdaptedRegressor(RegressorMixin, _Adapted):
+class AdaptedRegressor(ScoresFolds, RegressorMixin, _Adapted):
     """A regressor for the target domain, trained on a source that is transported there.
 
     Only `fit` moves points. `predict` takes target points as they are.
@@ -208,6 +227,7 @@ class AdaptedRegressor(RegressorMixin, _Adapted):
     """
 
     __module__ = "kantor.adapt"
+    _adapter_defaults: ClassVar[dict[str, Any]] = {"penalty": None, "epsilon": None}
 
     def __init__(self, estimator: Any = None, adapter: Any = None) -> None:
         self.estimator = estimator
@@ -226,6 +246,7 @@ class AdaptedRegressor(RegressorMixin, _Adapted):
         sample_weight: ArrayLike | None = None,
     ) -> AdaptedRegressor:
         """Fit as `AdaptedClassifier.fit` does. `y_target` does not constrain the coupling."""
+        _inputs.check_estimator(self.estimator, "regressor")
         source, target = _inputs.read_domains(self, X, X_target)
         y = _inputs.read_responses(y, "y", len(source), "X")
         known, labels = _inputs.read_target_labels(y_target, labelled, len(target))
@@ -234,14 +255,11 @@ class AdaptedRegressor(RegressorMixin, _Adapted):
             if labels.shape[1:] != y.shape[1:]:
                 raise ValueError(f"y_target has rows of shape {labels.shape[1:]}, unlike y")
             y = np.concatenate([y, labels])
-        default = TransportAdapter(penalty=None, epsilon=None)
-        self.adapter_ = default if self.adapter is None else clone(self.adapter)
+        self.adapter_ = self._new_adapter()
         moved, weights = self._move(
             source, None, target, domains=domains, sample_weight=sample_weight
         )
-        estimator = self.estimator
-        if estimator is None:
-            estimator = KNeighborsRegressor(min(5, len(source)))
+        estimator = NeighbourMean() if self.estimator is None else self.estimator
         self.estimator_ = self._train(estimator, np.vstack([moved, target[known]]), y, weights)
         return self
 

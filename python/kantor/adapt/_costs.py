@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,6 +12,8 @@ from kantor._arrays import Floats
 
 #: The most pairs of a problem that needs dense matrices, of which it holds about five.
 MOST_PAIRS = 10**8
+# A point is an outlier beyond this many times the squared radius that holds nine points in ten.
+_FAR = 100
 
 
 def refuse_large(rows: int, cols: int, what: str, advice: str) -> None:
@@ -36,26 +39,44 @@ def squared_distances(x: Floats, y: Floats) -> Floats:
     return cost
 
 
-def spread(points: Floats) -> float:
-    """Return the mean squared distance to the centre, unmoved by a few far outliers."""
-    radii = cdist(points.mean(axis=0, keepdims=True), points, "sqeuclidean")
-    inner = radii <= np.quantile(radii, 0.9)
-    centre = inner / max(inner.sum(), 1) @ points
-    radii = cdist(centre, points, "sqeuclidean")
+class Extent(NamedTuple):
+    """Where a cloud lies, unmoved by a few far outliers."""
+
+    #: The mean of the other points.
+    centre: Floats
+    #: About the mean squared distance to it.
+    spread: float
+
+
+def extent(points: Floats) -> Extent:
+    """Measure a cloud."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = points.mean(axis=0)
+        radii = cdist(mean[None], points, "sqeuclidean")[0]
+        core = _mean_within(points, radii, np.quantile(radii, 0.9))
+        radii = cdist(core[None], points, "sqeuclidean")[0]
+        limit = np.quantile(radii, 0.9)
+        rounding = float(np.square(1e-13 * core).sum())
+        clipped, whole = float(np.minimum(radii, limit).mean()), float(radii.mean())
+    if not math.isfinite(clipped):
+        raise OverflowError("squared distances in X or X_target overflow float64; rescale them")
     # Where nine points in ten coincide, the others count in full; where all do, nothing does.
-    rounding = float(np.square(1e-13 * centre).sum())
-    sizes = (float(np.minimum(radii, np.quantile(radii, 0.9)).mean()), float(radii.mean()))
-    return next((size for size in sizes if not size <= rounding), 0.0)
+    if clipped <= rounding:
+        return Extent(mean, whole if whole > rounding else 0.0)
+    has_outliers = radii.max() > _FAR * limit
+    return Extent(_mean_within(points, radii, _FAR * limit) if has_outliers else mean, clipped)
 
 
-def cost_scale(source: Floats, target: Floats) -> float:
+def _mean_within(points: Floats, radii: Floats, limit: float) -> Floats:
+    is_inside = radii <= limit
+    return np.asarray(is_inside / max(is_inside.sum(), 1) @ points)
+
+
+def cost_scale(source: Extent, target: Extent) -> float:
     """Return the size of the differences between costs that decide a plan.
 
     For clouds of equal spread it is about their mean squared distance once they are centred. A
     balanced plan sees the cost only through ``x @ y``, so it scales with each cloud in turn.
     """
-    with np.errstate(over="ignore", invalid="ignore"):
-        first, second = spread(source), spread(target)
-    if not math.isfinite(first + second):
-        raise OverflowError("squared distances in X or X_target overflow float64; rescale them")
+    first, second = source.spread, target.spread
     return 2 * math.sqrt(first) * math.sqrt(second) or first + second or 1.0

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from kantor._arrays import Floats
-from kantor.adapt._costs import squared_norms
+from kantor.adapt._costs import extent, squared_norms
 
 # A k-d tree stops pruning above about this many dimensions.
 _MOST_TREE_DIMENSIONS = 5
@@ -29,16 +29,9 @@ class Displacement:
 
     def __init__(self, points: Floats, images: Floats, masses: Floats, threads: int | None) -> None:
         self.points = points
-        self.shifts = images - points
         self.threads = threads
         self.are_all_served = bool(masses.all())
-        self.is_anchor = masses > 0
-        rows, leaders = _coincident(points, np.flatnonzero(masses))
-        if len(rows):
-            shares = masses[rows] / np.bincount(leaders, masses[rows])[leaders]
-            mean = sparse.csr_array((shares, (leaders, np.arange(len(rows)))))
-            self.shifts[rows] = (mean @ self.shifts[rows])[leaders]
-            self.is_anchor[rows] = leaders == np.arange(len(rows))
+        self.shifts, self.is_anchor = pool_coincident(points, images - points, masses)
 
     @functools.cached_property
     def search(self) -> Callable[[Floats], NDArray[np.intp]]:
@@ -48,7 +41,7 @@ class Displacement:
     def __call__(self, points: Floats) -> Floats:
         # Each fitted point is its own nearest.
         if self.are_all_served and np.array_equal(points, self.points):
-            return (points + self.shifts).astype(points.dtype, copy=False)
+            return (self.points + self.shifts).astype(points.dtype, copy=False)
         rows = np.flatnonzero(self.is_anchor)[self.search(points)]
         moved = np.empty(points.shape, points.dtype)
         step = max(_BLOCK_ENTRIES // 16 // points.shape[1], 1)
@@ -56,6 +49,21 @@ class Displacement:
             block = slice(start, start + step)
             np.add(points[block], self.shifts[rows[block]], out=moved[block], casting="same_kind")
         return moved
+
+
+def pool_coincident(
+    points: Floats, values: Floats, masses: Floats
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Give coincident points their mean row of `values`, and mark one of each that has mass."""
+    is_anchor = masses > 0
+    rows, leaders = _coincident(points, np.flatnonzero(masses))
+    if len(rows):
+        shares = masses[rows] / np.bincount(leaders, masses[rows])[leaders]
+        mean = sparse.csr_array((shares, (leaders, np.arange(len(rows)))))
+        values = values.copy()
+        values[rows] = (mean @ values[rows])[leaders]
+        is_anchor[rows] = leaders == np.arange(len(rows))
+    return values, is_anchor
 
 
 def _coincident(points: Floats, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], ...]:
@@ -94,7 +102,7 @@ class _Screen:
 
     def __init__(self, anchors: Floats) -> None:
         self.anchors = anchors
-        self.centre = anchors.mean(axis=0)
+        self.centre = extent(anchors).centre
         centred = anchors - self.centre
         size = float(np.abs(centred).max())
         self.unit = 1.0 if 1e-8 < size < 1e8 else size or 1.0
@@ -125,7 +133,8 @@ class _Screen:
             margin = 2 * self.error * (squared_norms(scaled) + self.norms[best])
             limit = scores[everyone, best] + margin + np.finfo(np.float32).tiny
             scores[everyone, best] = np.inf
-            close = np.flatnonzero(~(scores.min(axis=1) > limit))
+            # NumPy's argmin is several times as fast as its min.
+            close = np.flatnonzero(~(scores[everyone, scores.argmin(axis=1)] > limit))
         scores[close, best[close]] = -np.inf
         # A few points at a time, so that each meets few rivals besides its own.
         for start in range(0, len(close), 8):

@@ -87,7 +87,7 @@ class GroupLasso:
         """Choose the next potentials. An extrapolation that lowered the dual is taken back."""
         # A row with no allowed pair may have any potential.
         output = np.where(np.abs(output) < 1e300, output, 0)
-        output -= output.mean()
+        output -= np.median(output)
         if not has_risen and len(self.outputs) > 1:
             self.potentials = self.outputs[-1]
             self.outputs.clear()
@@ -95,7 +95,10 @@ class GroupLasso:
             return
         if self.potentials is not None:
             self.outputs.append(output)
-            self.residuals.append(output - self.potentials)
+            # The potential of a far outlier is so large that its changes are rounding.
+            is_near = np.abs(output) < 1e6 * self.epsilon
+            residual = is_near * (output - self.potentials)
+            self.residuals.append(residual - residual.mean())
         self.potentials = output
         if len(self.outputs) > 1:
             changes = np.diff(self.residuals, axis=0).T

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -20,7 +22,22 @@ def _points(estimator: Any, X: ArrayLike, *, reset: bool) -> Floats:
     points = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
     )
+    # scikit-learn compares the columns only if they are named by strings.
+    columns = list(getattr(X, "columns", ()))
+    if reset:
+        estimator._columns = columns
+    elif columns != estimator._columns and Counter(columns) == Counter(estimator._columns):
+        raise ValueError("the columns of X must be in the same order as those of the source")
     return _arrays.as_numbers(points, "X")
+
+
+def check_estimator(estimator: Any, *kinds: str) -> None:
+    """Raise unless `estimator` is None, or a classifier or a regressor as `kinds` allow."""
+    if estimator is None:
+        return
+    can_predict = hasattr(estimator, "predict") and not isinstance(estimator, type)
+    if not can_predict or get_tags(estimator).estimator_type not in (None, *kinds):
+        raise TypeError(f"estimator must be a scikit-learn {' or '.join(kinds)}, got {estimator!r}")
 
 
 def read_domains(estimator: Any, X: ArrayLike, X_target: ArrayLike) -> tuple[Floats, Floats]:
@@ -58,13 +75,22 @@ def one_each(values: ArrayLike, name: str, count: int, of: str) -> NDArray[Any]:
     return array
 
 
+def _refuse_missing(labels: NDArray[Any], name: str) -> None:
+    if labels.dtype.kind == "f":
+        _checks.finite(labels, name)
+    elif labels.dtype == object:
+        try:
+            np.sort(labels)
+        except TypeError:
+            raise ValueError(f"{name} has missing labels, or labels of mixed types") from None
+
+
 def read_classes(y: ArrayLike, count: int, advice: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """Return the classes in `y`, and each point's index among them."""
     if y is None:
         raise ValueError(f"fit requires y to be passed, but the target y is None; {advice}")
     labels = column_or_1d(one_each(y, "y", count, "X"), warn=True)
-    if labels.dtype.kind == "f":
-        _checks.finite(labels, "y")
+    _refuse_missing(labels, "y")
     try:
         check_classification_targets(labels)
     except (TypeError, ValueError) as error:
@@ -133,9 +159,9 @@ def read_sources(
         if domain_weights is not None:
             raise ValueError("domain_weights needs domains, the source domain of each point of X")
         domains = np.zeros(len(weights), np.intp)
-    names, codes = np.unique(
-        column_or_1d(one_each(domains, "domains", len(weights), "X")), return_inverse=True
-    )
+    labels = column_or_1d(one_each(domains, "domains", len(weights), "X"))
+    _refuse_missing(labels, "domains")
+    names, codes = np.unique(labels, return_inverse=True)
     sizes = np.bincount(codes, weights)
     if domain_weights is None:
         return names, codes, sizes / sizes.sum()

@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
-from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from kantor import _checks
@@ -22,12 +20,11 @@ from kantor._transport import Transport
 from kantor.adapt import _inputs
 from kantor.adapt._barycentric import Barycentric
 from kantor.adapt._base import all_or_nothing
-from kantor.adapt._costs import cost_scale, refuse_large, spread, squared_distances
+from kantor.adapt._costs import cost_scale, extent, refuse_large, squared_distances
+from kantor.adapt._defaults import KernelRegression
 from kantor.adapt._plans import Coupling, Part, one_hot
-from kantor.adapt._predictor import Predictor, if_estimator_has
+from kantor.adapt._predictor import Predictor, ScoresFolds, if_estimator_has
 
-_LANDMARKS = 500
-_RIDGES = np.logspace(-3, 2, 6)
 # Bounds the log loss, so that no pair is forbidden.
 _LEAST_PROBABILITY = 1e-6
 
@@ -87,11 +84,10 @@ class _JDOT(Predictor):
         refit: Callable[[Floats], Floats],
         loss_scale: float,
     ) -> None:
-        self.alpha_ = _inputs.number_or(
-            loss_scale / cost_scale(source, target), self.alpha, "alpha"
-        )
+        extents = extent(source), extent(target)
+        self.alpha_ = _inputs.number_or(loss_scale / cost_scale(*extents), self.alpha, "alpha")
         max_iter = _checks.count(self.max_iter, "max_iter")
-        start, end = source.mean(axis=0), target.mean(axis=0)
+        start, end = (each.centre for each in extents)
         cost = squared_distances(source - start, target - end)
         cost *= self.alpha_
         alternation = _Alternation(cost, labels, refit)
@@ -103,7 +99,8 @@ class _JDOT(Predictor):
             plan = sparse.csr_array(plan)
         self.coupling_ = Coupling(plan.shape, [Part(np.arange(len(source)), 1.0, plan)])
         self._forward = Barycentric(self.coupling_, source, target, self.threads)
-        self.history_ = np.array(values) + self.alpha_ * np.square(start - end).sum()
+        gap = source.mean(axis=0) - target.mean(axis=0)
+        self.history_ = np.array(values) + self.alpha_ * (start - end) @ (2 * gap - (start - end))
         self.n_iter_ = len(values)
 
     def _read_domains(self, X: ArrayLike, X_target: ArrayLike) -> tuple[Floats, Floats]:
@@ -113,39 +110,24 @@ class _JDOT(Predictor):
 
     def _regression(self, target: Floats) -> Callable[[Floats], Floats]:
         """Return a function that refits `estimator_` to values and gives its predictions."""
-        if self.estimator is not None:
-            points = self._named(target)
+        if self.estimator is None:
+            self.estimator_ = default = KernelRegression(target, holds_out=is_classifier(self))
+            return default.refit
+        points = self._named(target)
 
-            def refit_given(values: Floats) -> Floats:
-                self.estimator_ = clone(self.estimator).fit(points, values)
-                return np.asarray(self.estimator_.predict(points))
+        def refit(values: Floats) -> Floats:
+            self.estimator_ = clone(self.estimator)
+            if values.ndim > 1 and not get_tags(self.estimator).target_tags.multi_output:
+                self.estimator_ = MultiOutputRegressor(self.estimator_)
+            return np.asarray(self.estimator_.fit(points, values).predict(points))
 
-            return refit_given
-
-        # The kernel's features are computed once, and the first round chooses the penalty.
-        kernel = Nystroem(
-            gamma=1 / (spread(target) or 1.0),
-            n_components=min(_LANDMARKS, len(target)),
-            random_state=0,
-        )
-        ridge = Ridge(alpha=None)
-        self.estimator_ = make_pipeline(StandardScaler(with_std=False), kernel, ridge)
-        features = self.estimator_[:-1].fit_transform(target)
-
-        def refit_default(values: Floats) -> Floats:
-            if ridge.alpha is None:
-                ridge.alpha = (
-                    RidgeCV(_RIDGES).fit(features, values).alpha_ if len(target) > 1 else 1
-                )
-            return np.asarray(ridge.fit(features, values).predict(features))
-
-        return refit_default
+        return refit
 
     def _to_target(self, X: ArrayLike) -> Any:
         return _inputs.shaped_like(X, self._forward(_inputs.read_new_points(self, X)))
 
 
-class JDOTRegressor(RegressorMixin, _JDOT):
+class JDOTRegressor(ScoresFolds, RegressorMixin, _JDOT):
     """Learn a regressor f on the target, together with a coupling that explains its predictions.
 
     It minimises ``sum(P[i, j] * (alpha * |x[i] - x_target[j]|^2 + |y[i] - f(x_target[j])|^2))``.
@@ -189,6 +171,7 @@ class JDOTRegressor(RegressorMixin, _JDOT):
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, *, X_target: ArrayLike = None) -> JDOTRegressor:
         """Learn from the source `X` with its values `y`, and the unlabelled `X_target`."""
+        _inputs.check_estimator(self.estimator, "regressor")
         source, target = self._read_domains(X, X_target)
         y = _inputs.read_responses(y, "y", len(source), "X")
         self._outputs = y.shape[1:]
@@ -200,7 +183,7 @@ class JDOTRegressor(RegressorMixin, _JDOT):
             values = received.reshape(len(target), *self._outputs) + centre
             return squared_distances(centred, regress(values).reshape(received.shape) - centre)
 
-        self._alternate(source, target, centred, refit, 2 * spread(centred) or 1.0)
+        self._alternate(source, target, centred, refit, 2 * extent(centred).spread or 1.0)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -213,7 +196,7 @@ class JDOTRegressor(RegressorMixin, _JDOT):
         return tags
 
 
-class JDOTClassifier(ClassifierMixin, _JDOT):
+class JDOTClassifier(ScoresFolds, ClassifierMixin, _JDOT):
     """Learn a classifier on the target, together with a coupling that explains its predictions.
 
     It is `JDOTRegressor` with the loss of the classifier. Each target point is trained on the
@@ -222,10 +205,12 @@ class JDOTClassifier(ClassifierMixin, _JDOT):
     Parameters
     ----------
     estimator
-        A classifier, or a regressor to fit to one-hot labels under the squared loss, as the
-        default kernel ridge is. A classifier is charged the log loss if it has ``predict_proba``,
-        else the one-against-all squared hinge of its ``decision_function``, else 0 or 1. One that
-        takes no ``sample_weight`` is trained on the class that each point receives most of.
+        A classifier, or a regressor to fit to one-hot labels under the squared loss. The default
+        is the kernel ridge of `JDOTRegressor`, charged for its leave-one-out predictions so that a
+        point cannot confirm its own class. A classifier is charged the log loss if it has
+        ``predict_proba``, else the one-against-all squared hinge of its ``decision_function``,
+        else 0 or 1. One that takes no ``sample_weight`` is trained on the class that each point
+        receives most of.
     alpha, epsilon, max_iter, threads
         As for `JDOTRegressor`. By default the features cost about 1.
 
@@ -248,6 +233,7 @@ class JDOTClassifier(ClassifierMixin, _JDOT):
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, *, X_target: ArrayLike = None) -> JDOTClassifier:
         """Learn from the source `X` with its classes `y`, and the unlabelled `X_target`."""
+        _inputs.check_estimator(self.estimator, "classifier", "regressor")
         source, target = self._read_domains(X, X_target)
         classes, codes = _inputs.read_classes(y, len(source), "use JDOTRegressor for numbers")
         self._regresses = self.estimator is None or not is_classifier(self.estimator)

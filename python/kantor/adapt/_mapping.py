@@ -11,7 +11,7 @@ from kantor._arrays import ArrayLike, Floats
 from kantor._frank_wolfe import Hull, frank_wolfe
 from kantor.adapt import _inputs
 from kantor.adapt._base import Adapter, all_or_nothing
-from kantor.adapt._costs import cost_scale, refuse_large, spread
+from kantor.adapt._costs import cost_scale, extent, refuse_large
 from kantor.adapt._plans import Coupling, Part
 from kantor.adapt._quadratic import Roughness, working_type
 from kantor.adapt._ridge import KernelMaps, LinearMaps
@@ -100,8 +100,9 @@ class MappingAdapter(Adapter):
         max_iter = _checks.count(self.max_iter, "max_iter")
         count = len(source)
         refuse_large(count, len(target), "mapping estimation", "fit on a sample")
-        scale = cost_scale(source, target)
-        maps = self._maps(source)
+        of_source = extent(source)
+        scale = cost_scale(of_source, extent(target))
+        maps = self._maps(source, of_source.spread or 1.0)
         residual = maps.regression.residual
 
         # The best map for a plan is a ridge regression, which leaves `<D, residual @ D>` of the
@@ -109,10 +110,12 @@ class MappingAdapter(Adapter):
         # out, and a quadratic in P remains. It is solved in units of `weight * n * scale`.
         start, end = source.mean(axis=0), target.mean(axis=0)
         x, y = (source - start) / math.sqrt(scale), (target - end) / math.sqrt(scale)
-        lag = ((0 if self.fit_intercept else end) - maps.prior) / math.sqrt(scale)
-        pull = residual @ lag / weight
-        cost = (2 * (pull - x)) @ y.T
-        constant = (np.vdot(lag, pull) + np.vdot(x, x)) / count + np.vdot(y, y) / len(y)
+        # A kernel map has no prior, which leaves one row of `lag` to stand for all.
+        lag = np.atleast_2d((0 if self.fit_intercept else end) - maps.prior) / math.sqrt(scale)
+        pull = residual @ lag if len(lag) > 1 else (residual @ np.ones((count, 1))) * lag
+        pull /= weight
+        cost = (pull - x) @ (2 * y).T
+        constant = ((lag * pull).sum() + np.vdot(x, x)) / count + np.vdot(y, y) / len(y)
         constant += np.square(start - end).sum() / scale
         dtype = working_type(tol, source.shape[1])
         penalty = Roughness(
@@ -123,20 +126,19 @@ class MappingAdapter(Adapter):
 
         plan = hull.plan().tocsr()
         self.coupling_ = Coupling((count, len(target)), [Part(np.arange(count), 1.0, plan)])
-        self._forward = found = maps.fit(end + count * (plan @ (target - end)))
+        self._forward = found = maps.fit(end + (count * plan) @ (target - end))
         self.matrix_, self.offset_ = found.matrix, found.offset
         self.history_ = (np.array(values) + constant) * (weight * count * scale)
         self.objective_, self.n_iter_ = float(self.history_[-1]), len(values)
         return self
 
-    def _maps(self, source: Floats) -> LinearMaps | KernelMaps:
+    def _maps(self, source: Floats, spread: float) -> LinearMaps | KernelMaps:
         count, features = source.shape
-        size = spread(source) or 1.0
-        self.gamma_ = _inputs.number_or(1 / size, self.gamma, "gamma")
+        self.gamma_ = _inputs.number_or(1 / spread, self.gamma, "gamma")
         intercept = bool(self.fit_intercept)
         if self.kernel == "linear":
             refuse_large(features, features, "a linear map", "use fewer features")
-            self.ridge_ = _inputs.number_or(size * features / count, self.ridge, "ridge")
+            self.ridge_ = _inputs.number_or(spread * features / count, self.ridge, "ridge")
             return LinearMaps(source, self.ridge_, intercept=intercept)
         if self.kernel == "rbf":
             refuse_large(count, count, "a kernel map", "fit on a sample")

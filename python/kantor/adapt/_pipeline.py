@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import traceback
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -15,10 +16,10 @@ def refuse_untransformed_target(X_target: ArrayLike) -> None:
     """Raise if a pipeline that is being fitted has carried the target around its earlier steps.
 
     A scaled source beside an unscaled target looks just like a real shift, and scikit-learn tells
-    a step nothing about its pipeline. Only the calls in progress can show it.
+    a step nothing about its pipeline: `fit` gets the very arguments of a sound direct call. Only
+    the calls in progress can show it.
     """
-    frame = inspect.currentframe()
-    while frame := frame.f_back if frame else None:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if frame.f_code.co_name not in ("fit", "fit_predict"):
             continue
         pipeline = frame.f_locals.get("self")
@@ -40,9 +41,9 @@ def refuse_untransformed_target(X_target: ArrayLike) -> None:
 def transported_score(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
     """Score held-out source points after carrying them into the target domain.
 
-    Pass it as ``scoring=`` to ``GridSearchCV`` or ``cross_val_score``. Their folds are source
-    points, which the estimators here would otherwise take for target points. It uses no target
-    labels, so it cannot see classes that the transport has swapped.
+    Pass it as ``scoring=`` to ``GridSearchCV`` or ``cross_val_score``, whose folds are source
+    points. With metadata routing, their default score does the same. It uses no target labels, so
+    it cannot see classes that the transport has swapped.
 
     Parameters
     ----------

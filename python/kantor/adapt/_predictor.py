@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from kantor._arrays import ArrayLike, Floats
 from kantor.adapt import _inputs
@@ -35,6 +36,31 @@ class Predictor(TwoDomains):
         if pandas is None or self.estimator is None or not hasattr(self, "feature_names_in_"):
             return points
         return pandas.DataFrame(points, columns=self.feature_names_in_, copy=False)
+
+
+class ScoresFolds:
+    """Comes before scikit-learn's mixin, so that a search does not take its folds for targets."""
+
+    __metadata_request__score = {"X_target": True}  # noqa: RUF012
+    _to_target: Callable[[ArrayLike], Any]
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_target: ArrayLike | None = None,
+    ) -> float:
+        """Return the accuracy, or the R², on target points.
+
+        Given `X_target`, as a search with metadata routing does, `X` is source points as it is in
+        `fit`, and is moved first.
+        """
+        if X_target is not None:
+            check_is_fitted(self)
+            X = self._to_target(X)
+        return float(super().score(X, y, sample_weight))  # type: ignore[misc]
 
 
 def if_estimator_has(method: str, *, by_default: bool) -> Callable[[Any], Any]:

@@ -50,7 +50,9 @@ class DualRidge:
     def solve(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients of the kernel's columns, and the constant term."""
         constant = self.averaging @ values
-        return self.residual @ (values - constant) / self.ridge, constant
+        coefficients = self.residual @ (values - constant)
+        coefficients /= self.ridge
+        return coefficients, constant
 
 
 class _Complement:
@@ -122,38 +124,46 @@ class KernelMaps:
 
     def __init__(self, source: Floats, ridge: float, gamma: float, *, intercept: bool) -> None:
         self.bumps = _Bumps(source, gamma)
-        self.prior = np.zeros_like(source)
-        self.regression = DualRidge(self.bumps(source), ridge, intercept=intercept)
+        self.prior = np.zeros(source.shape[1])
+        self.regression = DualRidge(self.bumps(), ridge, intercept=intercept)
 
     def fit(self, images: Floats) -> KernelMap:
         """Return the best map for the given images of the source."""
-        return KernelMap(self.bumps, *self.regression.solve(images))
+        matrix, offset = self.regression.solve(images)
+        # The residuals of a ridge regression are its dual coefficients times the ridge.
+        return KernelMap(self.bumps, matrix, offset, images - self.regression.ridge * matrix)
 
 
 class _Bumps:
-    """The Gaussian kernel against fixed points."""
+    """The Gaussian kernel against the `source`; by default that of the source itself."""
 
-    def __init__(self, points: Floats, gamma: float) -> None:
-        self.centre = points.mean(axis=0)
-        self.points = points - self.centre
+    def __init__(self, source: Floats, gamma: float) -> None:
+        self.source = source
+        self.centre = source.mean(axis=0)
+        self.centred = source - self.centre
         self.gamma = gamma
 
-    def __call__(self, points: Floats) -> Floats:
-        exponents = squared_distances(points - self.centre, self.points)
+    def __call__(self, points: Floats | None = None) -> Floats:
+        # NumPy halves the work of a product of an array with itself.
+        centred = self.centred if points is None else points - self.centre
+        exponents = squared_distances(centred, self.centred)
         exponents *= -self.gamma
         # Subnormal values would slow every later product.
         return np.asarray(np.exp(exponents.clip(-300, 0, out=exponents), out=exponents))
 
 
 class KernelMap:
-    """The map ``x -> kernel(x, source) @ matrix + offset``."""
+    """The map ``x -> kernel(x, source) @ matrix + offset``, which takes the source to `images`."""
 
-    def __init__(self, bumps: _Bumps, matrix: Floats, offset: Floats) -> None:
+    def __init__(self, bumps: _Bumps, matrix: Floats, offset: Floats, images: Floats) -> None:
         self.bumps = bumps
         self.matrix = matrix
         self.offset = offset
+        self.images = images
 
     def __call__(self, points: Floats) -> Floats:
+        if np.array_equal(points, self.bumps.source):
+            return self.images.copy()
         moved = np.empty(points.shape)
         step = max(_BLOCK_ENTRIES // len(self.matrix), 2 * points.shape[1])
         for start in range(0, len(points), step):

@@ -18,7 +18,7 @@ from kantor.adapt._lp_l1 import OFFSET, LpL1
 from kantor.adapt._quadratic import Laplacian, working_type
 
 #: The penalties, with their default tolerances.
-TOLERANCES = {"group_lasso": 1e-4, "lp_l1": 1e-5, "laplacian": 0.04}
+TOLERANCES = {"group_lasso": 1e-4, "lp_l1": 1e-3, "laplacian": 0.04}
 #: The default epsilon, as a share of the cost scale.
 EPSILON = 0.05
 #: Likewise, the penalty on both marginals that ``relax="auto"`` stands for.
@@ -65,6 +65,7 @@ def default_strength(
 def couple(
     source: Floats,
     target: Floats,
+    centres: tuple[Floats, Floats],
     weights: Floats,
     codes: NDArray[np.intp] | None,
     target_codes: NDArray[np.intp] | None,
@@ -72,17 +73,16 @@ def couple(
 ) -> tuple[Any, Floats]:
     """Return the plan, and the objective after each solve.
 
-    The `weights` are positive with total 1. The source is sorted by its class `codes`, and
-    is overwritten. `target_codes` is -1 where the class is not known.
+    The `weights` are positive with total 1. The source is sorted by its class `codes`, and is
+    overwritten. `target_codes` is -1 where the class is not known.
     """
     scale = settings.scale
     # Centring both clouds only takes a constant off a balanced problem, and saves its digits.
-    centre = target.mean(axis=0)
-    source_centre = weights @ source if settings.relax is None else centre
-    offset = float(np.square(source_centre - centre).sum())
-    x, y = np.subtract(source, source_centre, out=source), target - centre
-    x /= math.sqrt(scale)
-    y /= math.sqrt(scale)
+    start, end = centres if settings.relax is None else (centres[1], centres[1])
+    x, y = np.subtract(source, start, out=source), target - end
+    offset = float((start - end) @ (start - end + 2 * (weights @ x - y.mean(axis=0))))
+    x *= scale**-0.5
+    y *= scale**-0.5
     options: dict[str, Any] = {
         "a": weights,
         "epsilon": settings.epsilon and settings.epsilon / scale,
@@ -94,6 +94,7 @@ def couple(
         transport = kantor.solve_points(x, y, **options)
         return transport, np.array([transport.objective * scale + offset])
 
+    cost: Floats
     if settings.relax is None:
         # The squared lengths add a constant too, and would swamp the rest for unequal spreads.
         cost = x @ (-2 * y).T

@@ -16,7 +16,7 @@ from kantor._problem import _relax_pair
 from kantor.adapt import _inputs
 from kantor.adapt._barycentric import Barycentric, refuse_no_mass
 from kantor.adapt._base import Adapter, all_or_nothing
-from kantor.adapt._costs import cost_scale, refuse_large
+from kantor.adapt._costs import cost_scale, extent, refuse_large
 from kantor.adapt._plans import Coupling, Part, one_hot
 from kantor.adapt._solve import EPSILON, RELAX, TOLERANCES, Settings, couple, default_strength
 
@@ -151,7 +151,15 @@ class TransportAdapter(Adapter):
             what = "y_target" if self.penalty is None else f"penalty={self.penalty!r}"
             advice = "fit on a sample, or with penalty=None and no y_target"
             refuse_large(len(source), len(target), what, advice)
-        settings = self._settings(source, target, list(members.values()), len(classes))
+        of_target = extent(target)
+        # Within domains, since their distance from each other does not enter any plan.
+        extents = {
+            domain: extent(source if len(rows) == len(source) else source[rows])
+            for domain, rows in members.items()
+        }
+        scale = float(np.mean([cost_scale(each, of_target) for each in extents.values()]))
+        size = float(np.mean([len(rows) for rows in members.values()]))
+        settings = self._settings(scale, size, len(target), len(classes))
 
         parts, histories, masses = [], [], np.zeros(len(source))
         for domain, rows in members.items():
@@ -163,8 +171,9 @@ class TransportAdapter(Adapter):
             if own_codes is not None and target_codes is not None and settings.relax is None:
                 where = "" if domains is None else f" of domain {names.tolist()[domain]!r}"
                 _check_feasible(classes, own_codes, own_weights, target_codes, where)
+            centres = extents[domain].centre, of_target.centre
             plan, history = couple(
-                source[rows], target, own_weights, own_codes, target_codes, settings
+                source[rows], target, centres, own_weights, own_codes, target_codes, settings
             )
             masses[rows] = shares[domain] * own_weights
             parts.append(Part(rows, shares[domain], plan))
@@ -245,18 +254,12 @@ class TransportAdapter(Adapter):
             return _inputs.read_classes(y, count, "or pass y=None")
         return np.empty(0), None
 
-    def _settings(
-        self, source: Floats, target: Floats, members: list[NDArray[np.intp]], classes: int
-    ) -> Settings:
-        # Within domains, since their distance from each other does not enter any plan.
-        clouds = (source if len(rows) == len(source) else source[rows] for rows in members)
-        scale = float(np.mean([cost_scale(cloud, target) for cloud in clouds]))
+    def _settings(self, scale: float, rows: float, cols: int, classes: int) -> Settings:
         epsilon = None
         needs_entropy = self.penalty != "laplacian" or self.relax is not None
         if self.epsilon is not None and (needs_entropy or not _inputs.is_auto(self.epsilon)):
             epsilon = _inputs.number_or(EPSILON * scale, self.epsilon, "epsilon")
-        size = float(np.mean([len(rows) for rows in members]))
-        default = default_strength(self.penalty, scale, size, len(target), classes)
+        default = default_strength(self.penalty, scale, rows, cols, classes)
         strength = _inputs.number_or(default, self.strength, "strength", strict=False)
         if self.penalty is None and strength:
             raise ValueError(f"strength needs a penalty, got strength={self.strength!r}")
