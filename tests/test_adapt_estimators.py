@@ -106,6 +106,14 @@ def test_units_change_no_prediction(moons, kind):
         assert_allclose(predicted, expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("kind", [AdaptedClassifier, AdaptedRegressor])
+def test_units_change_no_prediction_where_many_points_go_to_one(rng, kind):
+    x, y, z, _ = workloads.blobs(rng, 600, 50, 5)
+    model = kind(adapter=TransportAdapter(penalty=None, epsilon=None))
+    expected = model.fit(x, y, X_target=z).predict(z)
+    assert_allclose(model.fit(1e3 * x, y, X_target=1e3 * z).predict(1e3 * z), expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("kind", PREDICTORS)
 def test_an_offset_changes_no_prediction_in_many_dimensions(rng, kind):
     x, y, z, _ = workloads.blobs(rng, 80, 80, 30)

@@ -24,12 +24,19 @@ _LANDMARKS = 500
 _RIDGES = np.logspace(-3, 2, 6)
 
 
+def _pooled(points: Floats, values: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """Pool points that coincide but for rounding, as those sent to one target point do."""
+    centre, spread = extent(points)
+    cells = np.round((points - centre) / (1e-8 * spread**0.5 or 1.0))
+    return pool_coincident(cells, values, np.ones(len(points)))
+
+
 class NearestClass(ClassifierMixin, BaseEstimator):
     """The class of the nearest point, or the commonest among those that coincide there."""
 
     def fit(self, X: Floats, y: NDArray[Any]) -> NearestClass:
         self.classes_, codes = np.unique(y, return_inverse=True)
-        shares, is_anchor = pool_coincident(X, one_hot(codes).toarray(), np.ones(len(X)))
+        shares, is_anchor = _pooled(X, one_hot(codes).toarray())
         self.shares_, self.search_ = shares[is_anchor], searcher(X[is_anchor], None)
         return self
 
@@ -45,7 +52,7 @@ class NeighbourMean(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Floats, y: Floats) -> NeighbourMean:
         self.centre_ = extent(X).centre
-        values, _ = pool_coincident(X, y, np.ones(len(X)))
+        values, _ = _pooled(X, y)
         self.neighbours_ = KNeighborsRegressor(min(_NEIGHBOURS, len(X)))
         self.neighbours_.fit(X - self.centre_, values)
         return self

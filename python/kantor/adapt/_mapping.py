@@ -39,7 +39,7 @@ class MappingAdapter(Adapter):
     fit_intercept
         Whether the map has a constant term, which is not penalised.
     tol, max_iter
-        The fit stops when the duality gap is within `tol`, by default 0.02, of what it has gained
+        The fit stops when the duality gap is within `tol`, by default 0.01, of what it has gained
         over the plain plan, or raises `kantor.ConvergenceError` after `max_iter` solves.
         ``tol=None`` spends those and claims nothing.
     threads
@@ -96,7 +96,7 @@ class MappingAdapter(Adapter):
         """Estimate the map from the source `X` to `X_target`. `y` is not used."""
         source, target = _inputs.read_domains(self, X, X_target)
         weight = _checks.number(self.transport_weight, "transport_weight", strict=True)
-        tol = _inputs.read_tolerance(self.tol, 0.02)
+        tol = _inputs.read_tolerance(self.tol, 0.01)
         max_iter = _checks.count(self.max_iter, "max_iter")
         count = len(source)
         refuse_large(count, len(target), "mapping estimation", "fit on a sample")
