@@ -1,0 +1,139 @@
+// Distances between whole collections of point sets. Python has checked every entry.
+#include <tuple>
+
+#include "bindings/call.hpp"
+#include "pairwise/matrix.hpp"
+#include "pairwise/query.hpp"
+#include "pairwise/search.hpp"
+
+namespace kantor::bindings {
+namespace {
+
+using pairwise::Collection;
+using pairwise::Ground;
+
+template <class T>
+using Contiguous = py::array_t<T, py::array::c_style>;
+
+// The points; then the starts, ids and weights of the items; then their totals.
+using CollectionArgument = std::tuple<Contiguous<double>, Contiguous<std::int64_t>,
+                                      Contiguous<Index>, Contiguous<double>, Contiguous<double>>;
+using OtherArgument = std::optional<CollectionArgument>;
+using GroundArgument = std::tuple<int, double, bool>;
+
+Collection read(const CollectionArgument& argument) {
+  const auto& [points, starts, ids, weights, totals] = argument;
+  const auto dims = static_cast<Index>(points.shape(1));
+  return {{points.data(), static_cast<Index>(points.shape(0)), dims, dims},
+          static_cast<Index>(totals.size()),
+          starts.data(),
+          ids.data(),
+          weights.data(),
+          totals.data()};
+}
+
+Ground read(const GroundArgument& argument) {
+  const auto [metric, p, normalise] = argument;
+  return {static_cast<costs::Metric>(metric), p, normalise};
+}
+
+// Without a second collection, the matrix is that of the first with itself.
+template <class Fill>
+py::object filled_matrix(const CollectionArgument& first, const OtherArgument& second,
+                         const Call& call, Fill fill) {
+  const Collection xs = read(first);
+  const Collection ys = second ? read(*second) : xs;
+  const Output<double> out({xs.size, ys.size});
+  without_gil(call, [&](Team& team) { fill(pairwise::Matrix{xs, ys, !second, out[0]}, team); });
+  return out.array();
+}
+
+py::object exact(const CollectionArgument& xs, const OtherArgument& ys,
+                 const GroundArgument& ground, const Call& call) {
+  return filled_matrix(xs, ys, call, [&](const pairwise::Matrix& matrix, Team& team) {
+    fill_exact(matrix, read(ground), team);
+  });
+}
+
+py::object entropic(const CollectionArgument& xs, const OtherArgument& ys,
+                    const GroundArgument& ground, const SettingsArgument& settings,
+                    const Call& call) {
+  return filled_matrix(xs, ys, call, [&](const pairwise::Matrix& matrix, Team& team) {
+    fill_entropic(matrix, read(ground), settings_from(settings), team);
+  });
+}
+
+py::object sliced(const CollectionArgument& xs, const OtherArgument& ys, double p,
+                  const Call& call) {
+  return filled_matrix(xs, ys, call, [&](const pairwise::Matrix& matrix, Team& team) {
+    fill_sliced(matrix, p, team);
+  });
+}
+
+py::tuple nearest(const CollectionArgument& first, const CollectionArgument& second,
+                  const GroundArgument& ground, Index count, const Call& call) {
+  const Collection queries = read(first);
+  const Collection collection = read(second);
+  const Output<double> distances({queries.size}, count);
+  const Output<std::int64_t> indices({queries.size}, count);
+  without_gil(call, [&](Team& team) {
+    find_nearest(queries, collection, read(ground), count, distances[0], indices[0], team);
+  });
+  return py::make_tuple(distances.array(), indices.array());
+}
+
+// Solves from `firsts[i]` to each `seconds[i, j]`. A pair has a run of slots, one for each point of
+// its first item and then of its second, in the potentials and in the ends and masses of the plan.
+py::tuple plans(const CollectionArgument& argument, const Contiguous<Index>& firsts,
+                const Contiguous<Index>& seconds, const GroundArgument& ground, const Call& call) {
+  const Collection items = read(argument);
+  const Index* const first = firsts.data();
+  const Index* const second = seconds.data();
+  const Size rows = seconds.shape(0);
+  const Size cols = seconds.shape(1);
+  std::vector<Size> starts(rows * cols + 1);
+  for (Size pair = 0; pair < rows * cols; ++pair)
+    starts[pair + 1] = starts[pair] + items[first[pair / cols]].size() + items[second[pair]].size();
+
+  const Shape slots{starts.back()};
+  const Output<double> distances({rows, cols}), potentials(slots), masses(slots);
+  const Output<Index> sources(slots), targets(slots);
+  const auto solve_row = [&](pairwise::Query& query, Size row, Watch& watch) {
+    pairwise::Plan plan;
+    query.select(first[row]);
+    for (Size pair = row * cols; pair < (row + 1) * cols; ++pair) {
+      watch.poll();
+      const double distance = *distances[pair] = query.distance(second[pair], plan);
+      if (std::isnan(distance)) continue;
+      Size slot = starts[pair];
+      std::ranges::copy(plan.g, std::ranges::copy(plan.f, potentials[slot]).out);
+      plan.flows.resize(starts[pair + 1] - slot);
+      for (const simd::Flow& flow : plan.flows) {
+        *sources[slot] = items[first[row]].ids[flow.row];
+        *targets[slot] = items[second[pair]].ids[flow.col];
+        *masses[slot++] = flow.mass;
+      }
+    }
+  };
+  without_gil(call, [&](Team& team) {
+    const double work = static_cast<double>(rows * cols) * work_of_pair(items, items);
+    pairwise::run_with_state(
+        rows, team.workers_for(work), team,
+        [&] { return pairwise::Query(items, items, read(ground), team); },
+        [&](pairwise::Query& query, Size row) { solve_row(query, row, team.watch()); });
+  });
+  return py::make_tuple(distances.array(), potentials.array(), sources.array(), targets.array(),
+                        masses.array());
+}
+
+}  // namespace
+
+void bind_pairwise(py::module_& module) {
+  module.def("pairwise_exact", &exact);
+  module.def("pairwise_entropic", &entropic);
+  module.def("pairwise_sliced", &sliced);
+  module.def("pairwise_nearest", &nearest);
+  module.def("pairwise_plans", &plans);
+}
+
+}  // namespace kantor::bindings

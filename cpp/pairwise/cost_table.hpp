@@ -1,0 +1,54 @@
+// The costs from the points of a collection to those of one query.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pairwise/collection.hpp"
+
+namespace kantor::pairwise {
+
+// A point's row is computed when an item first needs it, and serves all later items that share the
+// point. The table is emptied when it is full, so its size does not follow the vocabulary's.
+class CostTable {
+ public:
+  struct Row {
+    const double* costs = nullptr;  // to each point of the query
+    double least = 0;
+    Index twin = -1;  // a point of the query at no cost, if there is one
+  };
+
+  // The most costs that one item may need.
+  static constexpr Size kCapacity = Size{1} << 22;
+
+  CostTable(const Collection& collection, const Ground& ground);
+
+  void set_query(const costs::Cloud& query);
+
+  bool fits(const Item& item) const { return item.size() * pitch_ <= kCapacity; }
+
+  // The rows of an item that fits, valid until the next call.
+  std::span<const Row> rows(const Item& item);
+
+ private:
+  void clear();
+  void compute_from(Size first);
+
+  MatrixView<double> points_;
+  simd::PointMetric metric_;
+  bool is_shared_;
+
+  std::optional<costs::TiledCloud> query_;
+  Index cols_ = 0;
+  Size pitch_ = 0;
+
+  Buffer<double> costs_;
+  Size capacity_ = 0;
+  std::vector<Index> slot_of_;  // per point; negative if it has no row
+  std::vector<Index> id_in_;    // per slot
+  std::vector<Row> row_in_;
+  std::vector<Row> gathered_;
+};
+
+}  // namespace kantor::pairwise

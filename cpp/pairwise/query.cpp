@@ -1,0 +1,198 @@
+#include "pairwise/query.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "simplex/points.hpp"
+
+namespace kantor::pairwise {
+namespace {
+
+constexpr double kNoResult = std::numeric_limits<double>::quiet_NaN();
+
+// On a line the simplex only sorts, which for more points is quicker than writing out their costs.
+constexpr Index kMostOnLine = 32;
+
+}  // namespace
+
+void Query::Side::read(const Item& item, double total) {
+  points.resize(item.size());
+  masses.resize(item.size());
+  std::iota(points.begin(), points.end(), 0);
+  for (Index k = 0; k < item.size(); ++k) masses[k] = item.weights[k] / total;
+}
+
+void Query::Side::drop_empty() {
+  Size kept = 0;
+  for (Index k = 0; k < size(); ++k) {
+    points[kept] = k;
+    masses[kept] = masses[k];
+    kept += masses[k] > 0 ? 1 : 0;
+  }
+  points.resize(kept);
+  masses.resize(kept);
+}
+
+Query::Query(const Collection& queries, const Collection& collection, const Ground& ground,
+             Team& team)
+    : queries_(queries),
+      collection_(collection),
+      ground_(ground),
+      team_(1, team.watch()),
+      table_(collection, ground) {}
+
+void Query::select(Index query) {
+  if (std::exchange(selected_, query) == query) return;
+  query_ = queries_[query];
+  cloud_ = queries_.cloud(query_);
+  table_.set_query(cloud_);
+}
+
+double Query::relaxed_bound(Index index) {
+  const Item item = collection_[index];
+  if (!moves_whole(item) || !suits_table(item)) return 0;
+  const Rows rows = table_.rows(item);
+  double bound = 0;
+  for (Index k = 0; k < item.size(); ++k) bound += item.weights[k] / item.total * rows[k].least;
+  return trusted(bound);
+}
+
+// The potentials of a side that may keep some of its mass cannot be positive, and are left at zero.
+double Query::dual_bound(Index index) {
+  const Item item = collection_[index];
+  if (!suits_table(item) || (!ground_.normalise && item.total < query_.total)) return 0;
+  const bool is_whole = moves_whole(item);
+  const Rows rows = table_.rows(item);
+  const auto lower_to = simd::kernels().lower_to;
+  cheapest_.assign(Size{query_.size() + simd::kTile - 1} / simd::kTile * simd::kTile, kInfinity);
+  double bound = 0;
+  for (Index k = 0; k < item.size(); ++k) {
+    const double f = is_whole ? rows[k].least : 0;
+    lower_to(rows[k].costs, f, static_cast<Index>(cheapest_.size()), cheapest_.data());
+    bound += item.weights[k] / item.total * f;
+  }
+  for (Index k = 0; k < query_.size(); ++k)
+    bound += query_.weights[k] / query_.total * cheapest_[k];
+  return trusted(bound);
+}
+
+double Query::distance(Index index, double limit) {
+  const Item item = collection_[index];
+  const bool tries_table = suits_table(item) && (may_be_small(item) || limit < kInfinity);
+  const double cost = tries_table ? solve_from_table(item, limit, nullptr) : kNoResult;
+  return std::isnan(cost) ? solve_by_simplex(item, nullptr) : ground_.root(cost);
+}
+
+double Query::distance(Index index, Plan& plan) {
+  const Item item = collection_[index];
+  const bool tries_table = suits_table(item) && may_be_small(item);
+  const double cost = tries_table ? solve_from_table(item, kInfinity, &plan) : kNoResult;
+  return std::isnan(cost) ? solve_by_simplex(item, &plan) : ground_.root(cost);
+}
+
+bool Query::suits_table(const Item& item) const {
+  return table_.fits(item) &&
+         (cloud_.dims > 1 || std::max(item.size(), query_.size()) <= kMostOnLine);
+}
+
+// Cancelling common mass halves the sides of histograms that fill their support.
+bool Query::may_be_small(const Item& item) const {
+  return std::max(item.size(), query_.size()) <= (ground_.is_metric() ? 2 : 1) * simd::kMostNodes;
+}
+
+// The cost; infinite if it is above the limit, and NaN if the pair is left to the simplex.
+double Query::solve_from_table(const Item& item, double limit, Plan* plan) {
+  const Rows rows = table_.rows(item);
+  const double greater = std::max(query_.total, item.total);
+  own_.read(query_, ground_.normalise ? query_.total : greater);
+  other_.read(item, ground_.normalise ? item.total : greater);
+  if (ground_.is_metric() && plan == nullptr) cancel_common_mass(rows);
+
+  double moved = 1;
+  if (!ground_.normalise && query_.total != item.total) {
+    const double lesser = std::min(query_.total, item.total);
+    moved = lesser / greater;
+    (query_.total < item.total ? own_ : other_).masses.push_back((greater - lesser) / greater);
+  }
+  if (own_.size() == 0 || other_.size() == 0) return own_.size() == other_.size() ? 0 : kNoResult;
+  const bool is_small =
+      may_be_small(item) && std::max(own_.size(), other_.size()) <= simd::kMostNodes;
+  if (!is_small && limit == kInfinity) return kNoResult;
+
+  // A search takes a step per column, so the shorter side is the columns.
+  const bool query_is_rows = own_.size() > other_.size();
+  simd::SmallProblem problem = lay_out(rows, query_is_rows);
+  problem.limit = limit * moved;
+  if (guess_.improve(problem)) return kInfinity;
+  if (!is_small) return kNoResult;
+  if (plan == nullptr) return simd::kernels().solve_small(problem) / moved;
+
+  plan->flows.assign(own_.size() + other_.size(), {});
+  plan->f.resize(own_.size());
+  plan->g.resize(other_.size());
+  problem.plan = plan->flows.data();
+  problem.f = (query_is_rows ? plan->f : plan->g).data();
+  problem.g = (query_is_rows ? plan->g : plan->f).data();
+  const double cost = simd::kernels().solve_small(problem);
+  if (!query_is_rows) {
+    for (simd::Flow& flow : plan->flows) std::swap(flow.row, flow.col);
+  }
+  return cost;
+}
+
+// Under a metric, some optimal plan leaves in place the mass that both sides have at a point.
+void Query::cancel_common_mass(Rows rows) {
+  for (Index k = 0; k < other_.size(); ++k) {
+    if (rows[k].twin < 0) continue;
+    const double common = std::min(other_.masses[k], own_.masses[rows[k].twin]);
+    other_.masses[k] -= common;
+    own_.masses[rows[k].twin] -= common;
+  }
+  own_.drop_empty();
+  other_.drop_empty();
+}
+
+// Padding and the slack cost nothing.
+simd::SmallProblem Query::lay_out(Rows rows, bool query_is_rows) {
+  const Side& down = query_is_rows ? own_ : other_;
+  const Side& across = query_is_rows ? other_ : own_;
+  const Index pitch = (across.size() + simd::kTile - 1) / simd::kTile * simd::kTile;
+  cost_.assign(Size{down.size()} * pitch, 0);
+  const Size own_stride = query_is_rows ? pitch : 1;
+  const Size other_stride = query_is_rows ? 1 : pitch;
+  for (Size k = 0; k < std::ssize(other_.points); ++k) {
+    const double* const costs = rows[other_.points[k]].costs;
+    double* out = cost_.data() + k * other_stride;
+    for (const Index point : own_.points) {
+      *out = costs[point];
+      out += own_stride;
+    }
+  }
+  return {cost_.data(), down.size(),        across.size(),
+          pitch,        down.masses.data(), across.masses.data()};
+}
+
+double Query::solve_by_simplex(const Item& item, Plan* plan) {
+  const double moved = ground_.normalise ? 1 : std::min(query_.total, item.total);
+  const Weights weights =
+      read_weights(weights_of(query_), weights_of(item),
+                   {.mass = ground_.normalise ? -1 : moved, .normalise = ground_.normalise});
+  const costs::Cloud cloud = collection_.cloud(item);
+  const simplex::Transport transport = simplex::solve_points(
+      {view_of(cloud_), view_of(cloud), ground_.metric, ground_.p, {}}, weights, {},
+      plan != nullptr ? simplex::Detail::full : simplex::Detail::cost_only, team_);
+  if (transport.status != Status::ok) return kNoResult;
+  if (plan != nullptr) {
+    *plan = {{}, transport.f, transport.g};
+    for (const simplex::Shipment& arc : transport.plan)
+      plan->flows.push_back({arc.row, arc.col, arc.mass});
+    for (double& potential : plan->f) potential *= ground_.power(transport.unit);
+    for (double& potential : plan->g) potential *= ground_.power(transport.unit);
+  }
+  const double distance = ground_.root(transport.cost / moved) * transport.unit;
+  return distance < kInfinity ? distance : kNoResult;
+}
+
+}  // namespace kantor::pairwise

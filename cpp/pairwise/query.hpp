@@ -1,0 +1,82 @@
+// Exact transport from one item to those of a collection, and lower bounds on its cost.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/team.hpp"
+#include "pairwise/cost_table.hpp"
+#include "pairwise/guess.hpp"
+
+namespace kantor::pairwise {
+
+// An optimal plan whose rows are the points of the query, and the potentials that prove it.
+struct Plan {
+  std::vector<simd::Flow> flows;
+  std::vector<double> f;
+  std::vector<double> g;
+};
+
+// One thread's state. Small pairs go to the vectorised solver; the network simplex takes the large
+// ones and any that the other cannot prove.
+class Query {
+ public:
+  Query(const Collection& queries, const Collection& collection, const Ground& ground, Team& team);
+
+  // Chooses the item of `queries` that the other methods start from.
+  void select(Index query);
+
+  // Bounds on the cost, before the root: each point of the item goes to its nearest in the query;
+  // and, tighter, each point of the query then pays what is left of its cheapest arc.
+  double relaxed_bound(Index item);
+  double dual_bound(Index item);
+
+  // The distance, root taken. It may be given as infinite if the cost is above `limit`, and is NaN
+  // if it is beyond the range of doubles.
+  double distance(Index item, double limit = kInfinity);
+
+  // The same, for a ground that normalises.
+  double distance(Index item, Plan& plan);
+
+ private:
+  using Rows = std::span<const CostTable::Row>;
+
+  // The points of one side that have mass to move. The slack, if any, comes after them.
+  struct Side {
+    std::vector<Index> points;
+    std::vector<double> masses;
+
+    void read(const Item& item, double total);
+    void drop_empty();
+    Index size() const { return static_cast<Index>(masses.size()); }
+  };
+
+  bool moves_whole(const Item& item) const {
+    return ground_.normalise || item.total <= query_.total;
+  }
+  bool suits_table(const Item& item) const;
+  bool may_be_small(const Item& item) const;
+  double solve_from_table(const Item& item, double limit, Plan* plan);
+  void cancel_common_mass(Rows rows);
+  simd::SmallProblem lay_out(Rows rows, bool query_is_rows);
+  double solve_by_simplex(const Item& item, Plan* plan);
+
+  const Collection& queries_;
+  const Collection& collection_;
+  Ground ground_;
+  Team team_;
+
+  Index selected_ = -1;
+  Item query_;
+  costs::Cloud cloud_;
+  CostTable table_;
+
+  // Scratch space of a pair.
+  Side own_;
+  Side other_;
+  Aligned<double> cost_;
+  std::vector<double> cheapest_;
+  Guess guess_;
+};
+
+}  // namespace kantor::pairwise

@@ -1,0 +1,278 @@
+"""Ragged point sets and histograms, read into the one form that the native loops take."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kantor import _arrays, _checks
+from kantor._arrays import ArrayLike, Floats
+from kantor._libraries import NUMPY, Inputs, Library, library_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Collection:
+    """Items as the rows of a compressed sparse matrix, whose columns are points.
+
+    The points are finite, and each is in use. Every item has positive weights with a finite total.
+    The arrays are contiguous and are not the caller's.
+    """
+
+    points: Floats
+    starts: NDArray[np.int64]
+    ids: NDArray[np.int32]
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """The number of points of each item."""
+        return np.diff(self.starts)
+
+    @property
+    def totals(self) -> Floats:
+        """The mass of each item."""
+        return np.add.reduceat(self.weights, self.starts[:-1])
+
+    @property
+    def shares(self) -> Floats:
+        """The weights, with each item scaled to total 1."""
+        return self.weights / np.repeat(self.totals, self.sizes)
+
+    def native(self) -> tuple[Any, Any, Any, Any, Any]:
+        """Return the argument of the native functions."""
+        return self.points, self.starts, self.ids, self.weights, self.totals
+
+    def rows(self, values: Floats) -> Any:
+        """Return a CSR array of items by points, with a value in place of each weight."""
+        from scipy import sparse
+
+        return sparse.csr_array((values, self.ids, self.starts), (len(self), len(self.points)))
+
+    def means(self) -> Floats:
+        """Return the centroid of each item."""
+        means: Floats = self.rows(self.shares) @ self.points
+        return means
+
+    def entries(self, items: NDArray[np.integer[Any]]) -> NDArray[np.int64]:
+        """Return the places of some items' ids and weights, end to end."""
+        sizes = self.sizes[items]
+        shifts = self.starts[items] - (sizes.cumsum() - sizes)
+        entries: NDArray[np.int64] = np.arange(sizes.sum()) + shifts.repeat(sizes)
+        return entries
+
+    def take(self, items: slice | NDArray[np.integer[Any]]) -> Collection:
+        """Return some items, with only the points that they use."""
+        chosen = np.arange(len(self))[items]
+        entries = self.entries(chosen)
+        used, ids = np.unique(self.ids[entries], return_inverse=True)
+        starts = np.concatenate([[0], self.sizes[chosen].cumsum()])
+        return Collection(self.points[used], starts, ids.astype(np.int32), self.weights[entries])
+
+    def at(self, points: Floats) -> Collection:
+        """Return the same items with their points moved."""
+        return dataclasses.replace(self, points=np.ascontiguousarray(points))
+
+
+class Reader:
+    """Reads the arrays of one call, and remembers the library and the width for its result."""
+
+    def __init__(self) -> None:
+        self.library: Library = NUMPY
+        self.widths: set[np.dtype[Any]] = set()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Single precision if every floating-point array had no more."""
+        is_single = self.widths == {_arrays.FLOAT32}
+        return self.library.width(_arrays.FLOAT32 if is_single else _arrays.FLOAT64)
+
+    def array(self, value: ArrayLike, name: str) -> NDArray[Any]:
+        """Return a value's numbers on the host."""
+        if value is None:
+            raise TypeError(f"{name} must be an array of real numbers, got None")
+        if getattr(value, "requires_grad", False):
+            raise TypeError(
+                f"{name} requires a gradient, which distances between collections do not have; "
+                "detach it, or pass a padded batch to kantor.wasserstein"
+            )
+        inputs = Inputs(self.library, **{name: value})
+        self.library = inputs.library
+        if inputs.precisions[name] and not isinstance(value, list | tuple):
+            self.widths.add(inputs.dtype)
+        array = inputs.arrays[name]
+        return library_of(array).to_numpy(array)
+
+    def table(self, support: ArrayLike, name: str) -> NDArray[Any]:
+        """Return shared points as ``(n, d)``. Only those that are used need be finite."""
+        points = self.array(support, name)
+        if points.ndim not in (1, 2):
+            raise ValueError(f"{name} must have shape (n,) or (n, d), got {points.shape}")
+        points = points.reshape(_checks.cloud_shape(points, name))
+        if points.dtype.kind in "iu" and max(int(points.max()), -int(points.min())) > 2**53:
+            raise ValueError(
+                f"{name} has integers beyond 2**53, whose last digits would be lost; "
+                "measure all points from a common origin"
+            )
+        return points
+
+    def collection(
+        self, items: Any, weights: Any, support: ArrayLike | None, names: tuple[str, str]
+    ) -> Collection:
+        """Read point sets and their weights or, given a support, histograms."""
+        if support is None:
+            return self.clouds(items, weights, names)
+        if weights is not None:
+            raise ValueError(
+                f"{names[1]} cannot go with support: the rows of {names[0]} are weights"
+            )
+        points = self.table(support, "support")
+        rows = self.rows(items, names[0], len(points), "points of support")
+        used, rows = used_columns(rows)
+        return from_rows(rows, take_finite(points, used, "support"), names[0])
+
+    def rows(self, histograms: Any, name: str, width: int, of: str) -> Any:
+        """Return a checked copy of dense or sparse rows, as a CSR array without zeros."""
+        from scipy import sparse
+
+        if not _arrays.is_sparse(histograms):
+            histograms = self.array(histograms, name)
+        elif histograms.dtype.kind not in "fiub":
+            raise TypeError(f"{name} must hold real numbers, got dtype {histograms.dtype}")
+        elif histograms.dtype.kind == "f":
+            self.widths.add(np.promote_types(histograms.dtype, np.float32))
+        if histograms.ndim != 2 or histograms.shape[1] != width:
+            raise ValueError(
+                f"{name} must have a row per item and a column for each of the {width} {of}, "
+                f"got shape {histograms.shape}"
+            )
+        # The cast comes first, and copies, since repeated entries could overflow a narrow integer.
+        if _arrays.is_sparse(histograms) and histograms.format == "coo":
+            histograms = sparse.coo_array(
+                (histograms.data.astype(np.float64), histograms.coords), histograms.shape
+            )
+        rows = sparse.csr_array(histograms, dtype=np.float64, copy=True)
+        rows.sum_duplicates()
+        _check_weights(rows.data, rows.indptr, rows.indices, name)
+        rows.eliminate_zeros()
+        return rows
+
+    def clouds(self, items: Any, weights: Any, names: tuple[str, str]) -> Collection:
+        """Read a sequence of point sets, each with or without weights."""
+        name, weights_name = names
+        if _arrays.is_sparse(items) or getattr(items, "ndim", None) == 2:
+            raise ValueError(
+                f"{name} is a matrix: pass support= if its rows are histograms, {name}[..., None] "
+                f"if they are samples on a line, or [{name}] if it is one point set"
+            )
+        clouds = [self.table(x, f"{name}[{k}]") for k, x in enumerate(self.split(items, name))]
+        _checks.size(len(clouds), name, "items")
+        for k, cloud in enumerate(clouds):
+            if cloud.shape[1] != clouds[0].shape[1]:
+                raise ValueError(
+                    f"{name}[{k}] has {cloud.shape[1]} coordinates per point and {name}[0] has "
+                    f"{clouds[0].shape[1]}"
+                )
+        sizes = [len(cloud) for cloud in clouds]
+        starts = np.cumsum([0, *sizes])
+        _checks.size(starts[-1], name, "points")
+        points = np.concatenate(clouds, dtype=np.float64)
+        if not np.isfinite(points).all():
+            for k, cloud in enumerate(clouds):
+                _checks.finite(cloud, f"{name}[{k}]")
+
+        masses = self.masses(weights, sizes, names)
+        _check_weights(
+            masses, starts, np.arange(len(masses)) - starts[:-1].repeat(sizes), weights_name
+        )
+        kept = np.flatnonzero(masses)
+        ids = np.arange(len(kept), dtype=np.int32)
+        collection = Collection(points[kept], np.searchsorted(kept, starts), ids, masses[kept])
+        return _with_mass(collection, weights_name)
+
+    def masses(self, weights: Any, sizes: list[int], names: tuple[str, str]) -> Floats:
+        """Return the weights of all point sets, end to end."""
+        name, weights_name = names
+        if weights is None:
+            return np.repeat(np.divide(1, sizes), sizes)
+        given = self.split(weights, weights_name)
+        if len(given) != len(sizes):
+            raise ValueError(f"{weights_name} has {len(given)} items and {name} has {len(sizes)}")
+        parts = []
+        for k, (part, size) in enumerate(zip(given, sizes, strict=True)):
+            parts.append(
+                np.full(size, 1 / size)
+                if part is None
+                else self.array(part, f"{weights_name}[{k}]")
+            )
+            if parts[-1].shape != (size,):
+                raise ValueError(
+                    f"{weights_name}[{k}] must have a weight for each of the {size} points of "
+                    f"{name}[{k}], got shape {parts[-1].shape}"
+                )
+        return np.concatenate(parts, dtype=np.float64)
+
+    def split(self, items: Any, name: str) -> list[Any]:
+        """Return the members of a sequence, or the slices of a stacked array."""
+        if getattr(items, "ndim", 0) > 1:
+            return list(self.array(items, name))
+        if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+            raise TypeError(f"{name} must be a sequence of arrays, got {type(items).__name__}")
+        return list(items)
+
+
+def used_columns(rows: Any) -> tuple[NDArray[np.intp], Any]:
+    """Return the columns of a CSR array that have entries, and the array without the others."""
+    from scipy import sparse
+
+    is_used = np.zeros(rows.shape[1], bool)
+    is_used[rows.indices] = True
+    used = np.flatnonzero(is_used)
+    ids = np.empty(rows.shape[1], np.int32)
+    ids[used] = np.arange(len(used))
+    shape = rows.shape[0], len(used)
+    return used, sparse.csr_array((rows.data, ids[rows.indices], rows.indptr), shape)
+
+
+def take_finite(table: NDArray[Any], used: NDArray[np.intp], name: str) -> Floats:
+    """Copy some rows of a table as doubles."""
+    points = np.ascontiguousarray(table[used], dtype=np.float64)
+    is_finite = np.isfinite(points).all(axis=1)
+    if not is_finite.all():
+        first = is_finite.argmin()
+        _checks.finite(points[first], f"{name}[{used[first]}]")
+    return points
+
+
+def from_rows(rows: Any, points: Floats, name: str) -> Collection:
+    """Make a collection of a CSR array without zeros, and a point for each of its columns."""
+    _checks.size(rows.shape[0], name, "items")
+    starts, ids = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
+    return _with_mass(Collection(points, starts, ids, rows.data), name)
+
+
+def _with_mass(collection: Collection, name: str) -> Collection:
+    if not collection.sizes.all():
+        raise ValueError(f"{name}[{collection.sizes.argmin()}] has no mass: every weight is zero")
+    with np.errstate(over="ignore"):
+        totals = collection.totals
+    if totals.max() == np.inf:
+        raise ValueError(f"the total of {name}[{totals.argmax()}] overflows; rescale the weights")
+    return collection
+
+
+def _check_weights(weights: Floats, starts: Any, positions: Any, name: str) -> None:
+    is_valid = (weights >= 0) & (weights < np.inf)
+    if not is_valid.all():
+        entry = is_valid.argmin()
+        item = np.searchsorted(starts, entry, side="right") - 1
+        raise ValueError(
+            f"{name} must be finite and not negative: "
+            f"{name}[{item}][{positions[entry]}] is {weights[entry]}"
+        )

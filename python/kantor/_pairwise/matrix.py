@@ -1,0 +1,157 @@
+"""The distance matrix between two collections."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from typing import Any
+
+import numpy as np
+
+from kantor import _arrays, _checks
+from kantor._arrays import Array, ArrayLike, Floats
+from kantor._errors import ConvergenceError
+from kantor._libraries import untraced
+from kantor._pairwise import cluster
+from kantor._pairwise.collection import Collection, Reader
+from kantor._pairwise.measure import Measure, check_dimensions, count_pairs
+from kantor._problem import Problem, Tolerance
+from kantor._sliced import given_directions, random_directions
+
+
+@untraced
+def pairwise(
+    xs: Any,
+    ys: Any = None,
+    *,
+    a: Any = None,
+    b: Any = None,
+    support: ArrayLike | None = None,
+    p: float = 2,
+    metric: str = "euclidean",
+    normalise: bool = True,
+    epsilon: float | None = None,
+    tol: Tolerance = "auto",
+    max_iter: int | None = None,
+    projections: int | ArrayLike | None = None,
+    rng: Any = None,
+    threads: int | None = None,
+    progress: bool = False,
+    client: Any = None,
+) -> Array:
+    """Compute the distance from each item of one collection to each item of another.
+
+    An entry is what `wasserstein` gives for its pair; with ``epsilon``, what `sinkhorn_divergence`
+    gives; and with ``projections``, what `sliced_wasserstein` gives.
+
+    Parameters
+    ----------
+    xs, ys
+        Sequences of point sets of shapes ``(n_i, d)`` or ``(n_i,)``, or arrays of shape
+        ``(items, n, d)``. With ``support``, dense or sparse matrices with a histogram in each row.
+        Without ``ys``, each pair within ``xs`` is solved once.
+    a, b
+        For each point set its weights, or None for uniform weights of total 1.
+    support
+        The points, of shape ``(bins, d)`` or ``(bins,)``, that the columns of histograms stand for.
+    p, metric
+        As for `solve_points`.
+    normalise
+        Scale each item to total 1. If False, the lighter item of a pair moves into the heavier, and
+        the cost is divided by the mass moved: at ``p=1``, Rubner's earth mover's distance.
+    epsilon, tol, max_iter
+        As for `sinkhorn_divergence`.
+    projections, rng
+        As for `sliced_wasserstein`. All pairs share the directions.
+    threads, progress
+        As for `solve`. On a cluster ``threads`` is per task, and by default 1.
+    client
+        A ``dask.distributed.Client`` on whose workers to compute the matrix, in blocks.
+
+    Returns
+    -------
+    Array
+        Shape ``(len(xs), len(ys))``. It has no gradient.
+
+    Examples
+    --------
+    >>> kantor.pairwise([[0, 2], [1], [4, 5, 6]], p=1)
+    array([[0., 1., 4.],
+           [1., 0., 4.],
+           [4., 4., 0.]])
+    >>> kantor.pairwise([[2, 0, 0]], [[0, 1, 3]], support=[0, 1, 2], p=1, normalise=False)
+    array([[1.5]])
+    """
+    measure = Measure.read(p, metric, normalise, threads, progress)
+    measure.problem.set_entropy(epsilon, None, tol, max_iter, _arrays.FLOAT64)
+    _check_kind(measure.problem, projections, rng)
+    if ys is None and b is not None:
+        raise ValueError("b needs ys; the weights of xs are a")
+
+    reader = Reader()
+    first = measure.prepare(reader.collection(xs, a, support, ("xs", "a")), "xs")
+    second = None
+    if ys is not None:
+        second = measure.prepare(reader.collection(ys, b, support, ("ys", "b")), "ys")
+    if projections is not None:
+        directions = read_directions(projections, first.points.shape[1], rng)
+        measure = dataclasses.replace(measure, directions=directions)
+    distances = distance_matrix(measure, first, second, ("xs", "ys"), client)
+    if reader.dtype != distances.dtype:
+        distances = _arrays.narrow_exactly(distances, reader.dtype, "a distance")
+    return reader.library.outward(distances)
+
+
+def distance_matrix(
+    measure: Measure,
+    xs: Collection,
+    ys: Collection | None,
+    names: tuple[str, str],
+    client: Any = None,
+) -> Floats:
+    """Measure all pairs, here or on a cluster, and raise if one has no value."""
+    if ys is not None:
+        check_dimensions(xs, ys, names)
+    with measure.progress(count_pairs(xs, ys)) as report:
+        if client is None:
+            distances = measure.matrix(xs, ys, report)
+        else:
+            distances = cluster.matrix(client, measure, xs, ys, report)
+    if np.isfinite(distances.max()):
+        return distances
+    row, col = np.unravel_index(np.isfinite(distances).argmin(), distances.shape)
+    pair = f"{names[0]}[{row}] and {names[ys is not None]}[{col}]"
+    if measure.problem.entropy is None:
+        raise OverflowError(f"the distance between {pair} is too large; rescale the points")
+    raise ConvergenceError(
+        f"the divergence between {pair} did not reach tol={measure.problem.entropy.tol:g}; "
+        "raise max_iter, epsilon or tol"
+    )
+
+
+def read_directions(projections: Any, dims: int, rng: Any) -> Floats:
+    """Draw a number of directions, or check the given ones."""
+    directions: Floats
+    if isinstance(projections, numbers.Number):
+        directions = random_directions(_checks.count(projections, "projections"), dims, rng)
+    else:
+        directions = given_directions(_arrays.as_numbers(projections, "projections"), dims)
+    return directions
+
+
+def _check_kind(problem: Problem, projections: object, rng: object) -> None:
+    is_entropic, is_sliced = problem.entropy is not None, projections is not None
+    if is_entropic and is_sliced:
+        raise ValueError("epsilon and projections exclude each other; pass one of them")
+    if (is_entropic or is_sliced) and not problem.normalise:
+        raise ValueError("normalise=False is for exact distances, without epsilon or projections")
+    if is_sliced and problem.metric != "euclidean":
+        raise ValueError(f"metric must be 'euclidean' with projections, got {problem.metric!r}")
+    if rng is not None and not is_sliced:
+        raise ValueError("rng needs projections; without them nothing is random")
+    most = 2 if problem.metric == "euclidean" else 1
+    if is_entropic and problem.p > most:
+        raise ValueError(
+            f"p must be at most {most} with epsilon and metric={problem.metric!r}, or the Sinkhorn "
+            f"divergence could be negative; got {problem.p:g}"
+        )

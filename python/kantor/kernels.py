@@ -1,0 +1,140 @@
+"""Positive definite kernels between distributions. Needs scikit-learn."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from kantor import _checks
+from kantor._arrays import ArrayLike, Floats
+from kantor._pairwise.collection import Collection, Reader
+from kantor._pairwise.matrix import distance_matrix, read_directions
+from kantor._pairwise.measure import Measure
+
+__all__ = ["SlicedKernel"]
+
+_KERNELS = ("rbf", "laplacian", "linear", "poly")
+
+# The default width comes from the pairs among this many items.
+_SAMPLE = 128
+
+
+class SlicedKernel(TransformerMixin, BaseEstimator):
+    """Sliced Wasserstein kernels (Kolouri, Zou and Rohde 2016), for ``kernel="precomputed"``.
+
+    ``fit`` draws the directions and keeps the training items; ``transform`` gives the kernel to
+    those along the same directions. The quantile functions of an item's projections are a point
+    of a Hilbert space in which the sliced 2-Wasserstein distance ``d`` is the norm, so every kernel
+    here is positive semi-definite, which ``exp(-gamma * wasserstein**2)`` is not.
+
+    Parameters
+    ----------
+    kernel
+        ``"rbf"``, ``exp(-gamma * d**2)``; ``"laplacian"``, ``exp(-gamma * d)``; ``"linear"``,
+        ``gamma`` times the inner product in that space, with its origin at a unit mass on the mean
+        of the training items; or ``"poly"``, ``(linear + coef0) ** degree``.
+    gamma
+        By default one over the median ``d**2``, or ``d`` for ``"laplacian"``, between distinct
+        training items.
+    degree, coef0
+        Of the polynomial kernel.
+    projections, rng, support, threads, progress
+        As for `kantor.pairwise`.
+
+    Attributes
+    ----------
+    directions_
+        Unit vectors, of shape ``(projections, d)``.
+    gamma_
+        The ``gamma`` in use.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.svm import SVC
+    >>> from kantor.kernels import SlicedKernel
+    >>> model = make_pipeline(SlicedKernel(rng=0), SVC(kernel="precomputed"))
+    >>> samples = [[-1, 0, 1], [-1, 1], [-5, 0, 5], [-6, 6]]
+    >>> model.fit(samples, ["narrow", "narrow", "wide", "wide"]).predict([[-4, -5, 5, 4]]).tolist()
+    ['wide']
+    """
+
+    def __init__(
+        self,
+        kernel: str = "rbf",
+        *,
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        projections: int | ArrayLike = 128,
+        rng: Any = None,
+        support: ArrayLike | None = None,
+        threads: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.projections = projections
+        self.rng = rng
+        self.support = support
+        self.threads = threads
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, *, weights: Any = None) -> SlicedKernel:
+        """Fix the directions, and keep a copy of the training items.
+
+        ``X`` and ``weights`` are as ``xs`` and ``a`` of `kantor.pairwise`; ``y`` is ignored.
+        """
+        if self.kernel not in _KERNELS:
+            known = ", ".join(map(repr, _KERNELS))
+            raise ValueError(f"kernel must be one of {known}, got {self.kernel!r}")
+        _checks.count(self.degree, "degree")
+        _checks.number(self.coef0, "coef0")
+        gamma = None if self.gamma is None else _checks.number(self.gamma, "gamma", strict=True)
+        measure = Measure.read(2, "euclidean", True, self.threads, self.progress)
+        items = Reader().collection(X, weights, self.support, ("X", "weights"))
+
+        self.directions_ = read_directions(self.projections, items.points.shape[1], self.rng)
+        self._measure = dataclasses.replace(measure, directions=self.directions_)
+        self._items = items
+        self.gamma_ = gamma or self._default_gamma()
+        return self
+
+    def transform(self, X: Any, *, weights: Any = None) -> Floats:
+        """Return the kernel between these items, as rows, and the training items."""
+        check_is_fitted(self)
+        return self._gram(Reader().collection(X, weights, self.support, ("X", "weights")))
+
+    def fit_transform(self, X: Any, y: Any = None, *, weights: Any = None) -> Floats:
+        """Fit, and return the Gram matrix of the training items, measuring each pair once."""
+        return self.fit(X, weights=weights)._gram(None)
+
+    def _default_gamma(self) -> float:
+        items = self._items
+        chosen = np.random.default_rng(0).permutation(len(items))[:_SAMPLE]
+        distances = self._measure.matrix(items.take(chosen), None)
+        typical = np.median(distances[distances > 0]) if distances.any() else 1.0
+        return float(1 / typical if self.kernel == "laplacian" else 1 / typical**2)
+
+    def _gram(self, queries: Collection | None) -> Floats:
+        items = self._items
+        sides = (items, None) if queries is None else (queries, items)
+        distances = distance_matrix(self._measure, *sides, ("X", "the training items"))
+        if self.kernel == "laplacian":
+            return np.exp(-self.gamma_ * distances)
+        if self.kernel == "rbf":
+            return np.exp(-self.gamma_ * distances**2)
+        rows, cols = self._squared_norms(sides[0]), self._squared_norms(items)
+        linear = self.gamma_ * (rows[:, None] + cols - distances**2) / 2
+        return linear if self.kernel == "linear" else (linear + self.coef0) ** self.degree
+
+    def _squared_norms(self, items: Collection) -> Floats:
+        mean = self._items.means().mean(axis=0, keepdims=True)
+        origin = Collection(mean, np.arange(2), np.zeros(1, np.int32), np.ones(1))
+        return self._measure.matrix(origin, items)[0] ** 2

@@ -1,0 +1,161 @@
+"""Count rows and token lists, read as collections of word vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kantor import _arrays, _checks
+from kantor._arrays import Floats
+from kantor._pairwise.collection import Collection, Reader, from_rows, take_finite, used_columns
+
+
+class Documents(NamedTuple):
+    """A collection, and the word or else the column that each of its points stands for."""
+
+    items: Collection
+    words: list[Any]
+
+
+class Lexicon:
+    """The caller's vectors. Only those of words that occur are ever read or copied."""
+
+    def __init__(self, vectors: Any, vocabulary: Any) -> None:
+        is_table = isinstance(vectors, list | tuple) or hasattr(vectors, "shape")
+        if not is_table and (isinstance(vectors, str) or not hasattr(vectors, "__getitem__")):
+            raise TypeError(
+                "vectors must be a table with a row per word, or a mapping of words to vectors, "
+                f"got {type(vectors).__name__}"
+            )
+        self.mapping = vectors
+        self.table = Reader().table(_detached(vectors), "vectors") if is_table else None
+        self.vocabulary = None if vocabulary is None else _in_column_order(vocabulary)
+        if self.table is not None and self.vocabulary and len(self.vocabulary) != len(self.table):
+            raise ValueError(
+                f"vocabulary has {len(self.vocabulary)} words and vectors has {len(self.table)} rows"
+            )
+
+    def read(self, documents: Any, name: str) -> Documents:
+        """Read count rows or token lists, dropping the words that have no vector."""
+        if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
+            raise TypeError(
+                f"{name} must be count rows or token lists, got {type(documents).__name__}"
+            )
+        if not hasattr(documents, "shape"):
+            documents = list(documents)
+        _checks.size(
+            len(documents) if isinstance(documents, list) else documents.shape[0], name, "documents"
+        )
+        reader = self._read_counts if self.are_counts(documents) else self._read_tokens
+        rows, words, points = reader(documents, name)
+        sizes = np.diff(rows.indptr)
+        if not sizes.all():
+            others = np.count_nonzero(sizes == 0) - 1
+            raise ValueError(
+                f"document {sizes.argmin()} of {name} is empty: it has no word with a vector"
+                + (f" (nor have {others} more)" if others else "")
+            )
+        return Documents(from_rows(rows, points, name), words)
+
+    def are_counts(self, documents: Any) -> bool:
+        """Tell count rows from token lists. With a mapping, a list of numbers is tokens."""
+        if getattr(documents, "ndim", None) == 2:
+            return not isinstance(documents, np.ndarray) or documents.dtype.kind not in "OSUT"
+        first = next(iter(documents))
+        if _arrays.is_sparse(first):
+            return True
+        if self.table is None or not isinstance(first, Iterable):
+            return False
+        return not isinstance(next(iter(first), ""), str | bytes)
+
+    def _read_counts(self, counts: Any, name: str) -> tuple[Any, list[Any], Floats]:
+        if self.table is not None:
+            width, of = len(self.table), "rows of vectors"
+        elif self.vocabulary is not None:
+            width, of = len(self.vocabulary), "words of vocabulary"
+        else:
+            raise ValueError(
+                f"{name} holds count rows and vectors is a mapping, so vocabulary must name the "
+                "columns, as the vectorizer's get_feature_names_out() does"
+            )
+        if isinstance(counts, list) and _arrays.is_sparse(counts[0]):
+            counts = sparse.vstack([row.reshape(1, -1) for row in counts])
+        used, rows = used_columns(Reader().rows(counts, name, width, of))
+        words = used.tolist()
+        if self.vocabulary is not None:
+            words = [self.vocabulary[column] for column in words]
+        if self.table is not None:
+            return rows, words, take_finite(self.table, used, "vectors")
+        return self._look_up(rows, words)
+
+    def _read_tokens(self, documents: Any, name: str) -> tuple[Any, list[Any], Floats]:
+        columns: dict[Any, int] = {}
+        ids: list[int] = []
+        starts = [0]
+        for index, tokens in enumerate(documents):
+            if isinstance(tokens, str | bytes | Mapping) or not isinstance(tokens, Iterable):
+                raise TypeError(
+                    f"document {index} of {name} must be a list of tokens, got "
+                    f"{type(tokens).__name__}"
+                )
+            ids += [columns.setdefault(token, len(columns)) for token in tokens]
+            starts.append(len(ids))
+        rows = sparse.csr_array((np.ones(len(ids)), ids, starts), (len(starts) - 1, len(columns)))
+        rows.sum_duplicates()
+        return self._look_up(rows, list(columns))
+
+    def _look_up(self, rows: Any, words: list[Any]) -> tuple[Any, list[Any], Floats]:
+        if self.table is None:
+            source = self.mapping
+        elif self.vocabulary is not None:
+            source = {word: row for row, word in enumerate(self.vocabulary)}
+        else:
+            raise ValueError("token lists need vocabulary to name the rows of vectors")
+        known = [column for column, word in enumerate(words) if word in source]
+        words = [words[column] for column in known]
+        found = [source[word] for word in words]
+        if self.table is None:
+            return rows[:, known], words, _stack(found, words)
+        return rows[:, known], words, take_finite(self.table, np.array(found, np.intp), "vectors")
+
+
+def _detached(array: Any) -> Any:
+    """Vectors are constants here, so a model's trainable embeddings serve as they are."""
+    return array.detach() if getattr(array, "requires_grad", False) else array
+
+
+def _in_column_order(vocabulary: Any) -> list[Any]:
+    if isinstance(vocabulary, str | set | frozenset) or not isinstance(vocabulary, Iterable):
+        raise TypeError(
+            "vocabulary must be a sequence of words or a mapping of words to columns, "
+            f"got {type(vocabulary).__name__}"
+        )
+    if not isinstance(vocabulary, Mapping):
+        return vocabulary.tolist() if hasattr(vocabulary, "tolist") else list(vocabulary)  # type: ignore[no-any-return]
+    if sorted(vocabulary.values()) != list(range(len(vocabulary))):
+        raise ValueError("vocabulary must number its words from 0, without gaps or repeats")
+    return sorted(vocabulary, key=vocabulary.__getitem__)
+
+
+def _stack(vectors: list[Any], words: list[Any]) -> Floats:
+    reader = Reader()
+    arrays = [
+        vector
+        if type(vector) is np.ndarray
+        else reader.array(_detached(vector), f"vectors[{word!r}]")
+        for vector, word in zip(vectors, words, strict=True)
+    ]
+    for array, word in zip(arrays, words, strict=True):
+        if array.ndim != 1 or array.shape != arrays[0].shape or array.size == 0:
+            raise ValueError(
+                f"vectors must be 1-D and of one length, but vectors[{word!r}] has shape "
+                f"{array.shape} and vectors[{words[0]!r}] has {arrays[0].shape}"
+            )
+    points = _arrays.as_float64(_arrays.as_numbers(arrays, "vectors"))
+    if not np.isfinite(points).all():
+        first = np.isfinite(points).all(axis=1).argmin()
+        _checks.finite(points[first], f"vectors[{words[first]!r}]")
+    return np.asarray(points)
