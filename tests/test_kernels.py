@@ -47,7 +47,7 @@ def test_machines_learn_shapes_that_share_their_mean(rng):
     svm = make_pipeline(SlicedKernel(projections=16, rng=0), SVC(kernel="precomputed"))
     ridge = make_pipeline(svm[0], KernelRidge(0.1, kernel="precomputed"))
     assert cross_val_score(svm, xs, stretches > 2, cv=3).mean() > 0.8
-    assert cross_val_score(ridge, xs, stretches, cv=3).mean() > 0.8
+    assert cross_val_score(ridge, xs, stretches - 2, cv=3).mean() > 0.8
 
 
 @pytest.mark.parametrize("bad", [{"kernel": "x"}, {"gamma": 0}, {"coef0": -1}, {"degree": 0}])

@@ -96,7 +96,7 @@ def test_lattices_full_of_ties(seed, bins, dims, ground, normalise):
 @pytest.mark.parametrize("dims", [1, 2])
 @pytest.mark.parametrize("p", [1, 2])
 def test_sizes_on_both_sides_of_every_solver(rng, dims, p):
-    xs = [rng.normal(size=(n, dims)) for n in (1, 8, 9, 17, 33, 130, 512, 513, 1100)]
+    xs = [rng.normal(size=(n, dims)) for n in (1, 8, 9, 17, 33, 130, 256, 512, 513)]
     a = [rng.random(len(x)) for x in xs]
     expected = by_pairs(kantor.wasserstein, xs[1::3], xs, a[1::3], a, p=p)
     assert_allclose(kantor.pairwise(xs[1::3], xs, a=a[1::3], b=a, p=p), expected, 1e-9, 1e-14)

@@ -1,5 +1,6 @@
 """The word mover's distance, plain and supervised."""
 
+import doctest
 import pickle
 import tracemalloc
 
@@ -20,6 +21,8 @@ from benchmarks import datasets
 from benchmarks.pairwise_workloads import documents
 from kantor._pairwise.collection import Reader
 from kantor._pairwise.measure import Measure
+from kantor.kernels import SlicedKernel
+from kantor.neighbors import WassersteinNeighbors
 from kantor.text import SupervisedWordMover, WordMover
 from kantor.text._learning import Metric, Objective
 
@@ -163,7 +166,7 @@ def test_supervision_finds_the_few_words_and_directions_that_matter(rng):
     table = rng.normal(size=(120, 8)) * [0.1, *[1] * 7]
     table[:20, 0] += np.repeat([-1, 1], 10)
     labels = rng.integers(2, size=240)
-    texts = [[*rng.integers(20, 120, 10), *(10 * k + rng.integers(10, size=2))] for k in labels]
+    texts = [[*rng.integers(20, 120, 18), *(10 * k + rng.integers(10, size=2))] for k in labels]
     vectors, names = dict(enumerate(table)), np.array(["no", "yes"])[labels]
     plain = make_pipeline(WordMover(vectors), KNeighborsClassifier(metric="precomputed"))
     learnt = SupervisedWordMover(vectors, n_components=8, steps=30, candidates=20, rng=0)
@@ -194,3 +197,13 @@ def test_the_supervised_estimator_keeps_to_scikit_learn(vectors, tokens):
     again = pickle.loads(pickle.dumps(second))
     assert_array_equal(first.predict_proba(tokens), again.predict_proba(tokens))
     assert_allclose(first.predict_proba(tokens).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    "estimator", [WordMover, SupervisedWordMover, WassersteinNeighbors, SlicedKernel]
+)
+def test_docstring_examples(estimator):
+    (example,) = doctest.DocTestFinder(recurse=False).find(estimator)
+    outcome = doctest.DocTestRunner().run(example)
+    assert outcome.attempted > 0
+    assert outcome.failed == 0

@@ -12,8 +12,11 @@ namespace {
 
 constexpr double kNoResult = std::numeric_limits<double>::quiet_NaN();
 
-// On a line the simplex only sorts, which for more points is quicker than writing out their costs.
-constexpr Index kMostOnLine = 32;
+// Whether the vectorised solver takes a problem, and is the quicker one.
+bool is_small(Size rows, Size cols) {
+  constexpr Size kMostEntries = Size{256} * 256;
+  return std::max(rows, cols) <= simd::kMostNodes && rows * cols <= kMostEntries;
+}
 
 }  // namespace
 
@@ -92,14 +95,15 @@ double Query::distance(Index index, Plan& plan) {
   return std::isnan(cost) ? solve_by_simplex(item, &plan) : ground_.root(cost);
 }
 
+// Between equal masses on a line the simplex only sorts, which is quicker than writing out costs.
 bool Query::suits_table(const Item& item) const {
-  return table_.fits(item) &&
-         (cloud_.dims > 1 || std::max(item.size(), query_.size()) <= kMostOnLine);
+  return table_.fits(item) && (cloud_.dims > 1 || !ground_.normalise);
 }
 
 // Cancelling common mass halves the sides of histograms that fill their support.
 bool Query::may_be_small(const Item& item) const {
-  return std::max(item.size(), query_.size()) <= (ground_.is_metric() ? 2 : 1) * simd::kMostNodes;
+  const Index shrinking = ground_.is_metric() ? 2 : 1;
+  return is_small(item.size() / shrinking, query_.size() / shrinking);
 }
 
 // The cost; infinite if it is above the limit, and NaN if the pair is left to the simplex.
@@ -117,16 +121,15 @@ double Query::solve_from_table(const Item& item, double limit, Plan* plan) {
     (query_.total < item.total ? own_ : other_).masses.push_back((greater - lesser) / greater);
   }
   if (own_.size() == 0 || other_.size() == 0) return own_.size() == other_.size() ? 0 : kNoResult;
-  const bool is_small =
-      may_be_small(item) && std::max(own_.size(), other_.size()) <= simd::kMostNodes;
-  if (!is_small && limit == kInfinity) return kNoResult;
+  const bool is_solved_here = may_be_small(item) && is_small(own_.size(), other_.size());
+  if (!is_solved_here && limit == kInfinity) return kNoResult;
 
   // A search takes a step per column, so the shorter side is the columns.
   const bool query_is_rows = own_.size() > other_.size();
   simd::SmallProblem problem = lay_out(rows, query_is_rows);
   problem.limit = limit * moved;
   if (guess_.improve(problem)) return kInfinity;
-  if (!is_small) return kNoResult;
+  if (!is_solved_here) return kNoResult;
   if (plan == nullptr) return simd::kernels().solve_small(problem) / moved;
 
   plan->flows.assign(own_.size() + other_.size(), {});

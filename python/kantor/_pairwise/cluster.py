@@ -125,12 +125,12 @@ def _completed(
 
     # As a task, the job is sent once and stays with the scheduler, which can hand it out again
     # whichever workers die. Scattered data, which Dask would advise, is lost with its holders.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 EB"}):
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
         shared = client.submit(_hold, job, key=f"kantor-collections-{uuid.uuid4().hex}")
     futures = client.map(work, [shared] * len(blocks), *zip(*blocks, strict=True), pure=False)
     pending = dict(zip(futures, blocks, strict=True))
     try:
-        for future in as_completed(futures):
+        for future in as_completed(futures, loop=client.loop):
             yield pending[future], future.result()
             del pending[future]
             future.release()

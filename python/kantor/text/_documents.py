@@ -35,7 +35,8 @@ class Lexicon:
         self.vocabulary = None if vocabulary is None else _in_column_order(vocabulary)
         if self.table is not None and self.vocabulary and len(self.vocabulary) != len(self.table):
             raise ValueError(
-                f"vocabulary has {len(self.vocabulary)} words and vectors has {len(self.table)} rows"
+                f"vocabulary has {len(self.vocabulary)} words and vectors has "
+                f"{len(self.table)} rows"
             )
 
     def read(self, documents: Any, name: str) -> Documents:
@@ -134,7 +135,7 @@ def _in_column_order(vocabulary: Any) -> list[Any]:
             f"got {type(vocabulary).__name__}"
         )
     if not isinstance(vocabulary, Mapping):
-        return vocabulary.tolist() if hasattr(vocabulary, "tolist") else list(vocabulary)  # type: ignore[no-any-return]
+        return list(vocabulary.tolist() if hasattr(vocabulary, "tolist") else vocabulary)
     if sorted(vocabulary.values()) != list(range(len(vocabulary))):
         raise ValueError("vocabulary must number its words from 0, without gaps or repeats")
     return sorted(vocabulary, key=vocabulary.__getitem__)
