@@ -81,6 +81,8 @@ def test_every_form_of_document_gives_the_same_matrix(vectors, tokens):
         (WordMover(vectors, vocabulary=[*WORDS, "unknown"]), with_unknown),
     ]:
         assert_allclose(mover.pairwise(form[:1], form[:4]), expected, atol=1e-9)
+    streams = map(iter, tokens[:1]), map(iter, tokens[:4])
+    assert_allclose(WordMover(table, vocabulary=WORDS).pairwise(*streams), expected, atol=1e-9)
 
 
 def test_flows_are_an_optimal_plan(vectors, tokens):

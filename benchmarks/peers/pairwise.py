@@ -38,6 +38,7 @@ def sample(distance, xs, ys, seed):
     """Return the seconds per pair, and the places and values of random pairs."""
     rng = np.random.default_rng(seed)
     places = rng.integers([len(xs), len(ys)], size=(50_000, 2)).tolist()
+    places = [(row, col) for row, col in places if xs[row] is not ys[col]]
     values = []
     start = time.perf_counter()
     for row, col in places:

@@ -35,6 +35,7 @@ template <class Make, class Work>
 void run_with_state(Size tasks, int workers, Team& team, Make make, Work work) {
   std::vector<std::unique_ptr<decltype(make())>> states(workers);
   team.run(tasks, workers, [&](Size task, int worker) {
+    // `make_unique` would have to move the state, which may hold a team.
     if (!states[worker]) states[worker].reset(new decltype(make())(make()));
     work(*states[worker], task);
   });

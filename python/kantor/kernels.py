@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from kantor import _checks
-from kantor._arrays import ArrayLike, Floats
+from kantor._arrays import Array, ArrayLike
 from kantor._pairwise.collection import Collection, Reader
 from kantor._pairwise.matrix import distance_matrix, read_directions
 from kantor._pairwise.measure import Measure
@@ -106,12 +106,12 @@ class SlicedKernel(TransformerMixin, BaseEstimator):
         self.gamma_ = gamma or self._default_gamma()
         return self
 
-    def transform(self, X: Any, *, weights: Any = None) -> Floats:
+    def transform(self, X: Any, *, weights: Any = None) -> Array:
         """Return the kernel between these items, as rows, and the training items."""
         check_is_fitted(self)
         return self._gram(Reader().collection(X, weights, self.support, ("X", "weights")))
 
-    def fit_transform(self, X: Any, y: Any = None, *, weights: Any = None) -> Floats:
+    def fit_transform(self, X: Any, y: Any = None, *, weights: Any = None) -> Array:
         """Fit, and return the Gram matrix of the training items, measuring each pair once."""
         return self.fit(X, weights=weights)._gram(None)
 
@@ -122,19 +122,19 @@ class SlicedKernel(TransformerMixin, BaseEstimator):
         typical = np.median(distances[distances > 0]) if distances.any() else 1.0
         return float(1 / typical if self.kernel == "laplacian" else 1 / typical**2)
 
-    def _gram(self, queries: Collection | None) -> Floats:
+    def _gram(self, queries: Collection | None) -> Array:
         items = self._items
-        sides = (items, None) if queries is None else (queries, items)
-        distances = distance_matrix(self._measure, *sides, ("X", "the training items"))
+        first, second = (items, None) if queries is None else (queries, items)
+        distances = distance_matrix(self._measure, first, second, ("X", "the training items"))
         if self.kernel == "laplacian":
             return np.exp(-self.gamma_ * distances)
         if self.kernel == "rbf":
             return np.exp(-self.gamma_ * distances**2)
-        rows, cols = self._squared_norms(sides[0]), self._squared_norms(items)
+        rows, cols = self._squared_norms(first), self._squared_norms(items)
         linear = self.gamma_ * (rows[:, None] + cols - distances**2) / 2
         return linear if self.kernel == "linear" else (linear + self.coef0) ** self.degree
 
-    def _squared_norms(self, items: Collection) -> Floats:
+    def _squared_norms(self, items: Collection) -> Array:
         mean = self._items.means().mean(axis=0, keepdims=True)
         origin = Collection(mean, np.arange(2), np.zeros(1, np.int32), np.ones(1))
         return self._measure.matrix(origin, items)[0] ** 2

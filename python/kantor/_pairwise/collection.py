@@ -222,9 +222,14 @@ class Reader:
         """Return the members of a sequence, or the slices of a stacked array."""
         if getattr(items, "ndim", 0) > 1:
             return list(self.array(items, name))
-        if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        if not is_sequence(items):
             raise TypeError(f"{name} must be a sequence of arrays, got {type(items).__name__}")
         return list(items)
+
+
+def is_sequence(value: object) -> bool:
+    """Tell whether iterating over a value gives its members, and not its letters or its keys."""
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
 
 def used_columns(rows: Any) -> tuple[NDArray[np.intp], Any]:

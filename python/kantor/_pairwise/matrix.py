@@ -129,14 +129,11 @@ def distance_matrix(
     )
 
 
-def read_directions(projections: Any, dims: int, rng: Any) -> Floats:
+def read_directions(projections: Any, dims: int, rng: Any) -> Array:
     """Draw a number of directions, or check the given ones."""
-    directions: Floats
     if isinstance(projections, numbers.Number):
-        directions = random_directions(_checks.count(projections, "projections"), dims, rng)
-    else:
-        directions = given_directions(_arrays.as_numbers(projections, "projections"), dims)
-    return directions
+        return random_directions(_checks.count(projections, "projections"), dims, rng)
+    return given_directions(_arrays.as_numbers(projections, "projections"), dims)
 
 
 def _check_kind(problem: Problem, projections: object, rng: object) -> None:

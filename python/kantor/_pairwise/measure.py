@@ -81,8 +81,10 @@ class Measure:
         Returns the distances, and then four arrays in which each pair has a slot for every point of
         its first item and of its second: potentials, and the sources, targets and masses of a plan.
         """
-        pairs = (np.ascontiguousarray(side, np.int32) for side in (firsts, seconds))
-        return _native.pairwise_plans(items.native(), *pairs, self._ground(), self._call(None))
+        firsts, seconds = (np.ascontiguousarray(side, np.int32) for side in (firsts, seconds))
+        return _native.pairwise_plans(
+            items.native(), firsts, seconds, self._ground(), self._call(None)
+        )
 
     @contextmanager
     def progress(self, pairs: int) -> Iterator[Report]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,14 @@ from scipy import sparse
 
 from kantor import _arrays, _checks
 from kantor._arrays import Floats
-from kantor._pairwise.collection import Collection, Reader, from_rows, take_finite, used_columns
+from kantor._pairwise.collection import (
+    Collection,
+    Reader,
+    from_rows,
+    is_sequence,
+    take_finite,
+    used_columns,
+)
 
 
 class Documents(NamedTuple):
@@ -41,16 +48,17 @@ class Lexicon:
 
     def read(self, documents: Any, name: str) -> Documents:
         """Read count rows or token lists, dropping the words that have no vector."""
-        if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
+        if not is_sequence(documents):
             raise TypeError(
                 f"{name} must be count rows or token lists, got {type(documents).__name__}"
             )
-        if not hasattr(documents, "shape"):
-            documents = list(documents)
-        _checks.size(
-            len(documents) if isinstance(documents, list) else documents.shape[0], name, "documents"
-        )
-        reader = self._read_counts if self.are_counts(documents) else self._read_tokens
+        if getattr(documents, "ndim", None) == 2:
+            _checks.size(documents.shape[0], name, "documents")
+        else:
+            # Telling tokens from counts must not use up the start of a stream.
+            documents = [list(one) if isinstance(one, Iterator) else one for one in documents]
+            _checks.size(len(documents), name, "documents")
+        reader = self._read_counts if self._are_counts(documents) else self._read_tokens
         rows, words, points = reader(documents, name)
         sizes = np.diff(rows.indptr)
         if not sizes.all():
@@ -61,11 +69,11 @@ class Lexicon:
             )
         return Documents(from_rows(rows, points, name), words)
 
-    def are_counts(self, documents: Any) -> bool:
+    def _are_counts(self, documents: Any) -> bool:
         """Tell count rows from token lists. With a mapping, a list of numbers is tokens."""
         if getattr(documents, "ndim", None) == 2:
             return not isinstance(documents, np.ndarray) or documents.dtype.kind not in "OSUT"
-        first = next(iter(documents))
+        first = documents[0]
         if _arrays.is_sparse(first):
             return True
         if self.table is None or not isinstance(first, Iterable):
@@ -97,7 +105,7 @@ class Lexicon:
         ids: list[int] = []
         starts = [0]
         for index, tokens in enumerate(documents):
-            if isinstance(tokens, str | bytes | Mapping) or not isinstance(tokens, Iterable):
+            if not is_sequence(tokens):
                 raise TypeError(
                     f"document {index} of {name} must be a list of tokens, got "
                     f"{type(tokens).__name__}"

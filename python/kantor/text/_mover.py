@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +89,7 @@ class DocumentSearch(Search):
         return Lexicon(self.vectors, self.vocabulary).read(documents, name)
 
     def _read_one(self, document: Any, name: str) -> Documents:
-        if isinstance(document, Iterable) and getattr(document, "ndim", None) == 2:
+        if getattr(document, "ndim", None) == 2:
             documents = self._read(document, name)
         elif getattr(getattr(document, "dtype", None), "kind", "O") in "fiub":
             documents = self._read(document.reshape(1, -1), name)
