@@ -6,6 +6,8 @@ nav:
   - exact.md
   - entropic.md
   - mixtures.md
+  - pairwise.md
+  - text.md
   - gradients.md
   - gpu.md
   - speed.md

@@ -14,6 +14,7 @@ MODULES = {
     ),
     **dict.fromkeys(["sinkhorn", "batches", "divergence", "sliced", "large"], "entropic"),
     **dict.fromkeys(["gaussians", "large-gaussians", "draws"], "mixtures"),
+    **dict.fromkeys(["pairs", "nearest", "collections", "supervised"], "pairwise"),
     "gpu": "gpu",
 }
 

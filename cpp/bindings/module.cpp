@@ -21,4 +21,5 @@ PYBIND11_MODULE(_core, module) {
   bind_exact(module);
   bind_entropic(module);
   bind_mixtures(module);
+  bind_pairwise(module);
 }

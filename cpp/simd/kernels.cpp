@@ -49,6 +49,7 @@ const Kernels table = {
     .sum_lines = sum_lines,
     .bures = bures,
     .cost_between_few = cost_between_few,
+    .solve_small = solve_small,
     .f32 = kPanels<float>,
     .f64 = kPanels<double>,
 };

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/types.hpp"
+#include "simd/small_problem.hpp"
 
 namespace kantor::simd {
 
@@ -187,6 +188,9 @@ struct Kernels {
   // The least cost between the weights scaled to total 1, at the Euclidean distance to the power p;
   // `rounding` is their relative precision. NaN if it is not proved, as for bad or large input.
   double (*cost_between_few)(const Atoms& first, const Atoms& second, double p, double rounding);
+
+  // The least cost; infinite if that is above the limit, and NaN if it is not proved.
+  double (*solve_small)(const SmallProblem& problem);
 
   PanelKernels<float> f32;
   PanelKernels<double> f64;

@@ -3,6 +3,7 @@
 from kantor._distances import sinkhorn_divergence, sliced_wasserstein, wasserstein
 from kantor._errors import ConvergenceError, InfeasibleError
 from kantor._native import build_info
+from kantor._pairwise import pairwise
 from kantor._solve import solve, solve_grid, solve_points
 from kantor._transport import Transport
 
@@ -13,6 +14,7 @@ __all__ = [
     "InfeasibleError",
     "Transport",
     "build_info",
+    "pairwise",
     "sinkhorn_divergence",
     "sliced_wasserstein",
     "solve",

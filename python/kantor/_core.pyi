@@ -9,6 +9,8 @@ _Clouds: TypeAlias = tuple[_Array, _Array, int, float, tuple[int, ...]]
 _Sparse: TypeAlias = tuple[_Array, _Array, _Array, int]
 _Cost: TypeAlias = _Array | tuple[_Clouds, float, float, bool] | _Sparse
 _Weighting: TypeAlias = tuple[float | _Array | None, ...]
+_Collection: TypeAlias = tuple[_Array, _Array, _Array, _Array, _Array]
+_Ground: TypeAlias = tuple[int, float, bool]
 # A status, the problem that it concerns, and the results.
 _Result: TypeAlias = tuple[Any, ...]
 
@@ -50,3 +52,21 @@ def euclidean_distances(x: _Array, y: _Array, call: Call, /) -> _Array: ...
 def factor_covariances(
     matrices: _Array, tolerance: float, call: Call, /
 ) -> tuple[_Array, bool]: ...
+def pairwise_exact(
+    xs: _Collection, ys: _Collection | None, ground: _Ground, call: Call, /
+) -> _Array: ...
+def pairwise_entropic(
+    xs: _Collection,
+    ys: _Collection | None,
+    ground: _Ground,
+    settings: tuple[Any, ...],
+    call: Call,
+    /,
+) -> _Array: ...
+def pairwise_sliced(xs: _Collection, ys: _Collection | None, p: float, call: Call, /) -> _Array: ...
+def pairwise_nearest(
+    xs: _Collection, ys: _Collection, ground: _Ground, count: int, call: Call, /
+) -> _Result: ...
+def pairwise_plans(
+    xs: _Collection, firsts: _Array, seconds: _Array, ground: _Ground, call: Call, /
+) -> _Result: ...

@@ -28,6 +28,11 @@ bures_distances = _core.bures_distances
 costs_between_few = _core.costs_between_few
 euclidean_distances = _core.euclidean_distances
 factor_covariances = _core.factor_covariances
+pairwise_entropic = _core.pairwise_entropic
+pairwise_exact = _core.pairwise_exact
+pairwise_nearest = _core.pairwise_nearest
+pairwise_plans = _core.pairwise_plans
+pairwise_sliced = _core.pairwise_sliced
 
 
 class Status(enum.IntEnum):
