@@ -5,13 +5,15 @@ nav:
   - inputs.md
   - exact.md
   - entropic.md
-  - mixtures.md
   - grids.md
   - gradients.md
-  - adapt.md
   - losses.md
   - classify.md
+  - adapt.md
+  - mixtures.md
   - gan.md
+  - pairwise.md
+  - text.md
   - gpu.md
   - speed.md
   - reference.md

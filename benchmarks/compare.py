@@ -20,6 +20,7 @@ MODULES = {
     **dict.fromkeys(["adapt-accuracy", "adapt-defaults"], "adapt_accuracy"),
     **dict.fromkeys(["loss", "entropic-loss", "extreme-loss"], "losses"),
     **dict.fromkeys(["wgan", "otgan", "estimate"], "gan"),
+    **dict.fromkeys(["pairs", "nearest", "collections", "supervised"], "pairwise"),
     "gpu": "gpu",
 }
 

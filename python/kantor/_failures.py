@@ -75,8 +75,8 @@ def check_resolved(state: Arrays, tol: float) -> None:
         error = (sums * xp.expm1(rounding.clip(0, 50))).sum(axis=-1)
         if (error > 2 * (tol or 1e-6) * sums.sum(axis=-1)).any():
             raise ConvergenceError(
-                f"costs in use reach {float(rounding.max()) * 2**54:.0e} times epsilon, where float64 "
-                "cannot express the plan or its gradients; raise epsilon, or drop the far outliers"
+                f"costs in use reach {float(rounding.max()) * 2**54:.0e} times epsilon, where "
+                "float64 cannot express the plan or its gradients; raise epsilon, or drop outliers"
             )
 
 

@@ -36,6 +36,11 @@ shared_losses = _core.shared_losses
 tree_columns = _core.tree_columns
 tree_losses = _core.tree_losses
 tree_sums = _core.tree_sums
+pairwise_entropic = _core.pairwise_entropic
+pairwise_exact = _core.pairwise_exact
+pairwise_nearest = _core.pairwise_nearest
+pairwise_plans = _core.pairwise_plans
+pairwise_sliced = _core.pairwise_sliced
 
 
 class Status(enum.IntEnum):
