@@ -129,6 +129,7 @@ def test_batch_normalisation_under_clipping_sees_each_batch_alone():
     [
         (lambda: gan.Critic(2, "gp"), "constraint must be"),
         (lambda: gan.Critic(2, penalty=-1), "penalty must be"),
+        (lambda: gan.Critic(2, rng="a"), "rng must be"),
         (lambda: gan.Critic("mlp"), "network must be"),
         (lambda: gan.Critic(nn.Linear(2, 3))(segment(0)), "one number for each sample"),
         (lambda: gan.Critic(2).critic_loss(segment(0), torch.ones(3, 1)), "real samples have"),

@@ -57,14 +57,28 @@ def test_sampling_and_the_callers_draws_leave_training_alone():
     assert not torch.equal(paused.sample(3), paused.sample(3))
 
 
-def test_global_random_state_is_untouched():
-    generator, before = nn.Linear(2, 2), (torch.get_rng_state(), np.random.get_state())  # noqa: NPY002
+def test_torchs_seed_fixes_a_run_without_rng():
+    def run(seed):
+        torch.manual_seed(seed)
+        trainer = gan.WGAN(nn.Linear(2, 2), gan.Critic(2), 2).fit(DATA, 2)
+        fake = trainer.sample(30)
+        diagnosis = gan.diagnose(trainer.critic, DATA, fake, size=5)
+        return trainer.history, diagnosis, gan.estimate_w1(DATA - 2, fake).item()
+
+    assert run(0) == run(0) != run(1)
+    assert not torch.equal(gan.Critic(2)(DATA), gan.Critic(2)(DATA))
+
+
+def test_rng_leaves_the_global_random_state_untouched():
+    generator, network = nn.Linear(2, 2), nn.Linear(2, 1)
+    before = torch.get_rng_state(), np.random.get_state()  # noqa: NPY002
+    gan.WGAN(generator, network, 2, rng=0)
     for constraint in ("gradient_penalty", "spectral"):
-        critic = gan.Critic(2, constraint)
-        trainer = gan.WGAN(generator, critic, 2).fit(SOURCES["loader"](), 1).fit(DATA, 1)
+        critic = gan.Critic(2, constraint, rng=0)
+        trainer = gan.WGAN(generator, critic, 2, rng=0).fit(SOURCES["loader"](), 1).fit(DATA, 1)
         critic.critic_loss(DATA, trainer.sample(4))
-        gan.diagnose(critic, DATA, -DATA, size=5)
-    gan.estimate_w1(DATA - 2, 2 - DATA)
+        gan.diagnose(critic, DATA, -DATA, size=5, rng=0)
+    gan.estimate_w1(DATA - 2, 2 - DATA, rng=0)
     assert torch.equal(torch.get_rng_state(), before[0])
     np.testing.assert_equal(np.random.get_state(), before[1])  # noqa: NPY002
 

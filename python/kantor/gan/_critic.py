@@ -41,7 +41,7 @@ class Critic(nn.Module):
         The bound on every parameter under ``"clip"``.
     rng
         A seed or a ``numpy.random.Generator``, for the default network's weights and the points
-        at which the penalty is taken.
+        at which the penalty is taken. By default, ``torch.manual_seed`` fixes them.
 
     Attributes
     ----------

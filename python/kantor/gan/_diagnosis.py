@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from kantor import _checks
 from kantor._arrays import ArrayLike
 from kantor._solve import solve_points
+from kantor.gan._random import as_generator
 from kantor.gan._samples import (
     as_samples,
     check_batches,
@@ -68,7 +69,7 @@ def diagnose(
     size
         The most samples to use of each; a larger set is subsampled.
     rng
-        A seed or a ``numpy.random.Generator``.
+        A seed or a ``numpy.random.Generator``. By default, ``torch.manual_seed`` fixes the draws.
 
     Examples
     --------
@@ -80,7 +81,7 @@ def diagnose(
     """
     if not isinstance(critic, nn.Module):
         raise TypeError(f"critic must be a torch.nn.Module, got {type(critic).__name__}")
-    size, rng, place = _checks.count(size, "size"), np.random.default_rng(rng), placement(critic)
+    size, rng, place = _checks.count(size, "size"), as_generator(rng), placement(critic)
     real, fake = as_samples(real, "real"), as_samples(fake, "fake")
     check_batches(real, fake)
     real, fake = (_subsample(samples, size, rng).to(*place) for samples in (real, fake))

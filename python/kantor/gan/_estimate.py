@@ -15,6 +15,7 @@ from kantor._errors import ConvergenceError
 from kantor._libraries import Inputs, library_of, untraced
 from kantor.gan._ascent import cone_critics
 from kantor.gan._cells import Cloud
+from kantor.gan._random import as_generator
 from kantor.gan._ridge import RidgeCritic, ridge_critics
 
 _LEAST_TOL = 0.02
@@ -36,7 +37,7 @@ def estimate_w1(x: ArrayLike, y: ArrayLike, *, tol: float = 0.1, rng: Any = None
     tol
         The largest relative error, from 0.02 up to but excluding 1.
     rng
-        A seed or a ``numpy.random.Generator``.
+        A seed or a ``numpy.random.Generator``. By default, ``torch.manual_seed`` fixes the draws.
 
     Returns
     -------
@@ -111,7 +112,7 @@ def _fit(x: Floats, y: Floats, tol: float, rng: Any) -> tuple[FittedCritic, floa
     tol = _checks.number(tol, "tol", least=_LEAST_TOL)
     if tol >= 1:
         raise ValueError(f"tol must be less than 1, got {tol!r}")
-    rng = np.random.default_rng(rng)
+    rng = as_generator(rng)
     points, surplus = _difference(x, y)
     if len(points) == 0:
         flat = RidgeCritic(np.zeros(x.shape[1]), np.zeros(1), np.zeros(1))

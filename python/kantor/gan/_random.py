@@ -1,4 +1,4 @@
-"""Random numbers for torch that leave the caller's global state alone."""
+"""Streams of random numbers for torch, kept apart from the caller's global one."""
 
 from __future__ import annotations
 
@@ -13,9 +13,19 @@ from torch import Tensor
 CPU = torch.device("cpu")
 
 
+def as_generator(rng: Any) -> np.random.Generator:
+    """Read an `rng` argument. None takes one draw from torch, so ``torch.manual_seed`` fixes it."""
+    if rng is None:
+        rng = int(torch.randint(2**62, (), device=CPU))
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise TypeError(f"rng must be a seed or a numpy.random.Generator, got {rng!r}") from None
+
+
 def seed_from(rng: Any) -> int:
-    """Draw a seed for torch from a seed, a ``numpy.random.Generator`` or, for None, entropy."""
-    return int(np.random.default_rng(rng).integers(2**63))
+    """Draw a seed for torch from an `rng` argument."""
+    return int(as_generator(rng).integers(2**63))
 
 
 @contextmanager

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -18,7 +17,7 @@ from kantor import _checks
 from kantor._arrays import ArrayLike
 from kantor.gan._batches import Epochs, random_batches
 from kantor.gan._critic import Critic
-from kantor.gan._random import get_states, seed_from, seeded, set_states
+from kantor.gan._random import as_generator, get_states, seed_from, seeded, set_states
 from kantor.gan._samples import as_samples, evaluating, placement
 
 
@@ -42,7 +41,7 @@ class WGAN:
         default the papers': RMSprop at 5e-5 under clipping, else Adam at 1e-4 with betas (0, 0.9).
     rng
         A seed or a ``numpy.random.Generator``, for all that torch draws during training: noise,
-        batches, the penalty's points and dropout.
+        batches, the penalty's points and dropout. By default, ``torch.manual_seed`` fixes them.
 
     Attributes
     ----------
@@ -77,10 +76,10 @@ class WGAN:
         self.latent = tuple(_checks.count(size, "latent") for size in sizes)
         self.batch_size = _checks.count(batch_size, "batch_size")
         self.critic_steps = _checks.count(critic_steps, "critic_steps")
-        rng = np.random.default_rng(rng)
+        rng = as_generator(rng)
 
         self.generator = generator
-        self.critic = critic if isinstance(critic, Critic) else Critic(critic)
+        self.critic = critic if isinstance(critic, Critic) else Critic(critic, rng=rng)
         self._place = placement(generator)
         self.critic.to(*self._place)
         optimizer = optimizer or (_rmsprop if self.critic.constraint == "clip" else _adam)
