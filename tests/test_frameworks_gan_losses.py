@@ -2,6 +2,7 @@
 
 import copy
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -99,6 +100,24 @@ def test_clipping_needs_no_call_of_its_own():
     assert critic.critic_loss(torch.ones(2, 1), torch.zeros(2, 1)).item() == pytest.approx(-0.1)
 
 
+def test_clipping_spares_a_frozen_backbone_but_not_a_paused_critic():
+    backbone, head = linear(5.0).requires_grad_(False), linear(5.0)
+    critic = gan.Critic(nn.Sequential(backbone, head), "clip", clip=0.5)
+    critic.requires_grad_(False).generator_loss(torch.ones(2, 1))
+    assert (backbone.weight.item(), head.weight.item()) == (5, 0.5)
+
+
+@pytest.mark.parametrize("constraint", CONSTRAINTS)
+def test_images_in_another_float_type(constraint):
+    network = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Tanh(), nn.Conv2d(2, 1, 2))
+    critic = gan.Critic(network, constraint, rng=0).eval()
+    twin, (real, fake) = copy.deepcopy(critic), torch.randn(2, 4, 1, 4, 4)
+    assert critic.critic_loss(real.double(), fake) == twin.critic_loss(real, fake)
+    assert critic.generator_loss(fake.double()) == twin.generator_loss(fake)
+    loss = partial(gan.minibatch_energy_distance, embedding=network[0])
+    assert loss(real.double(), fake) == loss(real, fake)
+
+
 def test_spectral_normalisation_reaches_every_weight():
     head = nn.utils.parametrizations.weight_norm(nn.Linear(12, 1))
     network = nn.Sequential(nn.Conv2d(1, 3, 3), nn.Flatten(), head)
@@ -130,6 +149,9 @@ def test_batch_normalisation_under_clipping_sees_each_batch_alone():
         (lambda: gan.Critic(2, "gp"), "constraint must be"),
         (lambda: gan.Critic(2, penalty=-1), "penalty must be"),
         (lambda: gan.Critic(2, rng="a"), "rng must be"),
+        (lambda: gan.Critic(3)(segment(0)), "takes samples of 3 values"),
+        (lambda: gan.Critic(2)(np.ones((3, 2))), "samples must be a torch"),
+        (lambda: gan.Critic(nn.GRU(2, 1))(segment(0)), "must give a tensor"),
         (lambda: gan.Critic("mlp"), "network must be"),
         (lambda: gan.Critic(nn.Linear(2, 3))(segment(0)), "one number for each sample"),
         (lambda: gan.Critic(2).critic_loss(segment(0), torch.ones(3, 1)), "real samples have"),

@@ -14,7 +14,15 @@ from torch.nn.utils import parametrizations, parametrize
 
 from kantor import _checks
 from kantor.gan._random import seed_from, seeded
-from kantor.gan._samples import check_batch, check_batches, placement, scores_of, slopes_at
+from kantor.gan._samples import (
+    as_rows,
+    check_batch,
+    check_batches,
+    in_float_type_of,
+    placement,
+    scores_of,
+    slopes_at,
+)
 
 CONSTRAINTS = ("gradient_penalty", "clip", "spectral")
 
@@ -38,7 +46,7 @@ class Critic(nn.Module):
         Penalise slopes below 1 as well as above, as Gulrajani et al. do. Such a critic cannot pass
         through slope 0, so it can stay stuck with the wrong sign (Petzka et al. 2018).
     clip
-        The bound on every parameter under ``"clip"``.
+        The bound on the parameters under ``"clip"``. Those that come frozen keep their values.
     rng
         A seed or a ``numpy.random.Generator``, for the default network's weights and the points
         at which the penalty is taken. By default, ``torch.manual_seed`` fixes them.
@@ -96,15 +104,19 @@ class Critic(nn.Module):
                 _normalise_spectra(network)
             self.mixing = torch.Generator().manual_seed(int(torch.randint(2**62, ())))
         self.network: nn.Module = network
+        # Noted now, since a loop may freeze the whole critic for the generator's step.
+        self._fixed = {k for k, p in enumerate(network.parameters()) if not p.requires_grad}
 
     def forward(self, samples: Tensor) -> Tensor:
+        check_batch(samples, "samples")
         self.constrain()
-        return scores_of(self._local_network(), samples)
+        return scores_of(self._local_network(), in_float_type_of(self.network, samples))
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         """Return ``mean f(fake) - mean f(real)`` plus any penalty. No gradient reaches `fake`."""
         check_batches(real, fake)
-        samples, count = torch.cat([real.detach(), fake.detach()]), len(real)
+        samples = in_float_type_of(self.network, torch.cat([real.detach(), fake.detach()]))
+        count = len(real)
         self.constrain()
         if self._batch_norm:
             # One pass would normalise by statistics that `generator_loss` never sees.
@@ -131,9 +143,10 @@ class Critic(nn.Module):
     def constrain(self) -> None:
         """Clip the parameters, under ``"clip"``. Every use of the critic does so first."""
         if self.constraint == "clip":
-            for parameter in self.parameters():
-                # Through `data`, so that a graph built on already clipped values stays valid.
-                parameter.data.clamp_(-self.clip, self.clip)
+            for index, parameter in enumerate(self.parameters()):
+                if parameter.requires_grad or index not in self._fixed:
+                    # Through `data`, so that a graph built on already clipped values stays valid.
+                    parameter.data.clamp_(-self.clip, self.clip)
 
     def get_extra_state(self) -> Tensor:
         return self.mixing.get_state()
@@ -166,7 +179,7 @@ class _MaxMin(nn.Module):
 
 def _perceptron(features: int, constraint: str) -> nn.Module:
     width = 128 if features <= 64 else 256
-    layers: list[nn.Module] = [_Rows()]
+    layers: list[nn.Module] = [_Rows(features)]
     for inputs in (features, width, width):
         layers += [nn.Linear(inputs, width)]
         layers += [_MaxMin() if constraint == "spectral" else nn.LeakyReLU(0.2)]
@@ -180,8 +193,12 @@ def _perceptron(features: int, constraint: str) -> nn.Module:
 class _Rows(nn.Module):
     """Flattens each sample; unlike ``nn.Flatten``, also when it is a single number."""
 
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
     def forward(self, samples: Tensor) -> Tensor:
-        return samples.reshape(len(samples), -1)
+        return as_rows(samples, self.width)
 
 
 def _batch_norm_in(network: nn.Module) -> str | None:

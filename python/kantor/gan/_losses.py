@@ -11,7 +11,7 @@ from torch import Tensor
 from kantor import _checks
 from kantor._distances import sinkhorn_divergence
 from kantor._solve import solve
-from kantor.gan._samples import check_batches, check_finite
+from kantor.gan._samples import check_batches, check_finite, in_float_type_of
 
 Embedding = Callable[[Tensor], Tensor]
 
@@ -105,7 +105,7 @@ def _features(real: Tensor, fake: Tensor, embedding: Embedding | None) -> Tensor
     check_finite(real, "real")
     check_finite(fake, "fake")
     samples = torch.cat([real, fake])
-    features = samples if embedding is None else embedding(samples)
+    features = samples if embedding is None else embedding(in_float_type_of(embedding, samples))
     if features.shape[:1] != samples.shape[:1]:
         raise ValueError(
             f"embedding must give features for each sample; for {len(samples)} samples it gave "

@@ -30,6 +30,14 @@ def placement(module: object) -> Placement:
     return Placement(first.device, first.dtype)
 
 
+def in_float_type_of(module: object, samples: Tensor) -> Tensor:
+    """Round or widen floats to the type of a module's weights. Integers may be tokens, and stay."""
+    weight = next(module.parameters(), None) if isinstance(module, nn.Module) else None
+    if weight is None or not (weight.is_floating_point() and samples.is_floating_point()):
+        return samples
+    return samples.to(weight.dtype)
+
+
 def as_samples(samples: ArrayLike, name: str) -> Tensor:
     """Read finite samples, along the first axis of any array, as a detached tensor."""
     inputs = Inputs(**{name: samples})
@@ -66,9 +74,21 @@ def check_batches(real: Tensor, fake: Tensor) -> None:
         )
 
 
+def as_rows(samples: Tensor, width: int) -> Tensor:
+    """Flatten each sample, which must hold `width` values."""
+    if math.prod(samples.shape[1:]) != width:
+        raise ValueError(
+            f"the critic takes samples of {width} values, got a batch of shape "
+            f"{tuple(samples.shape)}"
+        )
+    return samples.reshape(len(samples), width)
+
+
 def scores_of(network: Callable[[Tensor], Tensor], samples: Tensor) -> Tensor:
     """Return a network's scores, with shape ``(n,)``."""
     scores = network(samples)
+    if not isinstance(scores, Tensor):
+        raise TypeError(f"the critic's network must give a tensor, got {type(scores).__name__}")
     if scores.numel() != len(samples):
         raise ValueError(
             f"the critic's network must give one number for each sample; for {len(samples)} "
