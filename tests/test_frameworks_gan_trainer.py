@@ -90,7 +90,7 @@ def test_a_state_is_a_copy_and_a_failed_load_changes_nothing():
     for _ in range(2):
         trainer.load_state_dict(state)
         with pytest.raises(RuntimeError, match="Missing key"):
-            trainer.load_state_dict(make("spectral", weights=1).state_dict())
+            trainer.load_state_dict(make(weights=1).state_dict() | {"critic": {}})
         assert trainer.fit(DATA, 2).history == expected
 
 
@@ -126,6 +126,24 @@ def test_a_non_finite_loss_stops_training_before_it_is_applied():
     assert all(parameter.isfinite().all() for parameter in trainer.critic.parameters())
 
 
+def test_a_non_finite_gradient_does_not_reach_the_generator():
+    class SignedRoot(nn.Linear):
+        def forward(self, noise):
+            z = super().forward(noise)
+            return torch.where(z > 0, z.sqrt(), z)
+
+    trainer = gan.WGAN(SignedRoot(2, 2, bias=False), gan.Critic(2, rng=0), 2, rng=0)
+    with pytest.raises(FloatingPointError, match="generator's gradient is nan at step 1"):
+        trainer.fit(DATA, 1)
+    assert trainer.generator.weight.isfinite().all()
+
+
+def test_a_last_batch_of_one_passes_a_critic_with_batch_normalisation():
+    critic = gan.Critic(nn.Sequential(nn.BatchNorm1d(2), nn.Linear(2, 1)), "clip")
+    trainer = gan.WGAN(nn.Linear(2, 2), critic, 2).fit(DataLoader(DATA, 20), 1)
+    assert np.isfinite(trainer.history).all()
+
+
 def test_the_progress_bar(capsys):
     make().fit(DATA, 2)
     assert capsys.readouterr().err == ""
@@ -140,12 +158,16 @@ def test_the_progress_bar(capsys):
         (lambda: make().fit(DATA / 0, 1), "data contains an infinite"),
         (lambda: make().fit(DATA[:0], 1), "data must hold"),
         (lambda: make().fit(DataLoader(DATA, 64, drop_last=True), 1), "data gave no batches"),
-        (lambda: make().fit(torch.ones(4, 3), 1), "real samples have shape"),
+        (lambda: make().fit(torch.ones(4, 3), 1), "data gave a batch of shape"),
+        (lambda: make().fit(TensorDataset(DATA), 1), "data must be an array or a DataLoader"),
+        (lambda: make().fit(DataLoader([{"image": DATA[0]}]), 1), "data gave .* keys"),
+        (lambda: make().load_state_dict(make("clip").state_dict()), "state has constraint"),
+        (lambda: gan.WGAN(nn.Linear(2, 2), gan.Critic(2), 2, optimizer="adam"), "optimizer must"),
         (lambda: make().load_state_dict({}), "state is not that of a WGAN"),
         (lambda: gan.WGAN(nn.Identity(), gan.Critic(2), 2), "generator has no parameters"),
         (lambda: gan.WGAN(nn.Linear(2, 2), gan.Critic(2), 0), "latent must be"),
     ],
 )
 def test_bad_input(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         call()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -43,6 +43,11 @@ class Epochs:
         while True:
             for batch in self._batches:
                 self.position += 1
+                if isinstance(batch, Mapping):
+                    raise TypeError(
+                        f"data gave a batch with the keys {list(batch)}; give the loader a "
+                        "collate_fn that returns the samples"
+                    )
                 samples = batch[0] if isinstance(batch, list | tuple) else batch
                 yield samples if torch.is_tensor(samples) else as_samples(samples, "data")
             if self.position == 0:

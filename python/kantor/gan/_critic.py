@@ -54,7 +54,8 @@ class Critic(nn.Module):
     Attributes
     ----------
     estimate
-        ``mean f(real) - mean f(fake)`` in the latest `critic_loss`, as a detached tensor.
+        ``mean f(real) - mean f(fake)`` in the latest `critic_loss`, as a detached tensor; NaN
+        before the first.
 
     Examples
     --------
@@ -87,7 +88,7 @@ class Critic(nn.Module):
         self.penalty = _checks.number(penalty, "penalty", strict=True)
         self.two_sided = two_sided
         self.clip = _checks.number(clip, "clip", strict=True)
-        self.estimate: Tensor | None = None
+        self.estimate = torch.tensor(torch.nan)
         with seeded(seed_from(rng), placement(network).device):
             if isinstance(network, numbers.Integral):
                 network = _perceptron(_checks.count(network, "network"), constraint)

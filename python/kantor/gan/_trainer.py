@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 from tqdm.auto import tqdm
 
 from kantor import _checks
@@ -76,6 +76,11 @@ class WGAN:
         self.latent = tuple(_checks.count(size, "latent") for size in sizes)
         self.batch_size = _checks.count(batch_size, "batch_size")
         self.critic_steps = _checks.count(critic_steps, "critic_steps")
+        if not (optimizer is None or callable(optimizer)):
+            raise TypeError(
+                "optimizer must be a function of the parameters, such as torch.optim.Adam, got "
+                f"{type(optimizer).__name__}"
+            )
         rng = as_generator(rng)
 
         self.generator = generator
@@ -109,11 +114,13 @@ class WGAN:
         Raises
         ------
         FloatingPointError
-            If a loss is not finite. That loss is not applied.
+            If a loss or the generator's gradient is not finite. That update is not applied.
         """
         steps = _checks.count(steps, "steps")
         if isinstance(data, DataLoader):
             batches = self._epochs.batches(data)
+        elif isinstance(data, Dataset | Iterator):
+            raise TypeError(f"data must be an array or a DataLoader, got {type(data).__name__}")
         else:
             batches = random_batches(as_samples(data, "data"), self.batch_size)
         device = self._place.device
@@ -148,13 +155,18 @@ class WGAN:
         """Return a copy of all that training depends on, for ``torch.save``."""
         state = {name: part.state_dict() for name, part in self._parts().items()}
         state |= {"history": self.history, "random": self._states, "sample": self._sample_seed}
-        return copy.deepcopy(state)
+        return copy.deepcopy(state | {"constraint": self.critic.constraint})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a `state_dict`, of a trainer that was built with the same arguments."""
         before = self.state_dict()
         if missing := before.keys() - state.keys():
             raise ValueError(f"state is not that of a WGAN; it lacks {', '.join(sorted(missing))}")
+        if state["constraint"] != before["constraint"]:
+            raise ValueError(
+                f"state has constraint {state['constraint']!r} but the critic has "
+                f"{before['constraint']!r}"
+            )
         try:
             # An optimizer would otherwise go on to write into the caller's tensors.
             self._restore(copy.deepcopy(state))
@@ -182,29 +194,46 @@ class WGAN:
         return self.generator(torch.randn(count, *self.latent, device=device, dtype=dtype))
 
     def _step(self, batches: Iterator[Tensor]) -> float:
-        estimates = []
-        for _ in range(self.critic_steps):
-            real = next(batches).to(*self._place)
-            with torch.no_grad():
-                # Batch normalisation in a generator cannot follow a loader's last batch down to 1.
-                fake = self._generate(max(len(real), 2))
-            if real.ndim == 1 and fake.ndim == 2:
-                real = real[:, None]
-            self._descend(self.critic.critic_loss(real, fake), self.critic_optimizer, "critic")
-            estimates.append(self.critic.estimate)
-        loss = self.critic.generator_loss(self._generate(self.batch_size))
-        self._descend(loss, self.generator_optimizer, "generator")
+        estimates = [self._critic_step(next(batches)) for _ in range(self.critic_steps)]
+        self._generator_step()
         return float(torch.stack(estimates).mean())
 
-    def _descend(self, loss: Tensor, optimizer: Optimizer, name: str) -> None:
-        if not math.isfinite(value := loss.item()):
+    def _critic_step(self, real: Tensor) -> Tensor:
+        real = real.to(*self._place)
+        if len(real) == 1:  # Batch normalisation cannot follow a loader's last batch down to 1.
+            real = torch.cat([real, real])
+        with torch.no_grad():
+            fake = self._generate(len(real))
+        if real.ndim == 1 and fake.shape[1:] == (1,):
+            real = real[:, None]
+        if real.shape != fake.shape:
+            raise ValueError(
+                f"data gave a batch of shape {tuple(real.shape)} but generator gave "
+                f"{tuple(fake.shape)}"
+            )
+        loss = self.critic.critic_loss(real, fake)
+        self._check_finite(loss, "critic's loss")
+        self.critic_optimizer.zero_grad()
+        loss.backward()
+        self.critic_optimizer.step()
+        return self.critic.estimate
+
+    def _generator_step(self) -> None:
+        loss = self.critic.generator_loss(self._generate(self.batch_size))
+        self._check_finite(loss, "generator's loss")
+        self.generator_optimizer.zero_grad()
+        loss.backward()
+        # A finite loss can have a NaN gradient, and no loss follows the last step to show it.
+        sums = [p.grad.sum() for p in self.generator.parameters() if p.grad is not None]
+        self._check_finite(torch.stack(sums).sum(), "generator's gradient")
+        self.generator_optimizer.step()
+
+    def _check_finite(self, scalar: Tensor, name: str) -> None:
+        if not math.isfinite(value := scalar.item()):
             raise FloatingPointError(
-                f"the {name}'s loss is {value} at step {len(self.history) + 1}, so training "
+                f"the {name} is {value} at step {len(self.history) + 1}, so training "
                 "stopped; look for non-finite data, or lower the learning rate"
             )
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
 
 
 def _adam(parameters: list[nn.Parameter]) -> Optimizer:
