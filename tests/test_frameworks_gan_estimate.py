@@ -133,6 +133,31 @@ def test_data_as_users_hold_it(rng):
     assert result.item() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("gap", "count", "d"), [(1e15, 150, 1), (1e30, 1, 3), (1e200, 1, 3)])
+def test_a_distance_lost_in_rounding_is_refused(rng, gap, count, d):
+    x, y = rng.normal(size=(2, 300, d))
+    x[:count, 0] += gap
+    y[:count, 0] += gap
+    with pytest.raises(kantor.ConvergenceError, match="too small beside the spread"):
+        gan.estimate_w1(x, y, rng=0)
+
+
+def test_a_far_point_on_the_left_costs_the_rest_no_digits(rng):
+    x, y = rng.normal(size=(2, 2000))
+    x[0], y[0] = -1e15, -1e15 + 1
+    assert gan.estimate_w1(x, y) == pytest.approx(wasserstein_distance(x, y), rel=0.01)
+    assert gan.estimate_w1(-x, -y) == pytest.approx(wasserstein_distance(x, y), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("points", "message"),
+    [(torch.ones(2, 3), "samples of 1 values"), (torch.tensor([np.nan]), "points contains NaN")],
+)
+def test_bad_points_for_a_fitted_critic(points, message):
+    with pytest.raises(ValueError, match=message):
+        gan.fit_critic([0.0], [1.0])(points)
+
+
 def test_an_unproved_estimate_raises(rng, monkeypatch):
     monkeypatch.setattr(_ascent, "_MOST_ROUNDS", 1)
     with pytest.raises(kantor.ConvergenceError, match="short of tol"):
@@ -164,6 +189,11 @@ def test_diagnosis_of_a_linear_critic(rng):
     assert found == pytest.approx((6, 5, 2, 0.6), rel=1e-4)
     assert critic.training
     assert critic[1].weight.grad is None
+
+
+def test_the_exact_distance_is_not_rounded_to_the_critics_type(rng):
+    x = 1e8 + rng.normal(size=(20, 2))
+    assert gan.diagnose(gan.Critic(2), x, x + 1).exact == pytest.approx(2**0.5)
 
 
 def test_diagnosis_finds_a_cliff_between_the_samples():

@@ -84,10 +84,12 @@ def diagnose(
     size, rng, place = _checks.count(size, "size"), as_generator(rng), placement(critic)
     real, fake = as_samples(real, "real"), as_samples(fake, "fake")
     check_batches(real, fake)
-    real, fake = (_subsample(samples, size, rng).to(*place) for samples in (real, fake))
+    real, fake = (_subsample(samples, size, rng) for samples in (real, fake))
 
     x, y = (samples.reshape(len(samples), -1).cpu().double() for samples in (real, fake))
     transport = solve_points(x.numpy(), y.numpy(), p=1)
+    # Only now, since the critic's float type may be too narrow for the exact distance.
+    real, fake = real.to(*place), fake.to(*place)
     rows, cols = (torch.from_numpy(index).long() for index in transport.sparse_plan().coords)
     shares = torch.from_numpy(rng.random((len(rows), *[1] * (real.ndim - 1)))).to(real)
     with evaluating(critic), torch.no_grad():

@@ -14,11 +14,13 @@ from kantor._arrays import Array, ArrayLike, Floats
 from kantor._errors import ConvergenceError
 from kantor._libraries import Inputs, library_of, untraced
 from kantor.gan._ascent import cone_critics
-from kantor.gan._cells import Cloud
+from kantor.gan._cells import Cloud, lengths
 from kantor.gan._random import as_generator
 from kantor.gan._ridge import RidgeCritic, ridge_critics
+from kantor.gan._samples import as_rows, check_batch, check_finite
 
 _LEAST_TOL = 0.02
+_USE_THE_SOLVER = "kantor.wasserstein(x, y, p=1) gives the exact value"
 
 
 @untraced
@@ -47,7 +49,7 @@ def estimate_w1(x: ArrayLike, y: ArrayLike, *, tol: float = 0.1, rng: Any = None
     Raises
     ------
     ConvergenceError
-        If training ends without that proof.
+        If training ends without that proof, or W1 is lost in the rounding of the critic's scores.
 
     Examples
     --------
@@ -90,7 +92,9 @@ class FittedCritic(nn.Module):
         self.scale = scale
 
     def forward(self, points: Tensor) -> Tensor:
-        rows = points.to(self.origin).reshape(len(points), len(self.origin))
+        check_batch(points, "points")
+        check_finite(points, "points")
+        rows = as_rows(points.to(self.origin), len(self.origin))
         return (self.scale * self.critic((rows - self.origin) / abs(self.scale))).to(points.device)
 
 
@@ -151,6 +155,8 @@ def _train(x: Cloud, y: Cloud, tol: float, rng: np.random.Generator) -> tuple[nn
     """Return the first critic whose value is within `tol` of an upper bound, and that value."""
     best: tuple[nn.Module, float] = nn.Identity(), -np.inf
     upper = np.inf
+    # The value is a difference of means of scores, each about as large as its point.
+    rounding = 2 * np.finfo(float).eps * sum(side.weights @ lengths(side.points) for side in (x, y))
 
     def is_proved(critic: nn.Module, bound: float) -> bool:
         nonlocal best, upper
@@ -158,6 +164,11 @@ def _train(x: Cloud, y: Cloud, tol: float, rng: np.random.Generator) -> tuple[nn
             side.weights @ critic(torch.from_numpy(side.points)).numpy() for side in (x, y)
         )
         best, upper = max(best, (critic, high - low), key=lambda pair: pair[1]), min(upper, bound)
+        if rounding > tol * upper:
+            raise ConvergenceError(
+                "W1 is too small beside the spread of x and y for a critic in float64 to resolve; "
+                + _USE_THE_SOLVER
+            )
         return best[1] >= (1 - tol) * upper
 
     if any(starmap(is_proved, ridge_critics(x, y))) or any(
@@ -166,5 +177,5 @@ def _train(x: Cloud, y: Cloud, tol: float, rng: np.random.Generator) -> tuple[nn
         return best
     raise ConvergenceError(
         f"the critic was proved to reach only {best[1] / upper:.0%} of W1, short of tol={tol:g}; "
-        "kantor.wasserstein(x, y, p=1) gives the exact value"
+        + _USE_THE_SOLVER
     )

@@ -20,7 +20,9 @@ class RidgeCritic(nn.Module):
 
     def __init__(self, direction: Floats, knots: Floats, slopes: Floats) -> None:
         super().__init__()
-        levels = np.concatenate([[0.0], np.cumsum(slopes[:-1] * np.diff(knots))])
+        # Summed outwards from the origin, so that a far knot costs the others no digits.
+        before, after = np.split(slopes[:-1] * np.diff(knots), [abs(knots).argmin()])
+        levels = np.concatenate([-before[::-1].cumsum()[::-1], [0.0], after.cumsum()])
         arrays = {"direction": direction, "knots": knots, "slopes": slopes, "levels": levels}
         for name, array in arrays.items():
             self.register_buffer(name, torch.from_numpy(array))
