@@ -85,6 +85,12 @@ def test_many_cones_on_few_cells():
     assert gan.estimate_w1(x, y, rng=0) == pytest.approx(radial, rel=0.1)
 
 
+def test_heavy_tails_take_few_rounds(monkeypatch):
+    monkeypatch.setattr(_ascent, "_MOST_ROUNDS", 20)
+    x, y = np.random.default_rng(1).standard_t(2, (2, 8000, 2))
+    assert_close_below(gan.estimate_w1(x, y, rng=0), kantor.wasserstein(x, y, p=1))
+
+
 def test_a_large_sample_on_a_line(rng):
     x, y = rng.normal(size=50_000), rng.normal(size=30_000)
     assert_close_below(gan.estimate_w1(x, y), wasserstein_distance(x, y))

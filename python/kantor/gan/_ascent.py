@@ -9,7 +9,7 @@ import numpy as np
 from kantor._arrays import Floats
 from kantor.gan._cells import Cells, Cloud, lengths
 from kantor.gan._cones import ConeCritic
-from kantor.gan._pairs import GROUPS, Pairs
+from kantor.gan._pairs import Pairs
 
 _MOST_ROUNDS = 300
 _MOST_CYCLES = 30
@@ -50,9 +50,9 @@ def cone_critics(
             continue
         accepted, value = offsets, pairs.value
 
-        # An error is cheap to remove among few cones, and dear at a lower temperature.
-        is_coarse = len(y_cells) <= GROUPS
-        goal = 0.1 * max(tol * upper, temperature / 1000 if is_coarse else temperature)
+        # An error is cheap to remove among few cones, and dear at a lower temperature: a
+        # cone in a sparse tail would then have hundreds of temperatures to move.
+        goal = 0.1 * max(tol * upper, temperature / 1000)
         move, mending, bound = _ascend(pairs, limit, goal)
         offsets = offsets - temperature * move
         offsets -= offsets @ y_cells.masses
@@ -66,7 +66,7 @@ def cone_critics(
             limit = max(limit / 2, 1.0)
         elif agreement > 0 and abs(move).max() >= limit:
             limit = min(2 * limit, _LARGEST_LIMIT)
-        if mending <= ((2 if is_coarse else 5) + repeats) * goal:
+        if mending <= (1 + repeats / 4) * goal:
             temperature = min(max(bound / 4, temperature / 4), temperature / 2)
             temperature = max(temperature, tol * upper / 16)
             limit, repeats = min(max(limit, _FIRST_LIMIT), 2 * _FIRST_LIMIT), 0
@@ -88,7 +88,7 @@ def _ascend(pairs: Pairs, limit: float, goal: float) -> tuple[Floats, float, flo
         sharing, mending = pairs.plan_costs(move)
         upper = min(upper, sharing + mending)
         is_held = ((move <= least) | (move >= most)).any()
-        if mending <= goal or (is_held and mending > 0.95 * last):
+        if mending <= goal or (is_held and mending > 0.99 * last):
             break
         last = mending
     return move, mending, upper

@@ -14,7 +14,7 @@ _HEAT = 3.0
 #: How many pairs each cell draws regardless of height; they hold back a large move.
 _FAR_PAIRS = 4
 #: How many groups of cones a Newton step moves.
-GROUPS = 128
+_GROUPS = 128
 
 
 class Pairs:
@@ -48,7 +48,7 @@ class Pairs:
         self.kernel = sparse.csr_array((terms, cols, starts), shape=(len(x), len(y)))
         self._transposed = self.kernel.T
         self._costs = sparse.csr_array((terms * distances, cols, starts), shape=self.kernel.shape)
-        self._groups = y.groups(GROUPS)
+        self._groups = y.groups(_GROUPS)
         #: The objective at these offsets, comparable between draws on the same cells.
         self.value = float(x.masses @ lowest - y.masses @ offsets)
         self.value += temperature * self.objective(np.zeros(len(y)))
