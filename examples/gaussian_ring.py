@@ -47,7 +47,7 @@ def phases(*optimizers):
 
 
 def wgan(generator, seed):
-    critic = gan.Critic(perceptron(2, 1), penalty=0.1)
+    critic = gan.Critic(perceptron(2, 1), penalty=0.1, rng=seed)
     trainer = gan.WGAN(generator, critic, LATENT, batch_size=BATCH, optimizer=adam, rng=seed)
     data = ring(50_000)
     for steps in phases(trainer.generator_optimizer, trainer.critic_optimizer):
