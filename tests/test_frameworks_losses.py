@@ -163,3 +163,26 @@ def test_docstring_examples(package):
                 runner.run(example)
     assert runner.tries > 0
     assert runner.failures == 0
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("axes", [(0, 0), (0, None), (None, 0)])
+def test_jax_maps_over_images_of_class_indices(rng, axes, reduction):
+    logits, target = np.float32(rng.normal(size=(3, 2, 4, 5))), rng.integers(-1, 4, (3, 2, 5))
+    cost, weights = OrdinalCost(4, p=2), np.float32(rng.random((2, 5)))
+    options = {"axis": 1, "ignore_index": -1, "reduction": reduction}
+
+    def total(logits, target, cost=cost):
+        return (wasserstein_loss(logits, target, cost, **options) * weights).sum()
+
+    def mapped(function):
+        given = [
+            array if axis == 0 else array[0]
+            for array, axis in zip((logits, target), axes, strict=True)
+        ]
+        return jax.jit(jax.vmap(jax.value_and_grad(function), axes))(*given)
+
+    # A bare matrix takes the way of rows, which has nothing in common with that of classes.
+    by_rows = mapped(lambda logits, target: total(logits, target, cost.matrix()))
+    for found, expected in zip(mapped(total), by_rows, strict=True):
+        assert_allclose(found, expected, rtol=1e-5, atol=1e-6)

@@ -221,3 +221,28 @@ def test_a_cost_keeps_its_own_copy_and_pickles(kind):
 def test_the_module_loads_no_framework():
     code = "import sys, kantor.losses; assert not {'torch', 'jax', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("read", [MatrixCost, lambda cost: wasserstein_loss([0.0, 0.0], 0, cost)])
+def test_a_matrix_that_would_be_misread_is_refused(read):
+    with pytest.raises(TypeError, match="cost is sparse"):
+        read(sparse.csr_array(np.eye(2)))
+    with pytest.raises(ValueError, match="same names for its rows and its columns"):
+        read(pd.DataFrame([[1, 0], [0, 1]], index=["a", "b"], columns=["b", "a"]))
+
+
+def test_errors_give_the_place_among_spatial_axes():
+    logits, target, cost = np.zeros((2, 4, 3)), np.zeros((2, 3), int), OrdinalCost(4)
+    with pytest.raises(ValueError, match=r"target\[1, 2\] is 7"):
+        wasserstein_loss(logits, [[0, 0, 0], [0, 0, 7]], cost, axis=1)
+    logits[1, 3, 2] = np.nan
+    with pytest.raises(ValueError, match=r"logits\[1, 3, 2\] is nan"):
+        wasserstein_loss(logits, target, cost, axis=1)
+    with pytest.raises(
+        ValueError, match=r"logits\[5, 3\] is nan, with the examples of shape \(2, 3"
+    ):
+        wasserstein_loss(logits, np.ones(logits.shape), cost, axis=1)
+    for bad, message in ((np.inf, r"\+inf"), (-np.inf, "all -inf")):
+        logits[1, :, 2] = bad
+        with pytest.raises(ValueError, match=message):
+            wasserstein_loss(logits, target, cost, axis=1)

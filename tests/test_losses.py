@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
+from scipy.special import softmax, xlogy
 
 from benchmarks.loss_workloads import corel_batch
 from kantor.losses import (
@@ -283,3 +283,82 @@ def test_corel5k_in_single_precision(rng, epsilon):
 def test_a_dense_target_on_too_many_labels_is_refused():
     with pytest.raises(MemoryError, match="limit of 268,435,456"):
         wasserstein_loss(np.zeros(50_000), np.ones(50_000), EmbeddingCost(np.ones((50_000, 2))))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("epsilon", [None, 0.3])
+@pytest.mark.parametrize(
+    "shape", [(70, 1), (70, 5), (9, 60), (2, 3, 7, 11), (30, 60, 3), (2, 300, 2)]
+)
+def test_class_indices_in_any_layout_give_the_expected_cost(rng, shape, epsilon, dtype):
+    matrix = rng.normal(size=(shape[1], shape[1]))
+    logits = dtype(4 * rng.normal(size=shape))
+    logits[:, 1:][rng.random(logits[:, 1:].shape) < 0.2] = -np.inf
+    target = rng.integers(shape[1], size=shape[:1] + shape[2:])
+    is_ignored = rng.random(target.shape) < 0.2
+
+    masses = softmax(np.float64(logits), axis=1) * ~is_ignored[:, None]
+    terms = masses * np.moveaxis(matrix.T[target], -1, 1) + (epsilon or 0) * xlogy(masses, masses)
+    target[is_ignored] = -100
+    np.moveaxis(logits, 1, -1)[is_ignored] = np.nan
+    options = {"epsilon": epsilon, "axis": 1, "reduction": "none"}
+    losses, gradient = loss_and_gradient(logits, target, MatrixCost(matrix), **options)
+    atol = 30 * np.finfo(dtype).eps
+    assert_allclose(losses, terms.sum(axis=1), atol=atol, rtol=0)
+    assert_allclose(gradient, terms - masses * terms.sum(axis=1, keepdims=True), atol=atol, rtol=0)
+
+
+@pytest.mark.parametrize("epsilon", [None, 0.1])
+@pytest.mark.parametrize("tags", [1, 3, 40])
+@pytest.mark.parametrize("by_column", [False, True])
+def test_an_offset_in_the_costs_leaves_single_precision_gradients_alone(
+    rng, by_column, tags, epsilon
+):
+    matrix, target = rng.random((40, 40)), random_targets(rng, 3, 40, tags)
+    logits = np.float32(rng.normal(size=(3, 40)))
+    offset = 1e5 * (np.arange(40) % 2 if by_column else 1)
+    gradient = loss_and_gradient(logits, target, matrix + offset, epsilon=epsilon, reduction="sum")[
+        1
+    ]
+    assert_allclose(gradient, dense_solver(logits, target, matrix, epsilon)[1], atol=2e-5)
+
+
+@pytest.mark.parametrize("labels", [3, 100])
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_a_confident_mistake_keeps_the_gradient_of_its_likeliest_label(rng, labels, as_rows):
+    cost = MatrixCost(rng.random((labels, labels)) * (1 - np.eye(labels)))
+    logits = np.float32(rng.normal(size=(8, labels)) + 22 * np.eye(labels)[1])
+    target = np.tile(np.eye(labels)[0], (8, 1))
+    expected = dense_solver(logits, target, cost.matrix())[1]
+    given = target if as_rows else target.argmax(axis=1)
+    gradient = loss_and_gradient(logits, given, cost, reduction="sum")[1]
+    assert_allclose(gradient, expected, atol=1e-4 * np.abs(expected).max())
+
+
+def test_near_labels_far_from_the_rest_keep_their_cost_in_single_precision():
+    cost = EmbeddingCost([0, 0.1, 0.2, 1e4 + 0.001, 1e4 + 0.003])
+    logits = np.float32([-np.inf, -np.inf, -np.inf, 0, 0])
+    assert wasserstein_loss(logits, 3, cost) == pytest.approx(0.001, rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("boost", [0, 14])
+def test_labels_that_tie_up_to_a_constant_give_the_loss_on_a_line(rng, boost, dtype):
+    positions, tags = rng.random(6000), Tags(rng.integers(6000, size=(4, 5)))
+    logits = dtype(rng.normal(size=(4, 6000)))
+    logits[np.arange(4)[:, None], tags.labels] += boost
+    found = loss_and_gradient(logits, tags, EmbeddingCost(positions), reduction="none")
+    expected = loss_and_gradient(np.float64(logits), tags, OrdinalCost(positions), reduction="none")
+    assert_allclose(found[0], expected[0], rtol=200 * np.finfo(dtype).eps)
+    assert_allclose(found[1], expected[1], atol=200 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("epsilon", [0.02, 0.1])
+@pytest.mark.parametrize("noise", [0.05, 0.003])
+def test_the_gradient_is_right_near_a_dense_target(rng, noise, epsilon):
+    cost = EmbeddingCost(rng.normal(size=(30, 50)) / 10)
+    target = softmax(2 * rng.normal(size=(16, 30)), axis=1)
+    logits = np.float32(np.log(target) + noise * rng.normal(size=target.shape))
+    gradient = loss_and_gradient(logits, target, cost, epsilon=epsilon, reduction="sum")[1]
+    expected = dense_solver(logits, target, cost.matrix(), epsilon)[1]
+    assert (np.abs(gradient - expected).sum(axis=1) < 0.02 * np.abs(expected).sum(axis=1)).all()

@@ -51,6 +51,20 @@ void solve(ExamplesArgument<Real>& argument, int threads, Method method) {
   with_team(threads, [&](Team& team) { method(examples, team); });
 }
 
+// `logits` and `gradients` have three axes, with the labels on the second.
+template <class Real>
+void class_losses(const Dense<Real>& logits, const Dense<std::int64_t>& targets,
+                  std::int64_t ignored, Dense<double> losses, Dense<Real> gradients,
+                  const Dense<Real>& costs, double epsilon, int threads) {
+  const labels::Classes<Real> classes{targets.size(),        matrix_of(logits).cols,
+                                      logits.shape(2),       logits.data(),
+                                      targets.data(),        ignored,
+                                      losses.mutable_data(), gradients.mutable_data()};
+  with_team(threads, [&, columns = matrix_of(costs)](Team& team) {
+    labels::class_losses(classes, columns, epsilon, team);
+  });
+}
+
 template <class Real>
 void narrow_losses(ExamplesArgument<Real> argument, const Dense<Real>& costs, double epsilon,
                    double tolerance, double relax_a, double relax_b, Index most, int threads) {
@@ -61,9 +75,9 @@ void narrow_losses(ExamplesArgument<Real> argument, const Dense<Real>& costs, do
 
 template <class Real>
 void shared_losses(ExamplesArgument<Real> argument, const Dense<Real>& costs, double epsilon,
-                   double tolerance, int threads) {
+                   double tolerance, double least_gap, int threads) {
   solve(argument, threads, [&, columns = matrix_of(costs)](const auto& examples, Team& team) {
-    labels::shared_losses(examples, columns, {epsilon, tolerance}, team);
+    labels::shared_losses(examples, columns, {epsilon, tolerance}, least_gap, team);
   });
 }
 
@@ -122,6 +136,7 @@ void embedding_columns(const Dense<Real>& tiles, const Dense<Real>& points, bool
 
 template <class Real>
 void bind_in_precision(py::module_& module) {
+  module.def("class_losses", &class_losses<Real>);
   module.def("narrow_losses", &narrow_losses<Real>);
   module.def("shared_losses", &shared_losses<Real>);
   module.def("tree_losses", &tree_losses<Real>);

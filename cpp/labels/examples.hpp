@@ -80,13 +80,22 @@ struct Prediction {
   Aligned<Real> log_masses = Aligned<Real>(size);
   Aligned<Real> f = Aligned<Real>(size);
 
-  bool read(const Examples<Real>& examples, Size k) {
-    return kernels<Real>().activate(link, examples.logits + k * labels, labels, masses.data(),
-                                    log_masses.data());
+  bool read(const Real* logits) {
+    return kernels<Real>().activate(link, logits, labels, masses.data(), log_masses.data());
   }
+
+  bool read(const Examples<Real>& examples, Size k) { return read(examples.logits + k * labels); }
 
   // Returns the mean of `f`, which becomes the gradient in the logits of a softmax.
   double pull_back() { return kernels<Real>().pull_back(masses.data(), f.data(), size); }
+
+  // Returns the loss for a target on one label, which leaves one plan.
+  double force(const Real* costs, double epsilon) {
+    std::copy_n(costs, size, f.data());
+    if (epsilon > 0)
+      kernels<Real>().soften(costs, 0, size, nullptr, log_masses.data(), epsilon, f.data());
+    return pull_back();
+  }
 
   void write(const Examples<Real>& examples, Size k, double loss) const {
     if (!std::isfinite(loss)) return;

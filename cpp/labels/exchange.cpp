@@ -1,6 +1,7 @@
 #include "labels/exchange.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 
@@ -12,6 +13,9 @@ namespace {
 // A smaller excess, out of a total of 1, is rounding.
 constexpr double kNoExcess = 4 * kEpsilon;
 
+// Added to a cost that is within reach, or is not. A branch would often be mispredicted.
+constexpr std::array<double, 2> kBarriers{0, kInfinity};
+
 }  // namespace
 
 void Exchange::start(std::span<const double> g, double reach) {
@@ -20,6 +24,8 @@ void Exchange::start(std::span<const double> g, double reach) {
   first_g_.assign(g.begin(), g.end());
   g_ = first_g_;
   excess_.assign(count_, 0);
+  rows_ = 0;
+  bases_ = {};
   costs_.clear();
   flows_.clear();
   const Size arcs = at(count_, 0);
@@ -29,26 +35,29 @@ void Exchange::start(std::span<const double> g, double reach) {
   previous_.resize(count_);
 }
 
-void Exchange::add_row(double mass, std::span<const double> costs) {
-  const auto row = static_cast<Index>(std::ssize(costs_) / count_);
+void Exchange::add_row(double mass, std::span<double> costs) {
   Index best = 0;
   double least = kInfinity;
   for (Index j = 0; j < count_; ++j) {
     best = costs[j] - g_[j] < least ? j : best;
     least = std::min(least, costs[j] - g_[j]);
   }
-  std::uint64_t hash = 0;
+  double base = kInfinity;
   for (Index j = 0; j < count_; ++j) {
-    costs_.push_back(costs[j] - g_[j] - least <= reach_ ? costs[j] : kInfinity);
-    hash = std::rotl(hash, 21) + std::bit_cast<std::uint64_t>(costs_.back());
+    costs[j] += kBarriers[costs[j] - g_[j] - least <= reach_ ? 0 : 1];
+    base = std::min(base, costs[j]);
+  }
+  bases_.add(mass, base);
+  std::uint64_t hash = 0;
+  for (double& cost : costs) {
+    cost -= base;
+    hash = std::rotl(hash, 21) + std::bit_cast<std::uint64_t>(cost);
   }
   Index& twin =
       recent_[pick(static_cast<Index>(hash >> 32U), static_cast<Index>(hash), kRecentRows)];
-  const auto added = costs_.end() - count_;
-  if (twin < row && std::equal(added, costs_.end(), costs_.begin() + at(twin, 0))) {
-    costs_.erase(added, costs_.end());
-  } else {
-    twin = row;
+  if (twin >= rows_ || !std::equal(costs.begin(), costs.end(), costs_.begin() + at(twin, 0))) {
+    twin = rows_++;
+    costs_.insert(costs_.end(), costs.begin(), costs.end());
     flows_.resize(costs_.size());
   }
   deposit(twin, best, mass);
@@ -72,6 +81,9 @@ bool Exchange::balance(std::span<const double> demands) {
 }
 
 void Exchange::add_plan_to(Bill& bill) const {
+  bill.cost += bases_.cost;
+  bill.size += bases_.size;
+  bill.charged += bases_.charged;
   for (Size k = 0; k < std::ssize(flows_); ++k) bill.add(flows_[k], flows_[k] > 0 ? costs_[k] : 0);
 }
 

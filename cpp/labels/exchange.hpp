@@ -34,7 +34,8 @@ class Exchange {
   void start(std::span<const double> g, double reach);
 
   // Adds a row to its best column. It may move to any column that is within reach of being so.
-  void add_row(double mass, std::span<const double> costs);
+  // `costs` is overwritten.
+  void add_row(double mass, std::span<double> costs);
 
   // Meets `demands` exactly. False if the potentials would have to go out of reach.
   bool balance(std::span<const double> demands);
@@ -66,9 +67,13 @@ class Exchange {
 
   Watch& watch_;
   Index count_ = 0;
+  Index rows_ = 0;
   double reach_ = 0;
   std::vector<double> first_g_, g_, excess_;
   std::vector<double> costs_, flows_;  // by row and column; the cost is infinite out of reach
+
+  // A row's least cost is billed apart, so that rows which differ by a constant are copies.
+  Bill bases_;
 
   // The last row with each hash of the costs. Copies are merged, or each would need its own path.
   std::vector<Index> recent_ = std::vector<Index>(kRecentRows);

@@ -6,14 +6,35 @@
 
 namespace kantor::labels {
 
+// Examples with one class each. The logits and gradients have shape (count / inner, labels, inner).
+template <class Real>
+struct Classes {
+  Size count;
+  Index labels;
+  Size inner;
+  const Real* logits;
+  const std::int64_t* targets;
+  std::int64_t ignored;
+  double* losses;  // NaN where the logits are bad
+  Real* gradients;
+
+  bool is_ignored(Size k) const { return targets[k] == ignored; }
+};
+
+// Their balanced losses. `columns` has a row for every label.
+template <class Real>
+void class_losses(const Classes<Real>& classes, MatrixView<Real> columns, double epsilon,
+                  Team& team);
+
 // Targets on at most `most` labels, each as a problem with that many columns.
 template <class Real>
 void narrow_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smoothing smoothing,
                    Index most, Team& team);
 
 // Balanced entropic losses for any targets, on one kernel. `columns` has a row for every label.
+// A prediction within `least_gap` of its target, in L1, is left unsolved.
 template <class Real>
 void shared_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smoothing smoothing,
-                   Team& team);
+                   double least_gap, Team& team);
 
 }  // namespace kantor::labels

@@ -21,13 +21,17 @@ class ExactSolver {
     assign(problem, newton.estimate(problem, sharpness));
 
     double share = 2 * problem.columns.count / sharpness;
+    // Where many labels tie, their margins say nothing of how far off the potentials are.
+    double doubt = newton.spread() / 128;
     while (true) {
-      const double reach = share < 1 ? margin_of(share, prediction.labels) : kInfinity;
+      const double reach =
+          share < 1 ? std::max(margin_of(share, prediction.labels), doubt) : kInfinity;
       const bool is_balanced = balance(problem, reach);
       assign(problem, exchange_.potentials());
       if (is_balanced) break;
       if (reach == kInfinity) return kUnsolved;
       share *= 2;
+      doubt *= 2;
     }
 
     exchange_.add_plan_to(bill_);
@@ -108,7 +112,7 @@ class NarrowLoss {
 
   double operator()(Prediction<Real>& prediction, const Target& target) {
     if (target.size() == 1 && !smoothing_.is_relaxed())
-      return forced(prediction, columns_.row(target.labels[0]));
+      return prediction.force(columns_.row(target.labels[0]), smoothing_.epsilon);
     costs_.clear();
     for (const std::int64_t label : target.labels) costs_.push_back(columns_.row(label));
     const NarrowProblem<Real> problem{
@@ -117,16 +121,6 @@ class NarrowLoss {
   }
 
  private:
-  // With one column there is one plan.
-  double forced(Prediction<Real>& prediction, const Real* costs) const {
-    std::copy_n(costs, prediction.size, prediction.f.data());
-    if (smoothing_.epsilon > 0) {
-      kernels<Real>().soften(costs, 0, prediction.size, nullptr, prediction.log_masses.data(),
-                             smoothing_.epsilon, prediction.f.data());
-    }
-    return prediction.pull_back();
-  }
-
   MatrixView<Real> columns_;
   Smoothing smoothing_;
   Newton<Real> newton_;

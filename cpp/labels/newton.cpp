@@ -76,7 +76,6 @@ std::span<const double> Newton<Real>::estimate(const NarrowProblem<Real>& proble
   return point_.g;
 }
 
-// How much the costs of a typical label differ between the columns.
 template <class Real>
 double Newton<Real>::spread() const {
   const simd::Columns<Real>& columns = problem_->columns;
@@ -214,6 +213,9 @@ void Newton<Real>::measure(Point& point) {
   }
   point.error = 0;
   for (const double shortfall : point.shortfalls) point.error += std::abs(shortfall);
+  // Their total is rounding. Steps would chase it by adding an ever greater constant to `g`.
+  const double total = std::accumulate(point.shortfalls.begin(), point.shortfalls.end(), 0.0);
+  for (Index j = 0; j < count_; ++j) point.shortfalls[j] -= total * point.demands[j];
 }
 
 // The Hessian is a graph Laplacian, plus a diagonal if the problem is relaxed. With |shortfall| /

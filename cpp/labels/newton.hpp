@@ -30,6 +30,9 @@ class Newton {
   // Returns rough potentials for an epsilon of `sharpness` times less than the costs' spread.
   std::span<const double> estimate(const NarrowProblem<Real>& problem, double sharpness);
 
+  // How much the costs of a typical label differ between the columns of the last problem.
+  double spread() const;
+
  private:
   // Potentials, and the dual's derivatives there, in units of the plan's mass.
   struct Point {
@@ -44,7 +47,6 @@ class Newton {
     double mass = 1;
   };
 
-  double spread() const;
   void anneal(double spread, double epsilon);
   bool converge(double epsilon, double tolerance, double precision, int most_iterations);
   void scale_to(const Point& point);

@@ -10,29 +10,45 @@ constexpr int kMostSweeps = 1000;
 template <class Real>
 class Group {
  public:
-  Group(const Examples<Real>& examples, const Real* kernel, double lowest, Smoothing smoothing)
-      : examples_(examples), kernel_(kernel), lowest_(lowest), smoothing_(smoothing) {}
+  Group(const Examples<Real>& examples, const Real* kernel, const Real* start, double lowest,
+        Smoothing smoothing, double least_gap)
+      : examples_(examples),
+        kernel_(kernel),
+        start_(start),
+        lowest_(lowest),
+        smoothing_(smoothing),
+        least_gap_(least_gap) {}
 
   void solve(std::span<const Size> members, Watch& watch) {
     // A lane without mass is solved at once.
     std::ranges::fill(a_, 0);
     std::ranges::fill(b_, 0);
-    for (Size lane = 0; lane < std::ssize(members); ++lane) load(members[lane], lane);
+    loaded_.clear();
+    for (const Size k : members) {
+      if (load(k, std::ssize(loaded_))) loaded_.push_back(k);
+    }
+    if (loaded_.empty()) return;
     kernels<Real>().solve_lanes(
-        {prediction_.size, kernel_, a_.data(), b_.data(), log_sums_.data(), work_.get(),
+        {prediction_.size, kernel_, start_, a_.data(), b_.data(), log_sums_.data(), work_.get(),
          potentials_.data()},
         smoothing_.tolerance, kMostSweeps,
         [](void* context) { static_cast<Watch*>(context)->poll(); }, &watch);
-    for (Size lane = 0; lane < std::ssize(members); ++lane) store(members[lane], lane);
+    for (Size lane = 0; lane < std::ssize(loaded_); ++lane) store(loaded_[lane], lane);
   }
 
  private:
-  void load(Size k, Size lane) {
-    if (!prediction_.read(examples_, k)) return;
+  bool load(Size k, Size lane) {
+    if (!prediction_.read(examples_, k)) return false;
     const Target target = examples_.target(k);
+    double gap = 0;
+    for (Index j = 0; j < target.size() && gap < least_gap_; ++j)
+      gap += 2 * std::max(target.masses[j] - prediction_.masses[target.labels[j]], 0.0);
+    if (gap < least_gap_) return false;
+
     for (Index i = 0; i < prediction_.labels; ++i) a_[i * lanes_ + lane] = prediction_.masses[i];
     for (Index j = 0; j < target.size(); ++j)
       b_[target.labels[j] * lanes_ + lane] = static_cast<Real>(target.masses[j]);
+    return true;
   }
 
   void store(Size k, Size lane) {
@@ -52,8 +68,11 @@ class Group {
 
   const Examples<Real>& examples_;
   const Real* kernel_;
+  const Real* start_;
   double lowest_;
   Smoothing smoothing_;
+  double least_gap_;
+  std::vector<Size> loaded_;
   Size lanes_ = kernels<Real>().lanes;
   Prediction<Real> prediction_{examples_.labels, examples_.link};
   Aligned<Real> a_ = Aligned<Real>(prediction_.size * lanes_), b_ = a_, log_sums_ = a_;
@@ -79,7 +98,7 @@ double lowest_cost(MatrixView<Real> columns, Index labels) {
 
 template <class Real>
 void shared_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smoothing smoothing,
-                   Team& team) {
+                   double least_gap, Team& team) {
   std::vector<Size> open;
   for (Size k = 0; k < examples.count; ++k) {
     if (examples.is_open(k) && examples.target(k).size() > 0) open.push_back(k);
@@ -92,25 +111,30 @@ void shared_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smo
   const double work = static_cast<double>(count * size * (size + 200)) / 2;
   const double lowest = lowest_cost(columns, examples.labels);
   const Buffer<Real> kernel = make_buffer<Real>(size * size);
-  team.run(size / simd::kLabelBlock, team.workers_for(work), [&](Size block, int) {
-    for (Size j = block * simd::kLabelBlock; j < (block + 1) * simd::kLabelBlock; ++j) {
-      // The padding has no mass, so any costs will do there.
-      const Real* const costs = columns.row(j < examples.labels ? static_cast<Index>(j) : 0);
-      kernels<Real>().lane_kernel(costs, static_cast<Index>(j), size, lowest, smoothing.epsilon,
-                                  kernel.get());
-    }
-  });
+  std::vector<Real> start(size);
+  team.run(size / simd::kLabelBlock, team.workers_for(static_cast<double>(size * size) / 2),
+           [&](Size block, int) {
+             for (Size j = block * simd::kLabelBlock; j < (block + 1) * simd::kLabelBlock; ++j) {
+               // The padding has no mass, so any costs will do there.
+               const Real* const costs =
+                   columns.row(j < examples.labels ? static_cast<Index>(j) : 0);
+               start[j] = kernels<Real>().lane_kernel(costs, static_cast<Index>(j), examples.labels,
+                                                      lowest, smoothing.epsilon, kernel.get());
+             }
+           });
 
-  run_with_state((count + lanes - 1) / lanes, work, team,
-                 [&] { return Group<Real>(examples, kernel.get(), lowest, smoothing); },
-                 [&](Size task, Group<Real>& group) {
-                   const Size first = task * lanes;
-                   group.solve(std::span(open).subspan(first, std::min(lanes, count - first)),
-                               team.watch());
-                 });
+  run_with_state(
+      (count + lanes - 1) / lanes, work, team,
+      [&] {
+        return Group<Real>(examples, kernel.get(), start.data(), lowest, smoothing, least_gap);
+      },
+      [&](Size task, Group<Real>& group) {
+        const Size first = task * lanes;
+        group.solve(std::span(open).subspan(first, std::min(lanes, count - first)), team.watch());
+      });
 }
 
-template void shared_losses(const Examples<float>&, MatrixView<float>, Smoothing, Team&);
-template void shared_losses(const Examples<double>&, MatrixView<double>, Smoothing, Team&);
+template void shared_losses(const Examples<float>&, MatrixView<float>, Smoothing, double, Team&);
+template void shared_losses(const Examples<double>&, MatrixView<double>, Smoothing, double, Team&);
 
 }  // namespace kantor::labels

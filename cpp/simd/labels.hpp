@@ -13,6 +13,9 @@ inline constexpr int kLabelTile = 32;
 // A kernel that rows share is stored in square blocks of this side, so it reads well either way.
 inline constexpr int kLabelBlock = 16;
 
+// Examples with one class each are solved this many at a time.
+inline constexpr int kClassBlock = 64;
+
 // How many earlier steps the shared iteration mixes.
 inline constexpr int kLaneMemory = 6;
 
@@ -41,6 +44,7 @@ template <class Real>
 struct Lanes {
   Size size;
   const Real* kernel;
+  const Real* start;  // the first g / epsilon - log b: a number for each label
   const Real* a;
   const Real* b;
   Real* log_sums;    // out: log sum_j exp((g[j] - C[i, j]) / epsilon), with g as below
@@ -48,7 +52,7 @@ struct Lanes {
   Real* potentials;  // out: one register, <b, g> / epsilon - <b, log b>, or NaN if unsolved
 };
 
-inline constexpr int kLaneArrays = 7 + 2 * kLaneMemory;
+inline constexpr int kLaneArrays = 8 + 2 * kLaneMemory;
 
 // Vectors over labels are padded, and have no mass in the padding.
 template <class Real>
@@ -60,6 +64,11 @@ struct LabelKernels {
 
   // Returns the mean of `f` under `masses`, and replaces `f` by that mean's gradient in the logits.
   double (*pull_back)(const Real* masses, Real* f, Size size);
+
+  // Solves `count` examples with one class each. The arrays have a row of `kClassBlock` for each
+  // label. `values` goes from logits to gradients, and `costs` is overwritten. Bad logits give NaN.
+  void (*forced_block)(Size labels, Size count, double epsilon, Real* costs, Real* values,
+                       Real* losses);
 
   // `least[i] = min_j (C[i, j] - g[j])`; also that j, and the margin of the runner-up.
   void (*assign)(const Columns<Real>& columns, const Real* g, Real* least, Real* nearest,
@@ -91,8 +100,9 @@ struct LabelKernels {
   void (*embedding_costs)(const EmbeddingMetric& metric, const Real* tile, const Real* points,
                           Size count, Real* out, Size pitch);
 
-  // Writes column `j` of the kernel of `Lanes`, from costs that are at least `lowest`.
-  void (*lane_kernel)(const Real* costs, Index j, Size size, double lowest, double epsilon,
+  // Writes column `j` of the kernel of `Lanes`, from costs that are at least `lowest`. Returns
+  // the `start` that evens out its total.
+  Real (*lane_kernel)(const Real* costs, Index j, Index labels, double lowest, double epsilon,
                       Real* kernel);
 
   // Iterates until each lane's marginal error is at most `tolerance`, or it has to give up. Calls

@@ -21,15 +21,23 @@ template <class Real>
 }
 
 template <class Real>
-void lane_kernel(const Real* costs, Index j, Size size, double lowest, double epsilon,
+Real lane_kernel(const Real* costs, Index j, Index labels, double lowest, double epsilon,
                  Real* kernel) {
   using Batch = xsimd::batch<Real>;
+  const Size size = padded(labels);
   Real* const row = kernel + j / kLabelBlock * kLabelBlock * size + j % kLabelBlock * kLabelBlock;
+  alignas(64) Real places[Batch::size];
+  for (Size k = 0; k < Size{Batch::size}; ++k) places[k] = static_cast<Real>(k);
+  const Batch lanes = Batch::load_aligned(places);
+  Batch total(1);
   for (Size i = 0; i < size; i += Batch::size) {
     const Batch saving = static_cast<Real>(lowest) - Batch::load_unaligned(costs + i);
-    raised_exp(xsimd::min(saving, Batch(0)) * static_cast<Real>(1 / epsilon))
-        .store_unaligned(row + i / kLabelBlock * kLabelBlock * kLabelBlock + i % kLabelBlock);
+    const Batch entry = raised_exp(xsimd::min(saving, Batch(0)) * static_cast<Real>(1 / epsilon));
+    entry.store_unaligned(row + i / kLabelBlock * kLabelBlock * kLabelBlock + i % kLabelBlock);
+    total += xsimd::select(lanes + static_cast<Real>(i) < Batch(static_cast<Real>(labels)), entry,
+                           Batch(0));
   }
+  return static_cast<Real>(-__builtin_log(xsimd::reduce_add(total)));
 }
 
 // `out[i] = sum_j kernel[j, i] in[j]`, or `out[j] = sum_i kernel[j, i] in[i]` if `ToColumns`.
@@ -73,6 +81,7 @@ class LaneIteration {
  public:
   explicit LaneIteration(const Lanes<Real>& lanes) : lanes_(lanes), size_(lanes.size) {
     for (Size k = 0; k < kLaneArrays * size_; ++k) y_[k] = Batch(0);
+    for (Size j = 0; j < size_; ++j) y_[j] = Batch(lanes.start[j]);
     for (auto& row : gram_) {
       for (Batch& entry : row) entry = Batch(0);
     }
@@ -86,7 +95,7 @@ class LaneIteration {
     Batch result(static_cast<Real>(__builtin_nan("")));
     for (int count = 0; count < most_sweeps; ++count) {
       poll(context);
-      const Sweep now = sweep();
+      const Sweep now = sweep(is_active, tolerance);
       const Mask is_reliable = now.flushed <= Batch(tolerance / 16);
       const Mask is_solved = is_active & is_reliable & (now.error <= Batch(tolerance));
       const Mask is_rejected = is_mixed & ~(is_reliable & (now.dual >= accepted_dual - now.noise));
@@ -110,27 +119,43 @@ class LaneIteration {
     Batch flushed;  // a bound on the mass of the plan that underflow has hidden
   };
 
-  Sweep sweep() {
+  Sweep sweep(Mask is_active, Real tolerance) {
     const Batch zero(0), smallest(kSmallest<Real>);
     Batch top(static_cast<Real>(-kInfinity));
     for (Size j = 0; j < size_; ++j) top = xsimd::select(b_[j] > zero, xsimd::max(top, y_[j]), top);
     Sweep sums{zero, zero, zero, zero, zero};
-    Batch v_total(static_cast<Real>(size_)), u_total(0);
+    Batch v_total(static_cast<Real>(size_)), u_total(0), mass(0);
     for (Size j = 0; j < size_; ++j) {
       const Batch lowered = xsimd::min(y_[j] - top, zero);
       steps_[j] = raised_exp(lowered);
       v_total += v_[j] = b_[j] * steps_[j];
       sums.potentials = xsimd::fma(b_[j], lowered, sums.potentials);
+      mass = xsimd::fma(v_[j], col_sums_[j], mass);
     }
 
-    lane_product<false>(lanes_.kernel, size_, v_, u_);
+    // Scaling the rows adds at most their error to the columns'. So the two errors of the plan with
+    // the last `u` bound this sweep's, and the last sweep needs no second product.
+    const Batch unit = 1 / mass;
+    Batch bound(0), last_u_total(0);
+    for (Size j = 0; j < size_; ++j) bound += xsimd::abs(v_[j] * col_sums_[j] * unit - b_[j]);
+
+    lane_product<false>(lanes_.kernel, size_, v_, row_sums_);
     const auto unraise = static_cast<Real>(2 * kHeadroom<Real> * kLn2);
     for (Size i = 0; i < size_; ++i) {
-      const Batch sum = xsimd::max(u_[i], smallest);
+      const Batch sum = xsimd::max(row_sums_[i], smallest);
+      bound += xsimd::abs(u_[i] * sum * unit - a_[i]);
+      last_u_total += u_[i];
       log_sums_[i] = xsimd::log(sum) - unraise;
       u_total += u_[i] = a_[i] / sum;
       sums.dual = xsimd::fnma(a_[i], log_sums_[i], sums.dual);
     }
+
+    sums.noise = 4 * kRounding * (unraise - sums.potentials);
+    sums.dual += sums.potentials;
+    sums.flushed = u_total * (v_total * smallest);
+    bound += 2 * last_u_total * (v_total * smallest) * unit;
+    const Mask is_proved = (bound <= Batch(tolerance)) & (sums.flushed <= Batch(tolerance / 16));
+    if (xsimd::all(is_proved | ~is_active)) return sums;
 
     lane_product<true>(lanes_.kernel, size_, u_, col_sums_);
     for (Size j = 0; j < size_; ++j) {
@@ -138,9 +163,7 @@ class LaneIteration {
       const Batch ratio = xsimd::clip(steps_[j] * col_sums_[j], smallest, 1 / smallest);
       steps_[j] = xsimd::select(b_[j] > zero, -xsimd::log(ratio), zero);
     }
-    sums.noise = 4 * kRounding * (unraise - sums.potentials);
-    sums.dual += sums.potentials;
-    sums.flushed = u_total * (v_total * smallest);
+    sums.error = xsimd::select(is_proved, zero, sums.error);
     return sums;
   }
 
@@ -210,7 +233,8 @@ class LaneIteration {
   Batch* y_ = reinterpret_cast<Batch*>(lanes_.work);
   Batch* u_ = y_ + size_;
   Batch* v_ = u_ + size_;
-  Batch* col_sums_ = v_ + size_;
+  Batch* row_sums_ = v_ + size_;
+  Batch* col_sums_ = row_sums_ + size_;
   Batch* steps_ = col_sums_ + size_;
   Batch* last_steps_ = steps_ + size_;
   Batch* images_ = last_steps_ + size_;  // where plain steps would lead

@@ -94,11 +94,58 @@ double pull_back(const Real* masses, Real* f, Size size) {
   const double mean = sum_over<Real>(size, [&](Size i) {
     return Batch::load_unaligned(masses + i) * Batch::load_unaligned(f + i);
   });
-  for (Size i = 0; i < size; i += Batch::size) {
-    const Batch centred = Batch::load_unaligned(f + i) - static_cast<Real>(mean);
-    (Batch::load_unaligned(masses + i) * centred).store_unaligned(f + i);
-  }
+  // The rounding of the mean would be all of the gradient at a label with nearly all the mass.
+  const auto centred = [&](Size i) {
+    return Batch::load_unaligned(f + i) - static_cast<Real>(mean);
+  };
+  const auto rest = static_cast<Real>(
+      sum_over<Real>(size, [&](Size i) { return Batch::load_unaligned(masses + i) * centred(i); }));
+  for (Size i = 0; i < size; i += Batch::size)
+    (Batch::load_unaligned(masses + i) * (centred(i) - rest)).store_unaligned(f + i);
   return mean;
+}
+
+// The same steps as `softmax` and `pull_back`, with an example in each lane.
+template <class Real>
+void forced_block(Size labels, Size count, double epsilon, Real* costs, Real* values,
+                  Real* losses) {
+  using Batch = xsimd::batch<Real>;
+  constexpr Size kStep = kClassBlock / Batch::size;
+  const Batch zero(0), endless(static_cast<Real>(kInfinity));
+  const Size end = labels * kStep;
+  for (Size lane = 0; lane < count; lane += Batch::size) {
+    auto* const f = reinterpret_cast<Batch*>(costs + lane);
+    auto* const value = reinterpret_cast<Batch*>(values + lane);
+    Batch top = -endless;
+    typename Batch::batch_bool_type is_valid(true);
+    for (Size i = 0; i < end; i += kStep) {
+      top = xsimd::max(top, value[i]);
+      is_valid = is_valid & (value[i] < endless);
+    }
+
+    // Light masses are summed apart, so that they are not rounded against the greatest.
+    Batch heavy(0), light(0), mean(0);
+    for (Size i = 0; i < end; i += kStep) {
+      const Batch logit = xsimd::max(value[i] - top, Batch(kLeastLogit));
+      value[i] = exp_or_zero(logit);
+      heavy += xsimd::select(logit < zero, zero, value[i]);
+      light += xsimd::select(logit < zero, value[i], zero);
+      f[i] = xsimd::fma(logit, Batch(static_cast<Real>(epsilon)), f[i]);
+      mean = xsimd::fma(value[i], f[i], mean);
+    }
+    const Batch share = 1 / (heavy + light);
+    mean *= share;
+
+    Batch rest(0);
+    for (Size i = 0; i < end; i += kStep) rest = xsimd::fma(value[i], f[i] - mean, rest);
+    rest *= share;
+    for (Size i = 0; i < end; i += kStep) value[i] *= share * (f[i] - mean - rest);
+
+    Batch loss = mean + rest;
+    if (epsilon > 0) loss -= static_cast<Real>(epsilon) * xsimd::log1p(heavy - 1 + light);
+    xsimd::select(is_valid & (top > -endless), loss, Batch(static_cast<Real>(__builtin_nan(""))))
+        .store_aligned(losses + lane);
+  }
 }
 
 template <class Real>
@@ -281,6 +328,7 @@ constexpr LabelKernels<Real> kLabelKernels = {
     .lanes = xsimd::batch<Real>::size,
     .activate = activate<Real>,
     .pull_back = pull_back<Real>,
+    .forced_block = forced_block<Real>,
     .assign = assign<Real>,
     .gibbs = column_gibbs<Real>,
     .overlaps = overlaps<Real>,

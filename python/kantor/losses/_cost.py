@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kantor import _checks, _native
+from kantor import _arrays, _checks, _native
 from kantor._arrays import FLOAT64, ArrayLike, Floats
 from kantor._libraries import Inputs
 from kantor.losses._targets import Integers, as_labels
@@ -20,6 +20,9 @@ MOST_TABULATED = 4096
 
 #: The most costs that are ever formed at once.
 MOST_ENTRIES = 2**28
+
+# How many times its range a column's costs may be, in single precision.
+_MOST_OFFSET = 16
 
 
 def constant(value: ArrayLike, name: str) -> NDArray[Any]:
@@ -115,7 +118,9 @@ class GroundCost:
     def _table(self, dtype: np.dtype[Any], threads: int = 0) -> Floats:
         """Return the padded costs to every label."""
         if dtype not in self._tables:
-            self._tables[dtype] = self._compute(np.arange(self.n_labels), dtype, threads)
+            # Rounded only at the end, near labels that lie far from the others keep their digits.
+            costs = self._compute(np.arange(self.n_labels), FLOAT64, threads)
+            self._tables[dtype] = costs.astype(dtype, copy=False)
         return self._tables[dtype]
 
 
@@ -138,7 +143,7 @@ class MatrixCost(GroundCost):
     """
 
     def __init__(self, cost: ArrayLike) -> None:
-        self._hold(np.array(constant(cost, "cost"), order="F"))
+        self._hold(np.array(constant(check_matrix_form(cost), "cost"), order="F"))
 
     @classmethod
     def _for_one_call(cls, cost: NDArray[Any]) -> MatrixCost:
@@ -149,8 +154,12 @@ class MatrixCost(GroundCost):
         return result
 
     def _hold(self, matrix: NDArray[Any]) -> None:
-        largest = max(float(matrix.max(initial=0)), -float(matrix.min(initial=0)))
-        super().__init__(matrix_size(matrix.shape), largest)
+        count = matrix_size(matrix.shape)
+        high, low = matrix.max(axis=0).astype(FLOAT64), matrix.min(axis=0).astype(FLOAT64)
+        sizes = np.maximum(high, -low)
+        super().__init__(count, sizes.max())
+        # Gradients rest on differences within a column, which a large offset would round away.
+        self._fits_single &= bool((sizes / _MOST_OFFSET + low <= high).all())
         self._matrix = matrix
         self._has_triangles: bool | None = None
 
@@ -169,6 +178,28 @@ class MatrixCost(GroundCost):
                 and all((lowered <= matrix[:, k, None] + row).all() for k, row in enumerate(matrix))
             )
         return self._has_triangles
+
+
+def check_matrix_form(cost: ArrayLike) -> ArrayLike:
+    """Return a matrix as it is, unless reading it as a plain array would change its meaning."""
+    if _arrays.is_sparse(cost):
+        raise TypeError(
+            "cost is sparse, but the loss needs a finite cost for every pair of labels; pass a "
+            "dense matrix"
+        )
+    label_names(cost)
+    return cost
+
+
+def label_names(cost: object) -> list[Any] | None:
+    """Return the names that a DataFrame gives to the labels, if any."""
+    if not hasattr(cost, "iloc"):
+        return None
+    rows, *others = map(list, getattr(cost, "axes", [[]]))
+    named = [axis for axis in (rows, *others) if axis != list(range(len(axis)))]
+    if named and named[0] != named[-1]:
+        raise ValueError("cost must have the same names for its rows and its columns, in one order")
+    return named[0] if named else None
 
 
 def matrix_size(shape: tuple[int, ...]) -> int:

@@ -18,13 +18,15 @@ from kantor.losses._settings import Settings
 _LEAST_LOG = -600.0
 
 
-def check_logits(logits: NDArray[Any], is_used: NDArray[np.bool_], link: str) -> None:
-    """Raise if a row that is used gives no masses."""
-    used = is_used[:, None]
+def check_logits(
+    logits: NDArray[Any], is_used: NDArray[np.bool_], link: str, axis: int = 1
+) -> None:
+    """Raise if an example that is used gives no masses."""
+    used = np.expand_dims(is_used, axis)
     _checks.refuse(logits, np.isnan(logits) & used, "logits", "contains NaN")
     _checks.refuse(logits, (logits == np.inf) & used, "logits", "contains +inf")
     if link == "softmax":
-        is_void = (logits == -np.inf).all(axis=1, keepdims=True)
+        is_void = (logits == -np.inf).all(axis=axis, keepdims=True)
         _checks.refuse(logits, is_void & used, "logits", "has a row that is all -inf")
     elif link == "exp":
         _checks.refuse(logits, (logits > 600) & used, "logits", "is too large for link='exp'")

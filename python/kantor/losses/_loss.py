@@ -13,7 +13,8 @@ from kantor._arrays import FLOAT32, FLOAT64, Array, ArrayLike, Floats
 from kantor._libraries import Inputs, untraced
 from kantor._operation import Shape
 from kantor._problem import Relax, Tolerance
-from kantor.losses._cost import GroundCost, constant, matrix_size
+from kantor.losses._classes import MOST_IN_PLACE, ClassLoss
+from kantor.losses._cost import GroundCost, check_matrix_form, constant, matrix_size
 from kantor.losses._operation import LabelLoss
 from kantor.losses._settings import REDUCTIONS, Settings, integer, one_of
 from kantor.losses._targets import Tags, Targets
@@ -69,7 +70,7 @@ def wasserstein_loss(
     Returns
     -------
     Array
-        In the library, device and float width of the logits.
+        In the library, device and float width of the logits; half precision gives float32.
 
     Examples
     --------
@@ -115,7 +116,10 @@ def loss_and_gradient(
     (value,), state = call.operation.forward(arrays)
     gradient = state["slopes"]
     gradient /= float(state["divisor"])
-    gradient = np.moveaxis(gradient.reshape(*call.places, gradient.shape[1]), -1, call.axis)
+    if isinstance(call.operation, ClassLoss):
+        gradient = gradient.reshape(call.operation.shape)
+    else:
+        gradient = np.moveaxis(gradient.reshape(*call.places, gradient.shape[1]), -1, call.axis)
     return call.shaped(value)[()], gradient
 
 
@@ -144,7 +148,7 @@ class _Call:
         if sparse is None:
             given["target"] = _padded(target.labels, ignore_index) if is_tags else target
         if ground_cost is None:
-            given["cost"] = cost
+            given["cost"] = check_matrix_form(cost)
         for name, value in given.items():
             if value is None:
                 raise TypeError(f"{name} must be an array of real numbers, got None")
@@ -162,7 +166,6 @@ class _Call:
                 f"logits of shape {shape} have {shape[self.axis]} labels along axis {axis}, "
                 f"and cost has {count}"
             )
-        self.arrays["logits"] = self.as_rows(self.arrays["logits"])
         if sparse is not None and (sparse.shape != shape or (len(shape), self.axis) != (2, 1)):
             raise ValueError(
                 f"a sparse target needs logits of its own shape (N, K), with the labels last; "
@@ -171,22 +174,40 @@ class _Call:
         has_classes = sparse is None and self.place_target(shape, is_tags)
 
         dtype = self.library.width(FLOAT32 if inputs.precisions["logits"] > 2**-52 else FLOAT64)
+        settings = Settings.read(epsilon, relax, link, tol, threads, dtype)
+        options = (dtype, settings, one_of(reduction, "reduction", REDUCTIONS), ignore_index)
+        self.operation: ClassLoss | LabelLoss
+        if (
+            has_classes
+            and not settings.is_relaxed
+            and ground_cost is not None
+            and ground_cost._is_tabulated
+            and (count <= MOST_IN_PLACE or self.axis == len(shape) - 1)
+        ):
+            self.operation = ClassLoss(shape, self.axis, *options, ground_cost)
+            outer, inner = self.operation.outer, self.operation.inner
+            self.arrays["labels"] = _reshaped(self.arrays["labels"], (outer, inner))
+            self.arrays["logits"] = _reshaped(self.arrays["logits"], (outer, count * inner))
+            return
+
+        rows = math.prod(self.places)
+        self.arrays["logits"] = self.as_rows(self.arrays["logits"])
+        if has_classes:
+            self.arrays["labels"] = self.arrays["labels"].reshape(rows, 1)
         self.operation = LabelLoss(
-            (math.prod(self.places), count),
-            dtype,
-            Settings.read(epsilon, relax, link, tol, threads, dtype),
-            one_of(reduction, "reduction", REDUCTIONS),
-            ignore_index,
+            (rows, count),
+            *options,
             ground_cost,
             None if sparse is None else Targets.from_sparse(sparse),
             has_classes,
+            None if (len(shape), self.axis) == (2, 1) else self.places,
         )
 
     def as_rows(self, array: Array) -> Array:
         """Move the labels to the last axis, and join the others."""
         if self.axis != array.ndim - 1:
             array = _arrays.namespace(array).moveaxis(array, self.axis, -1)
-        return array if array.ndim == 2 else array.reshape(math.prod(self.places), array.shape[-1])
+        return _reshaped(array, (math.prod(self.places), array.shape[-1]))
 
     def place_target(self, shape: Shape, is_tags: bool) -> bool:
         """File the target under the name for its form, and tell whether it is class indices."""
@@ -202,7 +223,7 @@ class _Call:
         elif found == shape:
             self.arrays["target"] = self.as_rows(target)
         elif found == self.places:
-            self.arrays["labels"] = target.reshape(math.prod(found), 1)
+            self.arrays["labels"] = target
             return True
         else:
             raise ValueError(
@@ -214,6 +235,11 @@ class _Call:
     def shaped(self, value: Array) -> Array:
         """Give unreduced losses the shape of the examples."""
         return value.reshape(self.places)[()] if self.operation.reduction == "none" else value
+
+
+def _reshaped(array: Array, shape: Shape) -> Array:
+    """Reshape only if necessary, which spares autograd a node."""
+    return array if array.shape == shape else array.reshape(shape)
 
 
 def _without(shape: Shape, axis: int) -> Shape:

@@ -1,7 +1,8 @@
 """The choice of method for each example.
 
 A loss is NaN until it is known. Each native method fills in those that it can prove to meet the
-tolerance. What is left is tried again in doubles, and then goes to the general solvers.
+tolerance. What is left is tried again in doubles, with a tighter tolerance if it is near its
+target, and then goes to the general solvers.
 """
 
 from __future__ import annotations
@@ -30,6 +31,9 @@ _GENERAL_CHUNK = 2**21
 # Single precision cannot measure a smaller marginal error.
 _LEAST_SINGLE_TOL = 2e-5
 _LEAST_TOL = 1e-13
+
+# The tolerance for a prediction near its target is tightened no further than this.
+_LEAST_NEAR_TOL = 1e-8
 
 # How many times the loss the greatest cost may be, before the mass that a method may leave in the
 # wrong place could matter. That mass is `tol` with epsilon, and a few roundings without.
@@ -65,11 +69,34 @@ def example_losses(
     if not np.isfinite(logits).all() or settings.link == "exp":
         check_logits(logits, is_left, settings.link)
     left = np.flatnonzero(is_left)
-    retry = example_losses if is_single else _solve_generally
-    losses[left], gradients[left] = retry(
-        logits[left].astype(FLOAT64, copy=False), targets.take(left), cost, settings
-    )
+    is_near = _are_near(logits[left], targets.take(left), _least_gap(settings))
+    for rows, retry, tol in (
+        (left[is_near], example_losses, max(settings.tol / 1000, _LEAST_NEAR_TOL)),
+        (left[~is_near], example_losses if is_single else _solve_generally, settings.tol),
+    ):
+        if len(rows):
+            subset = logits[rows].astype(FLOAT64, copy=False), targets.take(rows)
+            losses[rows], gradients[rows] = retry(*subset, cost, replace(settings, tol=tol))
     return losses, gradients
+
+
+def _least_gap(settings: Settings) -> float:
+    """Return how near, in L1, a prediction may be to its target for `tol` to settle its gradient.
+
+    The potentials depend on the mass that moves, so the marginal error must be far less than that.
+    """
+    if settings.is_relaxed or settings.tol <= _LEAST_NEAR_TOL:
+        return 0.0
+    return min(1000 * settings.tol, 0.1)
+
+
+def _are_near(logits: Floats, targets: Targets, gap: float) -> NDArray[np.bool_]:
+    """Tell which predictions are within `gap` of their targets. Every row has a label."""
+    if not gap:
+        return np.zeros(len(logits), bool)
+    rows = np.arange(len(logits)).repeat(targets.sizes)
+    shortfalls = targets.masses - Prediction(logits, "softmax").masses[rows, targets.labels]
+    return np.asarray(2 * np.add.reduceat(np.maximum(shortfalls, 0), targets.starts[:-1]) < gap)
 
 
 def _most_narrow(labels: int, settings: Settings) -> int:
@@ -108,25 +135,48 @@ def _solve_natively(
         table = cost._table(logits.dtype, threads)
         _native.narrow_losses(examples(targets), table, *smoothing, most, threads)
         if settings.epsilon and not settings.is_relaxed and np.isnan(losses).any():
-            _native.shared_losses(examples(targets), table, settings.epsilon, settings.tol, threads)
+            limits = (settings.tol, _least_gap(settings))
+            _native.shared_losses(examples(targets), table, settings.epsilon, *limits, threads)
     else:
         for rows, part, columns in _chunks(targets, cost, most, logits.dtype, threads):
             _native.narrow_losses(examples(part, rows), columns, *smoothing, most, threads)
 
+    if not (is_tightened or is_product):
+        _tighten(logits, targets, cost, settings, losses, gradients)
+
+
+def _tighten(
+    logits: Floats,
+    targets: Targets,
+    cost: GroundCost,
+    settings: Settings,
+    losses: Floats,
+    gradients: Floats,
+) -> None:
+    """Solve again where a light, far label may not have had its due, to a tolerance where it must.
+
+    Exact losses have no tolerance, and are left to the general solver.
+    """
     lever = _ENTROPIC_LEVER if settings.epsilon else _EXACT_LEVER
-    least_safe = cost._largest / lever - settings.epsilon
-    if is_tightened or is_product or least_safe <= 0:
+    if cost._largest <= lever * settings.epsilon:
         return
-    unsafe = np.flatnonzero((np.abs(losses) < least_safe) & (targets.sizes > 1))
-    if not len(unsafe):
+    shares = (np.abs(losses) + settings.epsilon) * (lever / cost._largest)
+    is_unsafe = (shares < 1) & (targets.sizes > 1)
+    if not is_unsafe.any():
         return
-    # A light, far label may not have had its due. Solve to a tolerance at which it must.
-    tight = replace(settings, tol=settings.tol * lever * settings.epsilon / cost._largest)
-    again = np.full(len(unsafe), np.nan), np.zeros((len(unsafe), cost.n_labels))
-    if tight.tol >= _LEAST_TOL:
-        subset = logits[unsafe].astype(FLOAT64), targets.take(unsafe)
-        _solve_natively(*subset, cost, tight, *again, is_tightened=True)
-    losses[unsafe], gradients[unsafe] = again
+    tol = settings.tol * lever * settings.epsilon / cost._largest
+    is_single = (shares * settings.tol >= _LEAST_SINGLE_TOL) & (logits.dtype == FLOAT32)
+    for is_chosen, dtype, tight in (
+        (is_single, FLOAT32, max(tol, _LEAST_SINGLE_TOL)),
+        (~is_single, FLOAT64, tol),
+    ):
+        rows = np.flatnonzero(is_unsafe & is_chosen)
+        again = np.full(len(rows), np.nan), np.zeros((len(rows), cost.n_labels), dtype)
+        if len(rows) and tight >= _LEAST_TOL:
+            chosen: Floats = np.asarray(logits[rows], dtype)
+            subset = chosen, targets.take(rows)
+            _solve_natively(*subset, cost, replace(settings, tol=tight), *again, is_tightened=True)
+        losses[rows], gradients[rows] = again
 
 
 def _uses_table(cost: GroundCost, targets: Targets) -> bool:

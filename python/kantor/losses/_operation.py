@@ -20,6 +20,26 @@ from kantor.losses._settings import Settings
 from kantor.losses._targets import Targets, as_labels
 
 
+def join_batch(array: NDArray[Any], batch: Shape) -> NDArray[Any]:
+    """Join the batch axes to the rows."""
+    if not batch:
+        return array
+    shape = (*batch, *array.shape[-2:])
+    return np.broadcast_to(array, shape).reshape(math.prod(shape[:-1]), shape[-1])
+
+
+def reduced(
+    losses: Floats, is_counted: NDArray[np.bool_], reduction: str, dtype: np.dtype[Any]
+) -> tuple[Floats, Floats]:
+    """Reduce the last axis. Return the result, and what its sum was divided by."""
+    if reduction == "mean":
+        divisor = np.maximum(is_counted.reshape(losses.shape).sum(axis=-1), 1.0)
+    else:
+        divisor = np.ones(losses.shape[:-1])
+    value = losses if reduction == "none" else losses.sum(axis=-1) / divisor
+    return _arrays.narrow_exactly(value, dtype, "the loss"), divisor
+
+
 @dataclass
 class LabelLoss(Operation):
     """The reduced loss of ``(N, K)`` logits. It has batch axes only under ``vmap``.
@@ -38,29 +58,38 @@ class LabelLoss(Operation):
     sparse: Targets | None
     #: Whether ``labels`` holds one class a row, so that `ignore_index` leaves the row out.
     has_classes: bool
+    #: The shape of the examples, if the caller's logits were not rows already.
+    places: Shape | None
     batch: Shape = ()
 
     differentiable = ("logits", "target", "cost")
     differentiable_values = 1
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        try:
+            return self.forward_rows(arrays)
+        except ValueError as error:
+            if self.places is not None and str(error).startswith(("logits", "target")):
+                error.args = (f"{error}, with the examples of shape {self.places} taken as rows",)
+            raise
+
+    def forward_rows(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        """Do the work of `forward`, whose errors give places among the rows."""
         if self.batch and (self.sparse is not None or self.has_mapped_cost(arrays)):
             parts = [self.mapped_part(arrays, index) for index in np.ndindex(self.batch)]
             results = [self.solve(part, ()) for part in parts]
-            losses, slopes, counts = (np.stack(column) for column in zip(*results, strict=True))
+            losses, slopes, is_counted = (np.stack(column) for column in zip(*results, strict=True))
         else:
-            losses, slopes, counts = self.solve(arrays, self.batch)
+            losses, slopes, is_counted = self.solve(arrays, self.batch)
 
         losses = losses.reshape(*self.batch, self.shape[0])
-        is_mean = self.reduction == "mean"
-        divisor = np.maximum(counts.reshape(self.batch), 1.0) if is_mean else np.ones(self.batch)
-        value = losses if self.reduction == "none" else losses.sum(axis=-1) / divisor
+        value, divisor = reduced(losses, is_counted, self.reduction, self.dtype)
         state = {"slopes": slopes.reshape(*self.batch, *self.shape), "divisor": divisor}
-        return [_arrays.narrow_exactly(value, self.dtype, "the loss")], state
+        return [value], state
 
     def solve(self, arrays: Arrays, batch: Shape) -> tuple[Floats, Floats, NDArray[Any]]:
-        """Return the losses and gradients of all rows, and how many count toward each mean."""
-        logits = _arrays.cast(self.rows_of(arrays["logits"], batch), self.dtype)
+        """Return the losses and gradients of all rows, and which count toward the mean."""
+        logits = _arrays.cast(join_batch(arrays["logits"], batch), self.dtype)
         targets = self.targets(arrays, batch)
         is_counted = targets.sizes > 0
         if not (self.settings.is_relaxed or self.has_classes):
@@ -71,7 +100,7 @@ class LabelLoss(Operation):
             is_counted[:] = True
         if slopes.dtype != self.dtype:
             slopes = _arrays.narrow_exactly(slopes, self.dtype, "the gradient")
-        return losses, slopes, is_counted.reshape(*batch, self.shape[0]).sum(axis=-1)
+        return losses, slopes, is_counted
 
     def unlabelled(self, logits: Floats, is_empty: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         """Return the relaxed loss of rows with no label: nothing moves, and all mass is excess."""
@@ -86,21 +115,13 @@ class LabelLoss(Operation):
         excess = penalty * prediction.masses
         return excess.sum(axis=1), prediction.pull_back(excess)
 
-    @staticmethod
-    def rows_of(array: NDArray[Any], batch: Shape) -> NDArray[Any]:
-        """Join the batch axes to the rows."""
-        if not batch:
-            return array
-        shape = (*batch, *array.shape[-2:])
-        return np.broadcast_to(array, shape).reshape(math.prod(shape[:-1]), shape[-1])
-
     def targets(self, arrays: Arrays, batch: Shape) -> Targets:
         """Read the targets, in whichever form they came."""
         if self.sparse is not None:
             return self.sparse
         if "target" in arrays:
-            return Targets.from_dense(self.rows_of(arrays["target"], batch))
-        given = self.rows_of(arrays["labels"], batch)
+            return Targets.from_dense(join_batch(arrays["target"], batch))
+        given = join_batch(arrays["labels"], batch)
         named = given[:, 0] if self.has_classes else given
         labels = as_labels(named, "target", self.shape[1], self.ignore_index).reshape(given.shape)
         return Targets.from_labels(labels, self.shape[1], self.ignore_index)

@@ -56,12 +56,17 @@ class Targets:
     @classmethod
     def from_dense(cls, rows: NDArray[Any], name: str = "target") -> Targets:
         """Read a mass for every label."""
-        cells = np.flatnonzero(rows != 0)
-        masses = rows.ravel()[cells]
+        is_given = rows != 0
+        cells = None if is_given.all() else np.flatnonzero(is_given)
+        masses = rows.ravel() if cells is None else rows.ravel()[cells]
         if not (masses.min(initial=1) > 0 and masses.max(initial=0) < np.inf):
             _checks.finite(rows, name)
             _checks.refuse(rows, rows < 0, name, "has a negative weight")
-        return cls._from_cells(cells, masses, *rows.shape)
+        if cells is not None:
+            return cls._from_cells(cells, masses, *rows.shape)
+        length, count = rows.shape
+        labels = np.tile(np.arange(count), length)
+        return cls(np.arange(length + 1) * count, labels, masses.astype(np.float64))
 
     @classmethod
     def from_labels(cls, labels: Integers, count: int, missing: int = -1) -> Targets:
@@ -108,7 +113,8 @@ class Targets:
             totals = np.add.reduceat(self.masses, self.starts[:-1][is_filled])
         if totals.max(initial=0) == np.inf:
             raise OverflowError("the total of a target is too large for float64; rescale it")
-        masses = self.masses / totals.repeat(sizes[is_filled])
+        masses = totals.repeat(sizes[is_filled])
+        np.divide(self.masses, masses, out=masses)
         return replace(self, masses=np.maximum(masses, 1e-300, out=masses))
 
     def take(self, rows: Integers) -> Targets:
