@@ -216,3 +216,39 @@ def test_the_facts_that_the_bounds_rest_on(rng):
     )
     assert (cost[logits.argmax(axis=1), labels] <= 6 * losses).all()
     assert (np.abs(moved - losses) <= cost.max() / 2 * np.linalg.norm(moves, axis=1)).all()
+
+
+def test_a_named_cost_is_aligned_with_classes_and_with_named_columns(ranks):
+    X, y = ranks
+    names, shuffled = np.array(list("abcd")), list("cadb")
+    cost = pd.DataFrame(np.triu(OrdinalCost(4, p=2).matrix()) + 1 - np.eye(4), names, names)
+    model = WassersteinClassifier(cost, cross_entropy=1, tol=1e-12)
+    expected = model.fit(X, names[y]).predict_proba(X)
+
+    hot = pd.DataFrame(np.eye(4)[y], columns=names)[shuffled]
+    found = pd.DataFrame(model.fit(X, hot).predict_proba(X), columns=shuffled)
+    assert_allclose(found[names], expected, atol=1e-4)
+    with pytest.raises(ValueError, match="y has the label 'e', which cost does not name"):
+        model.fit(X, hot.rename(columns={"a": "e"}))
+    found = model.set_params(classes=shuffled).fit(X, names[y]).predict_proba(X)
+    assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_constant_feature_gets_no_weight_without_a_penalty(ranks, form):
+    X, y = ranks
+    model = WassersteinClassifier(alpha=0, cross_entropy=1)
+    expected = model.fit(X, y).coef_
+    found = model.fit(form(np.c_[X, np.full(len(X), 0.1)]), y).coef_
+    assert_allclose(found, np.c_[expected, np.zeros(4)], atol=1e-6)
+
+
+def test_extreme_scales_are_fitted_or_refused(ranks):
+    X, y = ranks
+    model = WassersteinClassifier(cross_entropy=1)
+    expected = model.fit(X, y).coef_
+    assert_allclose(model.fit(X, y, np.full(len(X), 1e307)).coef_, expected)
+    with pytest.raises(OverflowError, match="squares of X"):
+        model.fit(X * 1e160, y)
+    with pytest.raises(TypeError, match="fit_intercept"):
+        model.set_params(fit_intercept="no").fit(X, y)

@@ -15,7 +15,7 @@ from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
 from kantor.classify import _linear
 from kantor.losses import GroundCost, LabelTree, OrdinalCost
-from kantor.losses._cost import as_ground_cost
+from kantor.losses._cost import as_ground_cost, label_names
 from kantor.losses._settings import Settings, one_of
 from kantor.losses._targets import Targets
 
@@ -32,6 +32,7 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
     cost
         A `kantor.losses.GroundCost` or a ``(K, K)`` matrix, in the order of ``classes``. Or
         ``"ordinal"``, for the distance between ranks in that order. By default all mistakes cost 1.
+        A DataFrame is matched by its names to ``classes``, or to the columns of a DataFrame ``y``.
     classes
         The labels in the order of ``cost``, which may include some that ``y`` lacks. By default
         the names of a DataFrame ``cost``, the categories of an ordered ``y``, or its sorted labels.
@@ -103,10 +104,7 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
         settings = Settings.read(self.epsilon, threads=self.threads)
         blend = _checks.number(self.cross_entropy, "cross_entropy")
         self._threshold()
-        is_named = self.cost is None or isinstance(self.cost, str)
-        cost = None if is_named else as_ground_cost(self.cost)
-
-        order = self._order(y)
+        cost, order = self._given_cost(y)
         X, y = validate_data(self, X, y, multi_output=True, **_linear.FEATURES)
         is_multilabel = y.ndim == 2 and y.shape[1] > 1
         classes, targets = self._read_tags(y) if is_multilabel else _read_classes(y, order, cost)
@@ -172,23 +170,38 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
             )
         return np.arange(y.shape[1]), targets
 
-    def _order(self, y: ArrayLike) -> ArrayLike | None:
-        """Return the labels in the order of the cost, if anything states one."""
-        if self.classes is not None:
-            return self.classes
-        rows, columns = map(list, getattr(self.cost, "axes", [[], []]))
-        if named := [axis for axis in (rows, columns) if axis != list(range(len(axis)))]:
-            if named[0] != named[-1]:
-                raise ValueError("cost must have the same names for its rows and its columns")
-            return named[0]
+    def _given_cost(self, y: ArrayLike) -> tuple[GroundCost | None, ArrayLike | None]:
+        """Return the cost if it is given in numbers, and its labels if anything states them."""
+        cost: Any = self.cost
+        order = self.classes
+        if (names := label_names(cost)) is not None:
+            # The cost follows any other list of names, as a DataFrame would be aligned.
+            columns = list(getattr(y, "columns", []))
+            if order is not None:
+                cost = _aligned(cost, names, np.ravel(order).tolist(), "classes")
+            elif len(columns) > 1 and columns != list(range(len(columns))):
+                cost = _aligned(cost, names, columns, "y")
+            else:
+                order = names
         dtype: Any = getattr(y, "dtype", None)
-        return list(dtype.categories) if getattr(dtype, "ordered", False) else None
+        if order is None and getattr(dtype, "ordered", False):
+            order = list(dtype.categories)
+        return None if cost is None or isinstance(cost, str) else as_ground_cost(cost), order
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _aligned(cost: ArrayLike, names: list[Any], wanted: list[Any], source: str) -> NDArray[Any]:
+    """Return the costs between the wanted labels, in their order."""
+    places = {name: k for k, name in enumerate(names)}
+    if unknown := [name for name in wanted if name not in places]:
+        raise ValueError(f"{source} has the label {unknown[0]!r}, which cost does not name")
+    chosen = [places[name] for name in wanted]
+    return as_ground_cost(cost).columns(chosen)[chosen]
 
 
 def _read_classes(

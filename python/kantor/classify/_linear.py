@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kantor import _checks
@@ -72,7 +73,9 @@ class LinearFit:
         self.alpha = _checks.number(estimator.alpha, "alpha")
         self.tol = _checks.number(estimator.tol, "tol")
         self.max_iter = _checks.count(estimator.max_iter, "max_iter")
-        self.has_intercept = bool(estimator.fit_intercept)
+        self.has_intercept = estimator.fit_intercept
+        if not isinstance(self.has_intercept, bool | np.bool_):
+            raise TypeError(f"fit_intercept must be True or False, got {self.has_intercept!r}")
 
         shares = read_shares(sample_weight, targets)
         rows = np.flatnonzero(shares)
@@ -84,12 +87,18 @@ class LinearFit:
             for part in general_chunks(np.arange(len(rows)), n_labels)
         ]
 
-        mean, variance = _moments(X, self.shares)
-        self.centre = mean if self.has_intercept else np.zeros_like(mean)
-        squares = variance + (mean - self.centre) ** 2
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean, variance = _moments(X, self.shares)
+            self.centre = mean if self.has_intercept else np.zeros_like(mean)
+            squares = variance + (mean - self.centre) ** 2
+        if not np.isfinite(squares).all():
+            raise OverflowError("the squares of X are too large for float64; rescale it")
         # About the curvature along each weight, where that of a logit is 1 / n_labels.
         self.scales = np.sqrt(squares + self.alpha * n_labels)
         self.scales[self.scales == 0] = 1
+        if self.has_intercept:
+            # A constant feature keeps the weight 0, which the rounding of its mean would upset.
+            self.scales[_is_constant(X)] = np.inf
         self.features = [X if len(self.chunks) == 1 else X[rows] for rows, _ in self.chunks]
         self.unknowns = np.zeros((X.shape[1] + 1, n_labels))
         self.iterations = 0
@@ -166,15 +175,20 @@ def read_shares(sample_weight: ArrayLike | None, targets: Targets) -> Floats:
         if given.shape != weights.shape:
             raise ValueError(f"sample_weight must have shape {weights.shape}, got {given.shape}")
         _checks.refuse(given, given < 0, "sample_weight", "has a negative weight")
-        weights *= given
+        weights *= given / (given.max() or 1)
     if not weights.any():
         raise ValueError("y has no label in any row whose sample_weight is above zero")
     return np.asarray(weights / weights.sum())
 
 
+def _is_constant(X: Any) -> NDArray[np.bool_]:
+    low, high = min_max_axis(X, axis=0) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
+    return np.asarray(low == high)
+
+
 def _moments(X: Any, shares: Floats) -> tuple[Floats, Floats]:
     if sparse.issparse(X):
         mean, variance = mean_variance_axis(X, axis=0, weights=shares)
-        return mean, variance
+        return mean, np.maximum(variance, 0)
     mean = shares @ X
     return mean, shares @ (X - mean) ** 2
