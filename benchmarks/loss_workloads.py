@@ -54,6 +54,16 @@ DENSE = {
     "1,000 labels, epsilon 0.1": (partial(random_batch, labels=1000, batch=64), 0.1),
 }
 
+#: The shapes of logits whose targets are class indices, with the labels on axis 1.
+CLASSES = [(32, 10), (8192, 10), (256, 1000), (4, 2, 256, 256), (8, 21, 128, 128), (2, 150, 64, 64)]
+
+
+def class_batch(rng, shape):
+    cost = EmbeddingCost(rng.normal(size=(shape[1], 8)))
+    target = rng.integers(shape[1], size=shape[:1] + shape[2:])
+    return rng.standard_normal(shape, np.float32), target, cost
+
+
 LABELS, FEATURES, BATCH = 100_000, 256, 256
 
 

@@ -22,6 +22,17 @@ class Loss:
         loss_and_gradient(*self.batch, epsilon=self.epsilon)
 
 
+class ClassLoss:
+    params = [workloads.CLASSES]
+    param_names = ["shape"]
+
+    def setup(self, shape):
+        self.batch = workloads.class_batch(np.random.default_rng(0), shape)
+
+    def time_loss(self, shape):
+        loss_and_gradient(*self.batch, axis=1)
+
+
 class ExtremeLoss(Loss):
     params = list(workloads.EXTREME)
 

@@ -49,6 +49,11 @@ def torch_loop(kernel, epsilon, sweeps, logits, target):
     return epsilon * ((masses * f).sum() + torch.xlogy(target, v).sum()) / len(logits)
 
 
+def torch_gather(columns, logits, target):
+    """The expected cost, which is the loss for class indices. It checks and ignores nothing."""
+    return (logits.softmax(dim=1) * columns[target].movedim(-1, 1)).sum(dim=1).mean()
+
+
 def sweeps_needed(kernel, logits, target):
     """Count in doubles, outside the timer, so that the loop pays for no stopping test."""
     kernel, masses, target = kernel.double(), logits.double().softmax(dim=1), target.double()
@@ -93,6 +98,14 @@ def exact(seed):
                 compare(table, name, partial(pot_loop, columns), batch)
 
 
+def classes(seed):
+    with Table("The exact loss for class indices", "torch") as table:
+        for shape in workloads.CLASSES:
+            batch = make_batch(shape, partial(workloads.class_batch, shape=shape), seed)
+            columns = torch.tensor(batch[2].matrix().T).float().contiguous()
+            compare(table, str(shape), partial(torch_gather, columns), batch)
+
+
 def entropic(seed):
     for title, problems in {"sparse": workloads.SPARSE, "dense": workloads.DENSE}.items():
         with Table(f"The entropic loss, {title} targets", "torch") as table:
@@ -130,4 +143,4 @@ def extreme(seed):
         print(f"| {name} | {milliseconds(seconds)} | {seconds / base:.2f} |", flush=True)
 
 
-SUITES = {"loss": exact, "entropic-loss": entropic, "extreme-loss": extreme}
+SUITES = {"loss": exact, "class-loss": classes, "entropic-loss": entropic, "extreme-loss": extreme}
