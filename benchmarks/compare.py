@@ -18,7 +18,7 @@ MODULES = {
         for name in ("classes", "laplacian", "mapping", "transform", "memory")
     },
     **dict.fromkeys(["adapt-accuracy", "adapt-defaults"], "adapt_accuracy"),
-    **dict.fromkeys(["loss", "entropic-loss", "extreme-loss"], "losses"),
+    **dict.fromkeys(["loss", "class-loss", "entropic-loss", "extreme-loss"], "losses"),
     "gpu": "gpu",
 }
 

@@ -53,6 +53,17 @@ def factor_covariances(
 
 label_tile: int
 
+def class_losses(
+    logits: _Array,
+    targets: _Array,
+    ignored: int,
+    losses: _Array,
+    gradients: _Array,
+    columns: _Array,
+    epsilon: float,
+    threads: int,
+    /,
+) -> None: ...
 def narrow_losses(
     examples: tuple[Any, ...],
     columns: _Array,
@@ -65,7 +76,13 @@ def narrow_losses(
     /,
 ) -> None: ...
 def shared_losses(
-    examples: tuple[Any, ...], columns: _Array, epsilon: float, tol: float, threads: int, /
+    examples: tuple[Any, ...],
+    columns: _Array,
+    epsilon: float,
+    tol: float,
+    least_gap: float,
+    threads: int,
+    /,
 ) -> None: ...
 def tree_losses(examples: tuple[Any, ...], tree: tuple[_Array, ...], threads: int, /) -> None: ...
 def ordinal_losses(

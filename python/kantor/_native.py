@@ -29,6 +29,7 @@ costs_between_few = _core.costs_between_few
 euclidean_distances = _core.euclidean_distances
 factor_covariances = _core.factor_covariances
 embedding_columns = _core.embedding_columns
+class_losses = _core.class_losses
 label_tile = _core.label_tile
 narrow_losses = _core.narrow_losses
 ordinal_losses = _core.ordinal_losses
