@@ -21,6 +21,7 @@ MODULES = {
     **dict.fromkeys(["loss", "entropic-loss", "extreme-loss"], "losses"),
     **dict.fromkeys(["wgan", "otgan", "estimate"], "gan"),
     **dict.fromkeys(["pairs", "nearest", "collections", "supervised"], "pairwise"),
+    **dict.fromkeys(["loss", "class-loss", "entropic-loss", "extreme-loss"], "losses"),
     "gpu": "gpu",
 }
 
