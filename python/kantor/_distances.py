@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import Any
 
 from kantor import _arrays, _checks
 from kantor._arrays import Array, ArrayLike
+from kantor._bottleneck import BottleneckDistance
 from kantor._divergence import SinkhornDivergence
 from kantor._exact import ExactDistance
 from kantor._libraries import Inputs, untraced
@@ -32,8 +34,11 @@ def wasserstein(
 
     Parameters
     ----------
-    x, y, p, metric
+    x, y, metric
         As for `solve_points`.
+    p
+        At least 1. ``inf`` gives the bottleneck distance, the least length that no mass need
+        travel beyond; it does not use ``init`` or ``progress``.
     a, b
         Non-negative weights, uniform by default. Each side is scaled to total 1.
     init, threads, progress
@@ -48,8 +53,13 @@ def wasserstein(
     --------
     >>> float(kantor.wasserstein([0, 1, 3], [5, 6, 8], p=1))
     5.0
+    >>> float(kantor.wasserstein([0, 1, 3], [0, 1, 7], p=np.inf))
+    4.0
     """
     inputs = Inputs(x=x, y=y, a=a, b=b)
+    if getattr(p, "ndim", 0) == 0 and p == math.inf:
+        problem = _between_distributions(inputs, 1, metric, threads, False)
+        return inputs.library.run(BottleneckDistance(problem, inputs.dtype), inputs.arrays)[0][0]
     problem = _between_distributions(inputs, p, metric, threads, progress)
     arrays = inputs.arrays if init is None else inputs.arrays | read_init(init, problem, inputs)
     return inputs.library.run(ExactDistance(problem, inputs.dtype), arrays)[0][0]
@@ -122,7 +132,7 @@ def sliced_wasserstein(
     Parameters
     ----------
     x, y, a, b, p, threads
-        As for `wasserstein`.
+        As for `wasserstein`, with a finite ``p``.
     projections
         How many directions to draw, or the directions themselves as a NumPy array of shape
         ``(k, d)``. A batch shares them.

@@ -1,0 +1,209 @@
+// Iterated Bregman projections (Benamou et al. 2015) and their debiased form (Janati et al. 2020),
+// in the log domain, annealed and accelerated.
+#include "geometry/barycenter.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "sinkhorn/anderson.hpp"
+#include "sinkhorn/host_engine.hpp"
+
+namespace kantor::geometry {
+namespace {
+
+using sinkhorn::HostEngine;
+
+struct Score {
+  double error = 0;
+  double dual = 0;   // concave in v
+  double noise = 0;  // the rounding of the dual
+};
+
+class Iteration {
+ public:
+  Iteration(const BarycenterProblem& problem, StackKernel& kernel, double* state,
+            double* barycenter, Team& team)
+      : problem_(problem),
+        kernel_(kernel),
+        team_(team),
+        cols_(problem.cols),
+        unknowns_((problem.count + (problem.is_debiased ? 1 : 0)) * problem.cols),
+        v_(state),
+        tilt_(state + problem.count * cols_),
+        barycenter_(barycenter),
+        log_histograms_(problem.histograms,
+                        problem.histograms + Size{problem.count} * problem.rows),
+        u_(log_histograms_.size()),
+        step_(unknowns_),
+        masses_(unknowns_),
+        mean_(cols_),
+        engine_(0, unknowns_, {}, team),
+        anderson_(engine_) {
+    simd::kernels().logarithm(log_histograms_.data(), std::ssize(log_histograms_));
+    for (double& log : log_histograms_) log = std::max(log, sinkhorn::kLogOfNothing);
+  }
+
+  BarycenterReport run() {
+    const double ratio = problem_.first_epsilon / problem_.epsilon;
+    const int stages = static_cast<int>(std::ceil(std::log(ratio) / std::log(4)));
+    for (int left = stages; left > 0; --left) {
+      const double excess = std::pow(ratio, static_cast<double>(left) / stages);
+      kernel_.set_epsilon(problem_.epsilon * excess);
+      // Mass that is left out of place has ever farther to go, in epsilons, as the stages pass.
+      const double goal = std::max(problem_.tolerance, 0.1 / excess);
+      converge(goal, iterations_ + problem_.max_iterations / 2 / stages);
+      const double cooling = std::pow(ratio, 1.0 / stages);
+      for (double* v = v_; v < tilt_; ++v) *v *= cooling;
+    }
+    kernel_.set_epsilon(problem_.epsilon);
+    const double error = converge(problem_.tolerance, problem_.max_iterations);
+    return {error <= problem_.tolerance ? Status::ok : Status::not_converged, error, iterations_};
+  }
+
+ private:
+  double converge(double goal, std::int64_t limit) {
+    Score score = evaluate();
+    const auto goes_on = [&] { return score.error > goal && iterations_ < limit; };
+
+    // Anderson's method goes on while each window of steps brings the error down well.
+    constexpr int kWindow = 20;
+    anderson_.restart();
+    double error_at_window = kInfinity;
+    for (int step = 0; goes_on(); ++step) {
+      if (step % kWindow == 0) {
+        if (!(score.error < error_at_window / 2)) break;
+        error_at_window = score.error;
+      }
+      score = extrapolate(score);
+    }
+
+    // Momentum is slower at first, but does not stall where the problem is ill-conditioned.
+    image_.assign(v_, v_ + unknowns_);
+    streak_ = 0;
+    while (goes_on()) score = coast();
+    return score.error;
+  }
+
+  // One step of Anderson's method, which is taken back if it does harm.
+  Score extrapolate(const Score& score) {
+    anderson_.advance(v_, step_.data(), masses_.data());
+    const Score next = evaluate();
+    // The debiased solution is a saddle point, so only the error can judge a step toward it.
+    const bool has_fallen = !problem_.is_debiased && next.dual < score.dual - score.noise;
+    const bool is_worse = has_fallen || !(next.error < 4 * score.error);
+    if (!is_worse || !anderson_.has_extrapolated()) return next;
+    anderson_.retreat(v_);
+    return evaluate();
+  }
+
+  // One step with Nesterov's momentum, which is dropped when it points uphill (O'Donoghue and
+  // Candes 2015).
+  Score coast() {
+    double agreement = 0;
+    for (Index k = 0; k < unknowns_; ++k)
+      agreement += masses_[k] * step_[k] * (v_[k] + step_[k] - image_[k]);
+    streak_ = agreement > 0 ? streak_ + 1 : 0;
+    const double momentum = streak_ / (streak_ + 3);
+    for (Index k = 0; k < unknowns_; ++k) {
+      const double image = v_[k] + step_[k];
+      v_[k] = image + momentum * (image - image_[k]);
+      image_[k] = image;
+    }
+    return evaluate();
+  }
+
+  // Fits the plans to the histograms, and finds the step that would give them one other marginal.
+  Score evaluate() {
+    ++iterations_;
+    Score score;
+    fit_rows(score);
+    kernel_.reduce(true, problem_.count, u_.data(), step_.data(), team_);
+    average_columns();
+    for (Size s = 0; s < problem_.count; ++s) {
+      double* const step = &step_[s * cols_];
+      double* const marginal = &masses_[s * cols_];
+      for (Size j = 0; j < cols_; ++j) {
+        const double log = step[j] + v_[s * cols_ + j];
+        marginal[j] = log + tilt_[j];
+        step[j] = mean_[j] - log;
+      }
+      // A histogram without weight must converge too: the gradient in its weight needs it.
+      compare(marginal, problem_.weights[s] + 0.1 / problem_.count, score);
+    }
+    if (problem_.is_debiased) debias(score);
+    return score;
+  }
+
+  void fit_rows(Score& score) {
+    for (Size s = 0; s < problem_.count; ++s) {
+      for (Size j = 0; j < cols_; ++j) step_[s * cols_ + j] = v_[s * cols_ + j] + tilt_[j];
+    }
+    kernel_.reduce(false, problem_.count, step_.data(), u_.data(), team_);
+    for (Size s = 0; s < problem_.count; ++s) {
+      for (Size k = s * problem_.rows; k < (s + 1) * problem_.rows; ++k) {
+        const double term = problem_.weights[s] * problem_.histograms[k] * u_[k];
+        score.dual -= term;
+        score.noise += 64 * kEpsilon * std::abs(term);
+        u_[k] = log_histograms_[k] - u_[k];
+      }
+    }
+  }
+
+  // The barycenter is the geometric mean of the plans' marginals.
+  void average_columns() {
+    std::ranges::fill(mean_, 0.0);
+    for (Size s = 0; s < problem_.count; ++s) {
+      for (Size j = 0; j < cols_; ++j) mean_[j] += problem_.weights[s] * step_[s * cols_ + j];
+    }
+    for (Size j = 0; j < cols_; ++j) barycenter_[j] = mean_[j] + tilt_[j];
+    HostEngine::exp(barycenter_, problem_.cols);
+  }
+
+  // The tilt is to be the potential of the barycenter's transport to itself.
+  void debias(Score& score) {
+    double* const step = &step_[problem_.count * cols_];
+    double* const marginal = &masses_[problem_.count * cols_];
+    kernel_.reduce(false, 1, tilt_, step, team_);
+    for (Size j = 0; j < cols_; ++j) {
+      marginal[j] = step[j] + tilt_[j];
+      step[j] = (mean_[j] - step[j]) / 2;
+    }
+    compare(marginal, 1, score);
+  }
+
+  // Measures the error of a marginal from its log, and leaves there its weight in the acceleration.
+  void compare(double* marginal, double weight, Score& score) const {
+    HostEngine::exp(marginal, problem_.cols);
+    double error = 0;
+    for (Size j = 0; j < cols_; ++j) {
+      error += std::abs(marginal[j] - barycenter_[j]);
+      marginal[j] = weight * (marginal[j] + barycenter_[j]);
+    }
+    score.error = std::max(score.error, std::isnan(error) ? kInfinity : error);
+  }
+
+  const BarycenterProblem& problem_;
+  StackKernel& kernel_;
+  Team& team_;
+  Size cols_;
+  Index unknowns_;
+  double* v_;
+  double* tilt_;
+  double* barycenter_;
+  std::vector<double> log_histograms_, u_, step_, masses_, mean_;
+  std::vector<double> image_;  // where the last plain step led
+  double streak_ = 0;          // the steps since momentum was dropped
+  HostEngine engine_;
+  sinkhorn::Anderson<HostEngine> anderson_;
+  std::int64_t iterations_ = 0;
+};
+
+}  // namespace
+
+BarycenterReport find_barycenter(const BarycenterProblem& problem, StackKernel& kernel,
+                                 double* state, double* barycenter, Team& team) {
+  return Iteration(problem, kernel, state, barycenter, team).run();
+}
+
+}  // namespace kantor::geometry

@@ -1,0 +1,137 @@
+"""W2 barycenters that need no solver: on a line, and of Gaussians."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kantor import _checks
+from kantor._arrays import Array, ArrayLike, Floats
+from kantor._bottleneck import cumulative_shares
+from kantor._errors import ConvergenceError
+from kantor._libraries import untraced
+from kantor.geometry._inputs import Given, native_call, read_measures
+from kantor.mixtures import _alignment, _bures
+
+
+@untraced
+def line_barycenter(
+    clouds: Sequence[ArrayLike],
+    masses: Sequence[ArrayLike] | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Array, Array]:
+    """Find the exact W2 barycenter of measures on a line, by averaging their quantiles.
+
+    Parameters
+    ----------
+    clouds
+        One array of positions for each measure, of any lengths.
+    masses
+        The masses at those positions, equal by default. Each array is scaled to total 1.
+    weights
+        Of the measures, equal by default.
+
+    Returns
+    -------
+    points, masses
+        The atoms in increasing order, and their masses with total 1.
+
+    Examples
+    --------
+    >>> geometry.line_barycenter([[0, 2], [10]])
+    (array([5., 6.]), array([0.5, 0.5]))
+    """
+    given, points, shares = read_measures(clouds, masses, weights=weights)
+    if points[0].shape[1] != 1:
+        raise ValueError(f"clouds must lie on a line, got {points[0].shape[1]} coordinates")
+    quantiles = []
+    for cloud, share, weight in zip(
+        points, shares, given.shares("weights", len(points), "clouds"), strict=True
+    ):
+        if weight > 0:
+            order = np.argsort(cloud[:, 0])
+            quantiles.append((weight * cloud[order, 0], cumulative_shares(share[order])[1:]))
+
+    # The mean quantile function jumps wherever one of its terms does.
+    levels = np.concatenate([[0], *(ends[:-1] for _, ends in quantiles)])
+    first = sum(values[0] for values, _ in quantiles)
+    jumps = np.concatenate([[first], *(np.diff(values) for values, _ in quantiles)])
+    order = np.argsort(levels, kind="stable")
+    positions = np.cumsum(jumps[order], dtype=np.longdouble)
+    widths = np.diff(levels[order], append=1)
+    return given.out(positions[widths > 0]), given.out(widths[widths > 0])
+
+
+@untraced
+def gaussian_barycenter(
+    means: ArrayLike,
+    covariances: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    tol: float = 1e-9,
+    max_iter: int = 10_000,
+) -> tuple[Array, Array]:
+    """Find the W2 barycenter of Gaussians, which is a Gaussian.
+
+    Parameters
+    ----------
+    means, covariances
+        Shapes ``(k, d)`` and ``(k, d, d)``; on a line both may be ``(k,)``. Covariances may be
+        singular.
+    weights
+        Of the Gaussians, equal by default.
+    tol
+        The iteration ends when its step, in W2, is this share of the barycenter's deviation.
+    max_iter
+        Past this many steps it raises `kantor.ConvergenceError`.
+
+    Returns
+    -------
+    mean, covariance
+        Shaped as one item of the input.
+
+    Examples
+    --------
+    >>> mean, variance = geometry.gaussian_barycenter([0, 4], [1, 9])
+    >>> float(mean), round(float(variance), 12)
+    (2.0, 4.0)
+    """
+    given = Given(means=means, covariances=covariances, weights=weights)
+    tol, max_iter = _checks.number(tol, "tol", strict=True), _checks.count(max_iter, "max_iter")
+    centres = given.cloud("means")
+    shares = given.shares("weights", len(centres), "means")
+    count, dims = centres.shape
+    factors = read_factors(given, "covariances", (count,), dims)
+    unit = np.abs(factors).max() or 1.0
+    covariance = _mean_covariance(factors / unit, shares, tol, max_iter) * unit * unit
+    mean_shape, shape = (given.inputs.arrays[name].shape[1:] for name in ("means", "covariances"))
+    return given.out((shares @ centres).reshape(mean_shape)), given.out(covariance.reshape(shape))
+
+
+def read_factors(given: Given, name: str, leading: tuple[int, ...], dims: int) -> Floats:
+    """Check covariance matrices, or variances on a line, and return square factors."""
+    matrices, shape = given[name], (*leading, dims, dims)
+    if matrices.shape != shape and not (dims == 1 and matrices.shape == leading):
+        raise ValueError(f"{name} must have shape {shape}, got {matrices.shape}")
+    precision = given.inputs.precisions[name]
+    return _bures.factors(matrices.reshape(shape), dims, precision, name, native_call(None))
+
+
+def _mean_covariance(factors: Floats, shares: Floats, tol: float, max_iter: int) -> Floats:
+    """Iterate as Alvarez-Esteban et al. (2016) do, but on factors, so that nothing is inverted."""
+    call, dims = native_call(None), factors.shape[-1]
+    flat = (len(factors), dims * dims)
+    covariance = (shares @ (factors @ factors.mT).reshape(flat)).reshape(dims, dims)
+    for _ in range(max_iter):
+        current = _bures.factors(covariance, dims, 0.0, "the barycenter", call)
+        rotations = _alignment.rotations(np.broadcast_to(current, factors.shape), factors)
+        mean = (shares @ (factors @ rotations).reshape(flat)).reshape(dims, dims)
+        covariance = mean @ mean.T
+        step, size = np.linalg.norm(mean - current), np.linalg.norm(mean)
+        if step <= tol * size:
+            return np.asarray(covariance)
+    raise ConvergenceError(
+        f"the step is {step / size:.3g} after {max_iter} iterations, which does not meet "
+        f"tol={tol:g}; raise max_iter or tol"
+    )

@@ -1,0 +1,217 @@
+"""Estimates of the optimal map for the squared Euclidean cost, which apply to new points."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from kantor import _checks
+from kantor._arrays import Array, ArrayLike, Floats
+from kantor._gaussian_map import gaussian_map_matrix
+from kantor._libraries import untraced
+from kantor._problem import Tolerance
+from kantor._solve import solve_points
+from kantor.geometry._closed_forms import read_factors
+from kantor.geometry._inputs import Given
+
+# New points are taken in blocks whose kernel, of about this many entries, stays in the cache.
+_BLOCK_ENTRIES = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class MongeMap:
+    """A fitted map. Call it on points to get their images, in an array of the same shape.
+
+    Attributes
+    ----------
+    dims
+        The length of the points' last axis. On a line, each entry of any array is a point.
+    """
+
+    dims: int
+    _move: Callable[[Floats], Floats] = field(repr=False)
+
+    @untraced
+    def __call__(self, points: ArrayLike) -> Array:
+        """Return the images of points of shape ``(..., dims)``."""
+        given = Given(points=points)
+        rows = read_rows(given, self.dims)
+        moved = self._move(rows) if len(rows) else rows
+        return given.out(moved.reshape(given.inputs.arrays["points"].shape))
+
+
+def read_rows(given: Given, dims: int) -> Floats:
+    """Return ``points`` as a matrix with a row for each."""
+    points = given["points"]
+    if dims > 1 and points.shape[-1:] != (dims,):
+        raise ValueError(f"points must have shape (..., {dims}), got {points.shape}")
+    return np.ascontiguousarray(points.reshape(-1, dims))
+
+
+@untraced
+def line_map(
+    x: ArrayLike, y: ArrayLike, a: ArrayLike | None = None, b: ArrayLike | None = None
+) -> MongeMap:
+    """Fit the increasing map that matches the quantiles of two measures on a line.
+
+    Each ``x`` goes to the mean of its partners. The map is linear between them, and a shift beyond.
+
+    Parameters
+    ----------
+    x, y, a, b
+        As for `kantor.wasserstein`, with one coordinate.
+
+    Examples
+    --------
+    >>> geometry.line_map([0, 1, 2], [30, 10, 20])([0.5, 2, 3])
+    array([15., 30., 31.])
+    """
+    x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
+    if x.shape[1] != 1:
+        raise ValueError(f"x and y must lie on a line, got {x.shape[1]} coordinates")
+    knots, owners = np.unique(x[a > 0, 0], return_inverse=True)
+    images, _ = _partner_means(knots[:, None], y, np.bincount(owners, a[a > 0]), b, None)
+    return MongeMap(1, partial(_piecewise_linear, knots, images[:, 0]))
+
+
+def _piecewise_linear(knots: Floats, images: Floats, points: Floats) -> Floats:
+    return np.asarray(np.interp(points, knots, images) + (points - points.clip(*knots[[0, -1]])))
+
+
+@untraced
+def gaussian_map(
+    first_mean: ArrayLike,
+    first_covariance: ArrayLike,
+    second_mean: ArrayLike,
+    second_covariance: ArrayLike,
+) -> MongeMap:
+    """Return the optimal map from one Gaussian to another, which is affine.
+
+    Parameters
+    ----------
+    first_mean, second_mean
+        Shape ``(d,)``.
+    first_covariance, second_covariance
+        Shape ``(d, d)``. On a line, scalars serve for all four. A direction in which the first
+        does not vary is only shifted, so the image is then the projection of the second Gaussian
+        on the remaining directions.
+
+    Examples
+    --------
+    >>> geometry.gaussian_map(0, 1, 10, 4)([0, 1])
+    array([10., 12.])
+    """
+    given = Given(
+        first_mean=first_mean,
+        first_covariance=first_covariance,
+        second_mean=second_mean,
+        second_covariance=second_covariance,
+    )
+    start, end = (np.array(given[name], ndmin=1) for name in ("first_mean", "second_mean"))
+    if start.ndim != 1 or start.shape != end.shape or start.size == 0:
+        raise ValueError(
+            f"first_mean and second_mean must have one shape (d,), got {start.shape} and {end.shape}"
+        )
+    f, g = (read_factors(given, f"{side}_covariance", (), len(end)) for side in ("first", "second"))
+    return MongeMap(len(end), partial(_affine, start, gaussian_map_matrix(f @ f.T, g @ g.T), end))
+
+
+def _affine(start: Floats, matrix: Floats, end: Floats, points: Floats) -> Floats:
+    return (points - start) @ matrix + end
+
+
+@untraced
+def barycentric_map(
+    x: ArrayLike,
+    y: ArrayLike,
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    *,
+    threads: int | None = None,
+) -> MongeMap:
+    """Fit the map that sends each ``x`` to the mean of its partners in an exact plan.
+
+    A new point is shifted as the nearest ``x`` is. This needs scikit-learn.
+
+    Parameters
+    ----------
+    x, y, a, b, threads
+        As for `kantor.wasserstein`.
+
+    Examples
+    --------
+    >>> geometry.barycentric_map([[0, 0], [5, 0]], [[5, 2], [0, 1]])([[4, 0]])
+    array([[4., 2.]])
+    """
+    from kantor.adapt._displacement import Displacement
+
+    x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
+    x, a = np.ascontiguousarray(x[a > 0]), a[a > 0]
+    return MongeMap(x.shape[1], Displacement(x, *_partner_means(x, y, a, b, threads), threads))
+
+
+def _partner_means(
+    x: Floats, y: Floats, a: Floats, b: Floats, threads: int | None
+) -> tuple[Floats, Floats]:
+    """Return where each point goes on average, and the mass that it sends."""
+    sums = solve_points(x, y, a, b, threads=threads).apply(np.column_stack([y, np.ones(len(y))]))
+    return sums[:, :-1] / sums[:, -1:], sums[:, -1]
+
+
+@untraced
+def entropic_map(
+    x: ArrayLike,
+    y: ArrayLike,
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    *,
+    epsilon: float,
+    tol: Tolerance = "auto",
+    max_iter: int | None = None,
+    threads: int | None = None,
+) -> MongeMap:
+    """Fit the smooth map that the entropic potentials define (Pooladian and Niles-Weed 2021).
+
+    A point z goes to the mean of ``y`` with weights ``b * exp((g - |z - y|^2) / epsilon)``.
+
+    Parameters
+    ----------
+    x, y, a, b
+        As for `kantor.wasserstein`.
+    epsilon, tol, max_iter, threads
+        As for `kantor.solve`.
+
+    Examples
+    --------
+    >>> geometry.entropic_map([0, 2], [10, 12], epsilon=0.1)([0, 1, 2]).round(4)
+    array([10., 11., 12.])
+    """
+    x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
+    epsilon = _checks.number(epsilon, "epsilon", strict=True)
+    y, b = y[b > 0], b[b > 0]
+    # Shifting either cloud leaves the plan as it is, and centred ones keep their digits.
+    start, end = a @ x, b @ y
+    x, y = x - start, y - end
+    transport = solve_points(
+        x, y, a, b, epsilon=epsilon, tol=tol, max_iter=max_iter, threads=threads
+    )
+    offsets = np.log(b) + (transport.potentials[1] - np.square(y).sum(axis=1)) / epsilon
+    return MongeMap(x.shape[1], partial(_soft_nearest, start, end, y, offsets, epsilon))
+
+
+def _soft_nearest(
+    start: Floats, end: Floats, y: Floats, offsets: Floats, epsilon: float, points: Floats
+) -> Floats:
+    images = np.empty(points.shape)
+    step = max(_BLOCK_ENTRIES // len(y), 16)
+    for first in range(0, len(points), step):
+        logs = ((points[first : first + step] - start) * (2 / epsilon)) @ y.T
+        logs += offsets
+        logs -= logs.max(axis=1, keepdims=True)
+        # The floor avoids subnormal numbers, which are slow.
+        shares = np.exp(logs.clip(-600, out=logs), out=logs)
+        images[first : first + step] = shares @ y / shares.sum(axis=1, keepdims=True)
+    return images + end

@@ -1,0 +1,79 @@
+"""Quantisation: k-means as a projection in W2 (Canas and Rosasco 2012)."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kantor import _checks
+from kantor._arrays import Array, ArrayLike
+from kantor._libraries import untraced
+from kantor.geometry._inputs import Given, generator
+
+
+class Quantisation(NamedTuple):
+    """The result of `quantise`.
+
+    Attributes
+    ----------
+    points, weights
+        The atoms, and the share of the mass that lies nearest to each.
+    error
+        The exact W2 distance, root taken, between them and the input.
+    """
+
+    points: Array
+    weights: Array
+    error: Array
+
+
+@untraced
+def quantise(
+    x: ArrayLike, k: int, a: ArrayLike | None = None, *, restarts: int = 3, rng: Any = None
+) -> Quantisation:
+    """Approximate a cloud in W2 by at most ``k`` weighted atoms. This needs scikit-learn.
+
+    The atoms are a local optimum of k-means. The weights are the best for those atoms.
+
+    Parameters
+    ----------
+    x, a
+        As for `kantor.wasserstein`.
+    k
+        A cloud with no more distinct points than this comes back as those points.
+    restarts
+        How many runs of k-means to take the best of.
+    rng
+        A seed or a ``numpy.random.Generator``.
+
+    Examples
+    --------
+    >>> points, weights, error = geometry.quantise([0, 2, 10, 12], 2, rng=0)
+    >>> np.sort(points), weights, float(error)
+    (array([ 1., 11.]), array([0.5, 0.5]), 1.0)
+    """
+    from sklearn.cluster import KMeans
+
+    given = Given(x=x, a=a)
+    cloud = given.cloud("x")
+    shares = given.shares("a", len(cloud), "samples of x")
+    k, restarts = _checks.count(k, "k"), _checks.count(restarts, "restarts")
+    seed = int(generator(rng).integers(2**32))
+    cloud, shares = cloud[shares > 0], shares[shares > 0]
+
+    # One coordinate nearly always shows that there are enough distinct points.
+    has_enough = len(np.unique(cloud[:, 0])) > k
+    if not has_enough:
+        atoms, labels = np.unique(cloud, axis=0, return_inverse=True)
+    # In this power of two, squared distances stay in range.
+    unit = np.ldexp(1.0, np.frexp(np.ptp(cloud, axis=0).max())[1])
+    if has_enough or len(atoms) > k:
+        model = KMeans(k, n_init=restarts, random_state=seed)
+        model.fit(cloud / unit, sample_weight=shares)
+        atoms, labels = model.cluster_centers_ * unit, model.labels_
+    labels = labels.ravel()
+    error = unit * np.sqrt(shares @ np.square((cloud - atoms[labels]) / unit).sum(axis=1))
+    weights = np.bincount(labels, shares, len(atoms))
+    points = atoms.reshape(-1, *given.inputs.arrays["x"].shape[1:])
+    return Quantisation(*map(given.out, (points, weights, error)))
