@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import kantor
 from benchmarks.geometry_workloads import bumps, gaussians, shapes
-from kantor import geometry
+from kantor import geometry, mixtures
 from kantor.geometry._coordinates import LOSSES, Regression
 from kantor.geometry._fixed_support import Barycenters, Support
 
@@ -58,7 +58,7 @@ def test_gaussians_are_blurred_unless_debiased(debiased, epsilon):
     x = np.linspace(-8, 8, 201)
     histograms = [gaussian(x, -3, 0.4), gaussian(x, 3, 0.4)]
     q = geometry.grid_barycenter(
-        histograms, [1, 2], epsilon=epsilon, spacing=0.08, debiased=debiased
+        histograms, [1, 2], epsilon=epsilon, spacing=0.08, debiased=debiased, tol=1e-6
     )
     assert np.abs(q - gaussian(x, 1, 0.4 + (0 if debiased else epsilon / 2))).sum() < 2e-4
 
@@ -84,8 +84,22 @@ def test_shifted_images_meet_in_the_middle(debiased):
     image = np.zeros((40, 40))
     image[2:8, 3:7] = 1
     ends = [image, np.roll(image, (30, 20), (0, 1))]
-    q = geometry.grid_barycenter(ends, epsilon=0.05, debiased=debiased)
+    q = geometry.grid_barycenter(ends, epsilon=0.05, debiased=debiased, tol=1e-6)
     assert np.abs(q - np.roll(image, (15, 10), (0, 1)) / 24).sum() < 1e-4
+
+
+def test_debiasing_minimises_the_divergence_and_nears_the_exact_barycenter(rng):
+    histograms, cost, epsilon = bumps(2, 100, 2e-3, rng)
+    x = np.linspace(0, 1, 100)
+    exact = geometry.line_barycenter([x, x], histograms)
+    options = {}, {"debiased": True}, {"debiased": True, "tol": 1e-6}
+    found = [geometry.barycenter(histograms, cost, epsilon=epsilon, **more) for more in options]
+    blurred, default, tight = (
+        kantor.sinkhorn_divergence(x, x, histograms, q, epsilon=epsilon).mean() for q in found
+    )
+    assert tight < default < tight + (blurred - tight) / 100
+    errors = [kantor.wasserstein(x, exact[0], q, exact[1]) for q in found]
+    assert max(errors[1:]) < errors[0]
 
 
 @pytest.mark.threads
@@ -130,7 +144,7 @@ def test_free_support_ends_at_a_fixed_point(rng):
     assert_allclose(np.tensordot(weights, pulls, 1) / own[:, None], points, atol=1e-9)
 
 
-@pytest.mark.parametrize("dims", [1, 3, 12])
+@pytest.mark.parametrize("dims", [1, 3, 12, 20])
 @pytest.mark.parametrize("scale", [1, 1e-200])
 def test_the_gaussian_barycenter_solves_its_equation(rng, dims, scale):
     means, covariances = gaussians(4, dims, rng)
@@ -140,6 +154,19 @@ def test_the_gaussian_barycenter_solves_its_equation(rng, dims, scale):
     expected = np.tensordot(weights, [sqrtm(root @ c @ root) for c in covariances], 1)
     assert_allclose(covariance / scale, expected, atol=1e-8)
     assert_allclose(mean, weights @ means)
+
+
+@settings(max_examples=40)
+@given(seeds, st.integers(1, 6))
+def test_the_barycenter_of_two_gaussians_is_on_their_geodesic(seed, dims):
+    rng = np.random.default_rng(seed)
+    f, g = rng.normal(size=(dims, 2 * dims)), rng.normal(size=(dims, rng.integers(1, dims + 1)))
+    mean, ends = np.zeros(dims), [f @ f.T, g @ g.T]
+    _, covariance = geometry.gaussian_barycenter([mean, mean], ends, [3, 1])
+    whole, *parts = mixtures.bures_wasserstein(
+        mean, [ends[0], covariance, covariance], mean, [ends[1], *ends]
+    )
+    assert_allclose(parts, [whole / 4, 3 * whole / 4], atol=1e-7)
 
 
 def test_singular_gaussians():

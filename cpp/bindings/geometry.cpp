@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "bindings/call.hpp"
+#include "geometry/aligned_mean.hpp"
 #include "geometry/barycenter.hpp"
 
 namespace kantor::bindings {
@@ -55,8 +56,32 @@ py::tuple entropic_barycenter(const std::optional<Contiguous>& matrix, const Axe
                         barycenter.array());
 }
 
+// The weighted mean of the factors, each turned toward `target`. Updates `bases` in place.
+Contiguous aligned_mean(const Contiguous& factors, const Contiguous& weights,
+                        const Contiguous& target, Contiguous bases, const Call& call) {
+  const auto dims = static_cast<Index>(target.shape(0));
+  if (dims > geometry::kMostAlignedDims) throw py::value_error("too many dimensions");
+  Contiguous mean({dims, dims});
+  double* const sums = mean.mutable_data();
+  double* const basis = bases.mutable_data();
+  const Size entries = mean.size();
+  std::fill_n(sums, entries, 0.0);
+  without_gil(call, [&](Team& team) {
+    for (Size k = 0; k < weights.size(); ++k) {
+      team.watch().poll();
+      geometry::add_aligned(dims, factors.data() + k * entries, target.data(), weights.data()[k],
+                            basis + k * entries, sums);
+    }
+  });
+  return mean;
+}
+
 }  // namespace
 
-void bind_geometry(py::module_& module) { module.def("entropic_barycenter", &entropic_barycenter); }
+void bind_geometry(py::module_& module) {
+  module.attr("MOST_ALIGNED_DIMS") = geometry::kMostAlignedDims;
+  module.def("aligned_mean", &aligned_mean);
+  module.def("entropic_barycenter", &entropic_barycenter);
+}
 
 }  // namespace kantor::bindings

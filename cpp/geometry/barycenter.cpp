@@ -66,11 +66,12 @@ class Iteration {
     Score score = evaluate();
     const auto goes_on = [&] { return score.error > goal && iterations_ < limit; };
 
-    // Anderson's method goes on while each window of steps brings the error down well.
+    // Anderson's method goes on while each window of steps brings the error down well. It is
+    // not for debiasing, where it would add ripples too fine for the kernel to see and remove.
     constexpr int kWindow = 20;
     anderson_.restart();
     double error_at_window = kInfinity;
-    for (int step = 0; goes_on(); ++step) {
+    for (int step = 0; goes_on() && !problem_.is_debiased; ++step) {
       if (step % kWindow == 0) {
         if (!(score.error < error_at_window / 2)) break;
         error_at_window = score.error;
@@ -89,9 +90,7 @@ class Iteration {
   Score extrapolate(const Score& score) {
     anderson_.advance(v_, step_.data(), masses_.data());
     const Score next = evaluate();
-    // The debiased solution is a saddle point, so only the error can judge a step toward it.
-    const bool has_fallen = !problem_.is_debiased && next.dual < score.dual - score.noise;
-    const bool is_worse = has_fallen || !(next.error < 4 * score.error);
+    const bool is_worse = next.dual < score.dual - score.noise || !(next.error < 4 * score.error);
     if (!is_worse || !anderson_.has_extrapolated()) return next;
     anderson_.retreat(v_);
     return evaluate();

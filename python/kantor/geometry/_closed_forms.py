@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kantor import _checks
+from kantor import _checks, _native
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._bottleneck import cumulative_shares
 from kantor._errors import ConvergenceError
@@ -121,16 +121,23 @@ def read_factors(given: Given, name: str, leading: tuple[int, ...], dims: int) -
 def _mean_covariance(factors: Floats, shares: Floats, tol: float, max_iter: int) -> Floats:
     """Iterate as Alvarez-Esteban et al. (2016) do, but on factors, so that nothing is inverted."""
     call, dims = native_call(None), factors.shape[-1]
-    flat = (len(factors), dims * dims)
-    covariance = (shares @ (factors @ factors.mT).reshape(flat)).reshape(dims, dims)
-    for _ in range(max_iter):
-        current = _bures.factors(covariance, dims, 0.0, "the barycenter", call)
-        rotations = _alignment.rotations(np.broadcast_to(current, factors.shape), factors)
-        mean = (shares @ (factors @ rotations).reshape(flat)).reshape(dims, dims)
-        covariance = mean @ mean.T
-        step, size = np.linalg.norm(mean - current), np.linalg.norm(mean)
+    side_by_side = (np.sqrt(shares)[:, None, None] * factors).swapaxes(0, 1).reshape(dims, -1)
+    mean, bases = side_by_side, np.tile(np.eye(dims), (len(factors), 1, 1))
+    is_small = dims <= _native.MOST_ALIGNED_DIMS
+    for iteration in range(max_iter):
+        current = mean
+        # The start needs a square factor, and `rotations` a pivoted one.
+        if iteration == 0 or not is_small:
+            current = _bures.factors(mean @ mean.T, dims, 0.0, "the barycenter", call)
+        if is_small:
+            mean = _native.aligned_mean(factors, shares, current, bases, call)
+        else:
+            rotations = _alignment.rotations(np.broadcast_to(current, factors.shape), factors)
+            mean = np.tensordot(shares, factors @ rotations, 1)
+        change = mean - current
+        step, size = np.vdot(change, change) ** 0.5, np.vdot(mean, mean) ** 0.5
         if step <= tol * size:
-            return np.asarray(covariance)
+            return np.asarray(mean @ mean.T)
     raise ConvergenceError(
         f"the step is {step / size:.3g} after {max_iter} iterations, which does not meet "
         f"tol={tol:g}; raise max_iter or tol"

@@ -20,6 +20,10 @@ from kantor.geometry._inputs import Given, native_call, normalised
 
 DEFAULT_MAX_ITER = 100_000
 
+# Debiasing is a deconvolution. Carried further, it gains next to nothing in the objective, and
+# gathers the mass into spikes that lie closer together than the kernel can tell.
+_DEBIASED_TOL = 1e-3
+
 # Beyond this many epsilons, the rounding of a cost is itself a visible change of the kernel.
 _MOST_EPSILONS = 1e12
 # From this share of the costs' range up, acceleration converges quickly without annealing.
@@ -160,7 +164,8 @@ def barycenter(
         and ``exp(-cost / epsilon)`` positive definite, as for Euclidean distances and their squares.
     tol
         How far, in L1, the marginal of any plan may be from the barycenter: by default 1e-6, or
-        1e-4 if the input is float32.
+        1e-4 if the input is float32. With ``debiased`` it is 1e-3, since the exact minimiser is
+        often a comb of spikes, about ``sqrt(epsilon)`` apart, to which a tighter ``tol`` leads.
     max_iter, threads
         As for `kantor.solve`.
 
@@ -248,7 +253,7 @@ def _run(
 ) -> Array:
     weights = given.shares("weights", len(stack), "histograms")
     if isinstance(tol, str) and tol == "auto":
-        tol = 1e-4 if given.inputs.dtype == np.float32 else 1e-6
+        tol = _DEBIASED_TOL if debiased else 1e-4 if given.inputs.dtype == np.float32 else 1e-6
     tol, max_iter = _checks.number(tol, "tol", strict=True), _checks.count(max_iter, "max_iter")
     used = weights > 0
     solver = Barycenters(support, stack[used], epsilon, threads)

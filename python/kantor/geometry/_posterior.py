@@ -28,6 +28,8 @@ Function: TypeAlias = Callable[[Floats], ArrayLike]
 # The Jacobian of T is dense, with at least `_SAMPLES_PER_TERM` rows for each of its columns.
 _MOST_TERMS = 1500
 _SAMPLES_PER_TERM = 8
+# A map is judged on this many times the draws that it was fitted on, to see more of its tails.
+_UNSEEN = 8
 _AFFINE_ROUNDS = 10
 _BLOCK = 4096
 
@@ -139,7 +141,7 @@ def posterior_map(
     *,
     gradient: Function | None = None,
     tol: float = 1e-2,
-    max_degree: int = 7,
+    max_degree: int = 9,
     samples: int = 2000,
     rng: Any = None,
 ) -> PosteriorMap:
@@ -192,19 +194,19 @@ def posterior_map(
         if (count := count_terms(dims, degree)) > _MOST_TERMS:
             break
         size = max(samples, _SAMPLES_PER_TERM * count, 100)
-        z, unseen = random.standard_normal((2, size, dims))
-        design = Design(z, degree)
+        draws, weights = _wide_draws(size, dims, random)
+        design = Design(draws, degree)
         if degree == 1:
-            fitted, known = _fit_affine(model, design), {}
+            fitted, known = _fit_affine(model, design, weights), {}
         start = np.array([known.get(term, 0.0) for term in design.terms])
-        fitted = _Fit(model, fitted, design).flatten(start)
+        fitted = _Fit(model, fitted, design, weights).flatten(start)
         known = dict(zip(design.terms, fitted.coefficients, strict=True))
 
-        u, rest = fitted(unseen)
+        u, rest = fitted(random.standard_normal((_UNSEEN * size, dims)))
         logs = model.log_density(u) + rest
         variance = float(logs.var()) if np.isfinite(logs).all() else math.inf
         if variance <= tol:
-            evidence = float(np.logaddexp.reduce(logs)) - math.log(size)
+            evidence = float(np.logaddexp.reduce(logs)) - math.log(len(logs))
             return PosteriorMap(evidence, variance, degree, model.mean, model.factor, fitted)
         least = min(least, variance)
     raise ConvergenceError(
@@ -230,11 +232,21 @@ def _read_model(
     return _Model(log_likelihood, gradient, centre, np.linalg.cholesky(factor @ factor.T))
 
 
+def _wide_draws(size: int, dims: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Return weighted draws of a standard Gaussian that reach the tails, where polynomials stray."""
+    width = 1 + 1 / math.sqrt(dims)
+    draws = random.standard_normal((size, dims))
+    draws[::2] *= width
+    log_ratios = np.square(draws).sum(axis=1) * (1 - width**-2) / 2 - dims * math.log(width)
+    weights = np.exp(-np.logaddexp(0, log_ratios))
+    return draws, weights / weights.sum()
+
+
 class _Fit:
     """T on fixed draws, as a function of the coefficients that follow an affine map."""
 
-    def __init__(self, model: _Model, frame: _Map, design: Design) -> None:
-        self.model, self.frame, self.design = model, frame, design
+    def __init__(self, model: _Model, frame: _Map, design: Design, weights: Floats) -> None:
+        self.model, self.frame, self.design, self.weights = model, frame, design, weights
 
     def values(self, coefficients: Floats) -> Floats:
         u, rest, _ = self.frame.on(self.design, coefficients)
@@ -258,7 +270,7 @@ class _Fit:
             values = self.values(coefficients)
             if not np.isfinite(values).all():
                 return math.inf, np.zeros_like(start)
-            return -values.mean(), -self.jacobian(coefficients).mean(axis=0)
+            return -float(self.weights @ values), -self.weights @ self.jacobian(coefficients)
 
         options = {"maxiter": steps, "gtol": 1e-3, "ftol": 0}
         return np.asarray(
@@ -270,7 +282,7 @@ class _Fit:
         from scipy.optimize import least_squares
 
         def centred(array: Floats) -> Floats:
-            return np.asarray(array - array.mean(axis=0))
+            return np.asarray((array - self.weights @ array).T * np.sqrt(self.weights)).T
 
         # Far from the posterior the variance has false minima, which the mean steers past.
         if self.design.degree > 1:
@@ -287,7 +299,7 @@ class _Fit:
         return _Map(self.frame.shift, self.frame.scale, self.design.degree, result.x)
 
 
-def _fit_affine(model: _Model, design: Design) -> _Map:
+def _fit_affine(model: _Model, design: Design, weights: Floats) -> _Map:
     """Fit a Gaussian, again and again in its own frame, so that a narrow one is well scaled."""
     dims = design.points.shape[1]
     zeros = np.zeros(len(design.terms))
@@ -295,7 +307,7 @@ def _fit_affine(model: _Model, design: Design) -> _Map:
     first = model.log_density(design.points)
     _checks.refuse(first, ~np.isfinite(first), "log_likelihood", "must be finite under the prior")
     for _ in range(_AFFINE_ROUNDS):
-        coefficients = _Fit(model, frame, design).raise_mean(zeros, 30)
+        coefficients = _Fit(model, frame, design, weights).raise_mean(zeros, 30)
         step = _Map(np.zeros(dims), np.eye(dims), 1, coefficients)
         images = step(np.eye(dims + 1, dims))[0]
         shift, scale = images[-1], (images[:-1] - images[-1]).T
