@@ -132,6 +132,10 @@ def test_lines_of_one_size_average_their_order_statistics(rng):
     assert_allclose(np.sort(geometry.free_support_barycenter(lines)[0].ravel()), expected)
 
 
+def test_a_far_outlier_on_a_line_leaves_the_other_atoms_their_digits():
+    assert geometry.line_barycenter([[-1e18, 1, 2], [0, 2, 4]])[0].tolist() == [-5e17, 1.5, 3]
+
+
 def test_free_support_ends_at_a_fixed_point(rng):
     clouds = [rng.normal(k, 1, (size, 3)) for k, size in enumerate([40, 25, 40, 7])]
     masses, weights = [rng.dirichlet(np.ones(len(y))) for y in clouds], [0.2, 0.5, 0.3, 0]

@@ -34,7 +34,7 @@ class Iteration {
         barycenter_(barycenter),
         log_histograms_(problem.histograms,
                         problem.histograms + Size{problem.count} * problem.rows),
-        u_(log_histograms_.size()),
+        u_(log_histograms_.size() + (problem.is_debiased ? problem.rows : 0)),
         step_(unknowns_),
         masses_(unknowns_),
         mean_(cols_),
@@ -138,7 +138,9 @@ class Iteration {
     for (Size s = 0; s < problem_.count; ++s) {
       for (Size j = 0; j < cols_; ++j) step_[s * cols_ + j] = v_[s * cols_ + j] + tilt_[j];
     }
-    kernel_.reduce(false, problem_.count, step_.data(), u_.data(), team_);
+    // Debiasing needs the kernel times the tilt, which rides along in a last row.
+    std::copy(tilt_, v_ + unknowns_, step_.begin() + problem_.count * cols_);
+    kernel_.reduce(false, unknowns_ / problem_.cols, step_.data(), u_.data(), team_);
     for (Size s = 0; s < problem_.count; ++s) {
       for (Size k = s * problem_.rows; k < (s + 1) * problem_.rows; ++k) {
         const double term = problem_.weights[s] * problem_.histograms[k] * u_[k];
@@ -163,10 +165,10 @@ class Iteration {
   void debias(Score& score) {
     double* const step = &step_[problem_.count * cols_];
     double* const marginal = &masses_[problem_.count * cols_];
-    kernel_.reduce(false, 1, tilt_, step, team_);
+    const double* const blurred = &u_[problem_.count * cols_];
     for (Size j = 0; j < cols_; ++j) {
-      marginal[j] = step[j] + tilt_[j];
-      step[j] = (mean_[j] - step[j]) / 2;
+      marginal[j] = blurred[j] + tilt_[j];
+      step[j] = (mean_[j] - blurred[j]) / 2;
     }
     compare(marginal, 1, score);
   }

@@ -113,9 +113,13 @@ class RowSums {
 
 bool is_symmetric(MatrixView<double> cost) {
   if (cost.rows != cost.cols) return false;
-  for (Index i = 0; i < cost.rows; ++i) {
-    for (Index j = 0; j < i; ++j) {
-      if (cost(i, j) != cost(j, i)) return false;
+  // A tile of rows at a time uses the whole of each cache line in their columns.
+  for (Index first = 0; first < cost.rows; first += kTile) {
+    const Index last = std::min(first + kTile, cost.rows);
+    for (Index j = 0; j < last; ++j) {
+      for (Index i = first; i < last; ++i) {
+        if (cost(i, j) != cost(j, i)) return false;
+      }
     }
   }
   return true;

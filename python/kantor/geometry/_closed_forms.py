@@ -51,16 +51,23 @@ def line_barycenter(
     ):
         if weight > 0:
             order = np.argsort(cloud[:, 0])
-            quantiles.append((weight * cloud[order, 0], cumulative_shares(share[order])[1:]))
-
-    # The mean quantile function jumps wherever one of its terms does.
-    levels = np.concatenate([[0], *(ends[:-1] for _, ends in quantiles)])
-    first = sum(values[0] for values, _ in quantiles)
-    jumps = np.concatenate([[first], *(np.diff(values) for values, _ in quantiles)])
-    order = np.argsort(levels, kind="stable")
-    positions = np.cumsum(jumps[order], dtype=np.longdouble)
-    widths = np.diff(levels[order], append=1)
+            quantiles.append((cumulative_shares(share[order])[1:], weight * cloud[order, 0]))
+    levels, positions = _add_steps(quantiles)
+    widths = np.diff(levels, prepend=0)
     return given.out(positions[widths > 0]), given.out(widths[widths > 0])
+
+
+def _add_steps(functions: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """Add step functions, each given as the ends of its steps and its values on them.
+
+    Adding by halves keeps the time near linear in the number of steps, however many there are.
+    """
+    if len(functions) == 1:
+        return functions[0]
+    halves = _add_steps(functions[::2]), _add_steps(functions[1::2])
+    levels = np.union1d(halves[0][0], halves[1][0])
+    first, second = (values[np.searchsorted(ends, levels)] for ends, values in halves)
+    return levels, first + second
 
 
 @untraced

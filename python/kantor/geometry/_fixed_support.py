@@ -161,7 +161,7 @@ def barycenter(
         Each plan pays ``epsilon * sum(P * log(P))``, which blurs the result.
     debiased
         Minimise Sinkhorn divergences instead, which removes the blur. The cost must be symmetric,
-        and ``exp(-cost / epsilon)`` positive definite, as for Euclidean distances and their squares.
+        and ``exp(-cost / epsilon)`` positive definite, as for Euclidean distances or their squares.
     tol
         How far, in L1, the marginal of any plan may be from the barycenter: by default 1e-6, or
         1e-4 if the input is float32. With ``debiased`` it is 1e-3, since the exact minimiser is
@@ -235,7 +235,7 @@ def grid_barycenter(
 def require_symmetry(support: Support, feature: str) -> None:
     """Raise unless the cost is symmetric, to the rounding of single precision."""
     cost = support.matrix
-    if cost is None:
+    if cost is None or np.array_equal(cost, cost.T):
         return
     if cost.shape != cost.T.shape or np.abs(cost - cost.T).max() > 1e-6 * support.span:
         raise ValueError(f"cost must be square and symmetric with {feature}")

@@ -53,7 +53,8 @@ class Given:
         weights = self[name]
         if weights.shape != (length,):
             raise ValueError(
-                f"{name} must have a weight for each of the {length} {of}, got shape {weights.shape}"
+                f"{name} must have a weight for each of the {length} {of}, "
+                f"got shape {weights.shape}"
             )
         return normalised(weights, name)
 

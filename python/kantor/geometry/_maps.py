@@ -113,7 +113,7 @@ def gaussian_map(
     start, end = (np.array(given[name], ndmin=1) for name in ("first_mean", "second_mean"))
     if start.ndim != 1 or start.shape != end.shape or start.size == 0:
         raise ValueError(
-            f"first_mean and second_mean must have one shape (d,), got {start.shape} and {end.shape}"
+            f"first_mean and second_mean must share a shape (d,), got {start.shape} and {end.shape}"
         )
     f, g = (read_factors(given, f"{side}_covariance", (), len(end)) for side in ("first", "second"))
     return MongeMap(len(end), partial(_affine, start, gaussian_map_matrix(f @ f.T, g @ g.T), end))

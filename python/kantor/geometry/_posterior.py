@@ -233,7 +233,7 @@ def _read_model(
 
 
 def _wide_draws(size: int, dims: int, random: np.random.Generator) -> tuple[Floats, Floats]:
-    """Return weighted draws of a standard Gaussian that reach the tails, where polynomials stray."""
+    """Draw weighted Gaussian points that reach into the tails, where polynomials stray."""
     width = 1 + 1 / math.sqrt(dims)
     draws = random.standard_normal((size, dims))
     draws[::2] *= width

@@ -1,7 +1,8 @@
 """Lower-triangular maps that increase along their diagonal, in Hermite polynomials.
 
 Output i is ``c(z_<i) + integral from 0 to z_i of r(h(z_<i, t)) dt`` for polynomials c and h, where
-``r(h) = h + sqrt(1 + h^2)`` is positive and grows only linearly. Zero coefficients are the identity.
+``r(h) = h + sqrt(1 + h^2)`` is positive and grows only linearly. With all coefficients zero, the
+map is the identity.
 """
 
 from __future__ import annotations

@@ -112,7 +112,7 @@ class Energy:
 
 
 class Ramdas:
-    """``n m / (n + m)`` times the integral of ``(G(F^-1(t)) - t)^2``, which depends on ranks alone."""
+    """``n m / (n + m)`` times the integral of ``(G(F^-1(t)) - t)^2``, a function of the ranks."""
 
     def __init__(self, pooled: Floats) -> None:
         self.order = np.argsort(pooled[:, 0])
