@@ -173,6 +173,14 @@ def test_the_barycenter_of_two_gaussians_is_on_their_geodesic(seed, dims):
     assert_allclose(parts, [whole / 4, 3 * whole / 4], atol=1e-7)
 
 
+def test_gaussians_on_two_lines_meet_on_the_bisector_of_the_acute_angle(rng):
+    u, v = rng.normal(size=(2, 4))
+    middle = (u + np.sign(u @ v) * v) / 2
+    ends = [np.outer(u, u), np.outer(v, v)]
+    _, covariance = geometry.gaussian_barycenter(np.zeros((2, 4)), ends)
+    assert_allclose(covariance, np.outer(middle, middle), atol=1e-7)
+
+
 def test_singular_gaussians():
     covariances = [np.diag([4, 0, 0]), np.diag([16, 36, 0])]
     _, covariance = geometry.gaussian_barycenter(np.zeros((2, 3)), covariances)

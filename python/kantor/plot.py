@@ -66,7 +66,9 @@ def plan_lines(
     ax = _axes(ax)
     ax.add_collection(lines)
     for points, axis, label in ((first, 1, "source"), (second, 0, "target")):
-        ax.scatter(*points.T, s=_areas(entries.sum(axis=axis)), label=label, zorder=2)
+        ax.scatter(
+            points[:, 0], points[:, 1], s=_areas(entries.sum(axis=axis)), label=label, zorder=2
+        )
     return ax
 
 
@@ -98,7 +100,8 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
     extent = -0.5, shape[1] * width - 0.5, shape[0] * height - 0.5, -0.5
 
     ax = _axes(ax)
-    ax.imshow(image, **{"cmap": "Greys", "aspect": "auto", "extent": extent, "vmin": 0} | style)
+    defaults: dict[str, Any] = {"cmap": "Greys", "aspect": "auto", "extent": extent, "vmin": 0}
+    ax.imshow(image, **defaults | style)
     ax.yaxis.tick_right()
     left = ax.inset_axes((-0.17, 0, 0.15, 1), sharey=ax)
     top = ax.inset_axes((0, 1.02, 1, 0.15), sharex=ax)

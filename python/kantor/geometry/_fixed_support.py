@@ -109,7 +109,7 @@ class Barycenters:
     ) -> tuple[Floats, Floats]:
         """Return the flat barycenter and the state: a potential for each histogram, and a tilt."""
         if start is None:
-            state = np.zeros((len(weights) + 1, self.cols))
+            state: Floats = np.zeros((len(weights) + 1, self.cols))
             first = max(self.epsilon, _WARM * self.support.span)
         else:
             state, first = start.copy(), self.epsilon

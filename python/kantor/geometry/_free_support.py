@@ -74,7 +74,7 @@ def free_support_barycenter(
     if is_count:
         count = max(map(len, points)) if support is None else _checks.count(support, "support")
         chances = np.concatenate([w * share for w, share in zip(weights, shares, strict=True)])
-        repeats = count > np.count_nonzero(chances)
+        repeats = count > int(np.count_nonzero(chances))
         atoms = generator(rng).choice(np.concatenate(points), count, repeats, chances)
     else:
         atoms = given.cloud("support")

@@ -77,7 +77,7 @@ def normalised(masses: Floats, name: str, *, stacked: bool = False) -> Floats:
     if not peaks.all():
         where = f"[{peaks.argmin()}]" if stacked else ""
         raise ValueError(f"{name}{where} must have a positive total, got 0")
-    scaled = masses / peaks
+    scaled: Floats = masses / peaks
     scaled /= scaled.sum(axis=axes, keepdims=True)
     return scaled
 

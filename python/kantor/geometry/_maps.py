@@ -73,7 +73,8 @@ def line_map(
     if x.shape[1] != 1:
         raise ValueError(f"x and y must lie on a line, got {x.shape[1]} coordinates")
     knots, owners = np.unique(x[a > 0, 0], return_inverse=True)
-    images, _ = _partner_means(knots[:, None], y, np.bincount(owners, a[a > 0]), b, None)
+    masses = np.asarray(np.bincount(owners, a[a > 0]), np.float64)
+    images, _ = _partner_means(knots[:, None], y, masses, b, None)
     return MongeMap(1, partial(_piecewise_linear, knots, images[:, 0]))
 
 

@@ -190,6 +190,7 @@ def posterior_map(
     samples, random, dims = _checks.count(samples, "samples"), generator(rng), len(model.mean)
 
     least = math.inf
+    known: dict[tuple[int, tuple[int, ...]], float] = {}
     for degree in range(1, max_degree + 1):
         if (count := count_terms(dims, degree)) > _MOST_TERMS:
             break
@@ -197,7 +198,7 @@ def posterior_map(
         draws, weights = _wide_draws(size, dims, random)
         design = Design(draws, degree)
         if degree == 1:
-            fitted, known = _fit_affine(model, design, weights), {}
+            fitted = _fit_affine(model, design, weights)
         start = np.array([known.get(term, 0.0) for term in design.terms])
         fitted = _Fit(model, fitted, design, weights).flatten(start)
         known = dict(zip(design.terms, fitted.coefficients, strict=True))

@@ -21,7 +21,7 @@ Splits: TypeAlias = NDArray[np.bool_]
 #: About the most numbers that a batch of splits, or a block of distances, holds.
 CHUNK = 2**22
 
-# Past this many pooled points, the solver finds the few costs that it needs faster by itself.
+# Past this many pooled points no matrix is stored, and the solver works from the points.
 _MOST_STORED = 2048
 
 
@@ -47,7 +47,7 @@ class Wasserstein:
         if self.cost is None:
             clouds = sides(self.pooled, splits)
             return np.asarray(wasserstein(*clouds, p=self.p, threads=self.threads))
-        problem = Problem((len(splits),), *self.cost.shape, 0.0, normalise=True)
+        problem = Problem((len(splits),), len(self.cost), len(self.cost), 0.0, normalise=True)
         problem.set_options(None, self.threads, False)
         arrays = {"cost": self.cost, "a": splits, "b": ~splits}
         (costs,), _ = ExactDistance(problem, _arrays.FLOAT64).evaluate(arrays)
