@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from skimage import color, data, transform
 
 import kantor
+from kantor import geometry, plot
 
 SHAPE = (100, 150)
 GREY_SHAPE = (64, 96)
@@ -35,21 +36,6 @@ def swap_palettes(first, second):
     return [pixels.reshape(first.shape).clip(0, 1) for pixels in recoloured]
 
 
-def morph(first, second, times):
-    """Move the light of one picture to where the other has it, along straight lines."""
-    pixels = np.indices(first.shape).reshape(2, -1).T
-    a, b = (image.ravel() / image.sum() for image in (first, second))
-    plan = timed(f"Light, {len(a):,} x {len(b):,}", pixels, pixels, a, b).sparse_plan()
-    for t in times:
-        position = (1 - t) * pixels[plan.row] + t * pixels[plan.col]
-        corner = np.floor(position).astype(int)
-        frame = np.zeros(np.add(first.shape, 1))
-        for offset in np.ndindex(2, 2):
-            share = np.prod(1 - np.abs(corner + offset - position), axis=1)
-            np.add.at(frame, tuple((corner + offset).T), plan.data * share)
-        yield frame[:-1, :-1]
-
-
 def main(path):
     print(f"kantor {kantor.__version__}: {kantor.build_info()}")
     cat, coffee = (transform.resize(image, SHAPE) for image in (data.chelsea(), data.coffee()))
@@ -62,14 +48,16 @@ def main(path):
     }
     greys = (color.rgb2gray(transform.resize(image, GREY_SHAPE)) for image in (cat, coffee))
     times = (0, 1 / 3, 2 / 3, 1)
-    for t, frame in zip(times, morph(*greys, times), strict=True):
-        panels[f"light, {t:.0%} of the way"] = frame
+    frames = geometry.interpolate_grid(*greys, times)
 
     figure = Figure(figsize=(13, 5), layout="constrained")
-    for axes, (title, image) in zip(figure.subplots(2, 4).flat, panels.items(), strict=True):
-        axes.imshow(image, cmap="gray")
-        axes.set_title(title)
-        axes.set_axis_off()
+    axes = figure.subplot_mosaic([list(panels), ["light"] * 4])
+    for title, image in panels.items():
+        axes[title].imshow(image)
+        axes[title].set_title(title)
+        axes[title].set_axis_off()
+    plot.geodesic(frames, t=times, ax=axes["light"], cmap="gray")
+    axes["light"].set_title("the cat's light moves to where the coffee has it")
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=100)
     print(f"Wrote {path}")
