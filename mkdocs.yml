@@ -11,6 +11,9 @@ nav:
   - adapt.md
   - losses.md
   - classify.md
+  - geometry.md
+  - stats.md
+  - plot.md
   - gpu.md
   - speed.md
   - reference.md

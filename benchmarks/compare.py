@@ -19,6 +19,11 @@ MODULES = {
     },
     **dict.fromkeys(["adapt-accuracy", "adapt-defaults"], "adapt_accuracy"),
     **dict.fromkeys(["loss", "entropic-loss", "extreme-loss"], "losses"),
+    **{
+        f"{kind}barycenters": "geometry"
+        for kind in ("", "debiased-", "image-", "debiased-image-", "cloud-", "gaussian-")
+    },
+    "two-sample": "geometry",
     "gpu": "gpu",
 }
 

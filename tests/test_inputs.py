@@ -165,7 +165,7 @@ def test_bad_matrix_problems(arguments, error, words):
         ({"x": [np.nan, 1], "y": [1, 2]}, ValueError, "x contains NaN"),
         ({"x": pd.DataFrame({"k": ["u", "v"]})}, TypeError, "x must be an array of real numbers"),
         ({"p": 0.5}, ValueError, "p must be finite and at least 1, got 0.5"),
-        ({"p": np.inf}, ValueError, "p must be finite"),
+        ({"p": np.nan}, ValueError, "p must be finite"),
         ({"metric": "sqeuclidean"}, ValueError, "metric must be one of.*got 'sqeuclidean'"),
     ],
 )

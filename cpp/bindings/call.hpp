@@ -98,6 +98,7 @@ Failure for_each_problem(Size count, double work_each, Team& team, Solve solve) 
 void bind_exact(py::module_& module);
 void bind_entropic(py::module_& module);
 void bind_mixtures(py::module_& module);
+void bind_geometry(py::module_& module);
 
 void bind_labels(py::module_& module);
 }  // namespace kantor::bindings

@@ -22,4 +22,5 @@ PYBIND11_MODULE(_core, module) {
   bind_entropic(module);
   bind_mixtures(module);
   bind_labels(module);
+  bind_geometry(module);
 }

@@ -13,6 +13,7 @@ _Weighting: TypeAlias = tuple[float | _Array | None, ...]
 _Result: TypeAlias = tuple[Any, ...]
 
 simd: str
+MOST_ALIGNED_DIMS: int
 MOST_BURES_DIMS: int
 
 class Call:
@@ -85,3 +86,16 @@ def embedding_columns(
     threads: int,
     /,
 ) -> None: ...
+def aligned_mean(
+    factors: _Array, weights: _Array, target: _Array, bases: _Array, call: Call, /
+) -> _Array: ...
+def entropic_barycenter(
+    matrix: _Array | None,
+    axes: list[_Array],
+    histograms: _Array,
+    weights: _Array,
+    options: tuple[Any, ...],
+    state: _Array,
+    call: Call,
+    /,
+) -> tuple[int, float, int, _Array]: ...

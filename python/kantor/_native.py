@@ -17,6 +17,7 @@ from kantor._operation import Shape
 Call = _core.Call
 entropic_adjoint = _core.entropic_adjoint
 entropic_apply = _core.entropic_apply
+entropic_barycenter = _core.entropic_barycenter
 entropic_plan = _core.entropic_plan
 entropic_pull = _core.entropic_pull
 entropic_solve = _core.entropic_solve
@@ -24,6 +25,8 @@ exact_dense = _core.exact_dense
 exact_points = _core.exact_points
 exact_sparse = _core.exact_sparse
 MOST_BURES_DIMS = _core.MOST_BURES_DIMS
+MOST_ALIGNED_DIMS = _core.MOST_ALIGNED_DIMS
+aligned_mean = _core.aligned_mean
 bures_distances = _core.bures_distances
 costs_between_few = _core.costs_between_few
 euclidean_distances = _core.euclidean_distances
