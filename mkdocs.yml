@@ -14,6 +14,9 @@ nav:
   - gan.md
   - pairwise.md
   - text.md
+  - geometry.md
+  - stats.md
+  - plot.md
   - gpu.md
   - speed.md
   - reference.md

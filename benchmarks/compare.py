@@ -22,6 +22,11 @@ MODULES = {
     **dict.fromkeys(["wgan", "otgan", "estimate"], "gan"),
     **dict.fromkeys(["pairs", "nearest", "collections", "supervised"], "pairwise"),
     **dict.fromkeys(["loss", "class-loss", "entropic-loss", "extreme-loss"], "losses"),
+    **{
+        f"{kind}barycenters": "geometry"
+        for kind in ("", "debiased-", "image-", "debiased-image-", "cloud-", "gaussian-")
+    },
+    "two-sample": "geometry",
     "gpu": "gpu",
 }
 

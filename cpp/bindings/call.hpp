@@ -100,5 +100,7 @@ void bind_entropic(py::module_& module);
 void bind_mixtures(py::module_& module);
 void bind_pairwise(py::module_& module);
 
+void bind_geometry(py::module_& module);
+
 void bind_labels(py::module_& module);
 }  // namespace kantor::bindings

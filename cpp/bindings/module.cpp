@@ -23,4 +23,5 @@ PYBIND11_MODULE(_core, module) {
   bind_mixtures(module);
   bind_labels(module);
   bind_pairwise(module);
+  bind_geometry(module);
 }

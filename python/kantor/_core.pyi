@@ -15,6 +15,7 @@ _Ground: TypeAlias = tuple[int, float, bool]
 _Result: TypeAlias = tuple[Any, ...]
 
 simd: str
+MOST_ALIGNED_DIMS: int
 MOST_BURES_DIMS: int
 
 class Call:
@@ -122,3 +123,16 @@ def pairwise_nearest(
 def pairwise_plans(
     xs: _Collection, firsts: _Array, seconds: _Array, ground: _Ground, call: Call, /
 ) -> _Result: ...
+def aligned_mean(
+    factors: _Array, weights: _Array, target: _Array, bases: _Array, call: Call, /
+) -> _Array: ...
+def entropic_barycenter(
+    matrix: _Array | None,
+    axes: list[_Array],
+    histograms: _Array,
+    weights: _Array,
+    options: tuple[Any, ...],
+    state: _Array,
+    call: Call,
+    /,
+) -> tuple[int, float, int, _Array]: ...
