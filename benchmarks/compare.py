@@ -18,7 +18,6 @@ MODULES = {
         for name in ("classes", "laplacian", "mapping", "transform", "memory")
     },
     **dict.fromkeys(["adapt-accuracy", "adapt-defaults"], "adapt_accuracy"),
-    **dict.fromkeys(["loss", "entropic-loss", "extreme-loss"], "losses"),
     **dict.fromkeys(["wgan", "otgan", "estimate"], "gan"),
     **dict.fromkeys(["pairs", "nearest", "collections", "supervised"], "pairwise"),
     **dict.fromkeys(["loss", "class-loss", "entropic-loss", "extreme-loss"], "losses"),

@@ -16,7 +16,7 @@ from kantor._problem import Problem
 
 # The three terms: their clouds and weights, and their signs.
 _TERMS = {"xy": ("ab", 1.0), "xx": ("aa", -0.5), "yy": ("bb", -0.5)}
-_KEPT = ("k", "h", "row_gradient", "col_gradient", "is_precise")
+_KEPT = ("k", "h", "row_sums", "col_sums", "row_gradient", "col_gradient", "is_precise")
 
 
 class SinkhornDivergence(Operation):
