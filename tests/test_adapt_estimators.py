@@ -138,7 +138,7 @@ def test_coincident_points_vote(order):
         ({"penalty": "laplacian", "relax": "auto"}, 2, 1e4),
         ({"penalty": "laplacian", "relax": "auto"}, 2, 1e8),
         ({"relax": "auto"}, 0, 1e8),
-        ({"penalty": None}, 0, 1e8),
+        ({"penalty": None}, 0, 1e4),
     ],
 )
 def test_a_far_outlier_does_not_stop_a_fit(rng, options, side, distance):
@@ -146,6 +146,13 @@ def test_a_far_outlier_does_not_stop_a_fit(rng, options, side, distance):
     arrays[side][0] = distance
     model = AdaptedClassifier(adapter=TransportAdapter(**options)).fit(x, y, X_target=z)
     assert model.score(z, labels) > 0.9
+
+
+def test_an_outlier_whose_plan_doubles_cannot_hold_is_refused(rng):
+    x, y, z, _ = workloads.moons(rng, 120, 100, degrees=20)
+    x[0] = 1e8
+    with pytest.raises(kantor.ConvergenceError, match="drop outliers"):
+        AdaptedClassifier(adapter=TransportAdapter(penalty=None)).fit(x, y, X_target=z)
 
 
 def test_objectives_count_an_outlier_in_full(moons):
