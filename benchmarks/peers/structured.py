@@ -16,7 +16,7 @@ from .timing import PEAK_MEMORY, Table, best_time
 
 
 def pot_on_points(x, y, a, b, metric="sqeuclidean"):
-    """On a matrix, without the empty points. `emd2_lazy` is slower on every row here."""
+    """On a matrix, without the empty points. Where both were timed, `emd2_lazy` was slower."""
     return pot(ot.dist(x[a > 0], y[b > 0], metric), a[a > 0], b[b > 0])
 
 
