@@ -71,3 +71,17 @@ def test_bad_input():
         bottleneck([0], [1], b=[0])
     with pytest.raises(ValueError, match="limited to"):
         bottleneck(np.zeros((20_000, 2)), np.zeros((20_000, 2)))
+
+
+def test_light_atoms_on_a_line_count_wherever_they_lie():
+    assert bottleneck([0, 40, 100], [0, 100], [1, 1e-30, 1]) == 40
+    x = np.arange(-30, 31)
+    narrow, wide = np.exp(-(x**2) / 2), np.exp(-(x**2) / 8)
+    assert bottleneck(x, x, narrow, wide) == bottleneck(x, x, wide, narrow) == 15
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("dtype", "light"), [(np.float64, 1e-20), (np.float32, 1e-9)])
+def test_a_light_tail_must_balance(sign, dtype, light):
+    x, a, b = sign * np.array([0, 9]), dtype([light, 1]), dtype([2 * light, 1])
+    assert bottleneck(x, x, a, b) == 9

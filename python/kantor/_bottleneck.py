@@ -67,26 +67,33 @@ def cumulative_shares(weights: Floats) -> Floats:
 def _on_line(
     problem: Problem, x: Floats, y: Floats, a: Floats, b: Floats
 ) -> tuple[float, int, int]:
-    """Find the longest step in sorted order. Quantiles that differ by rounding count as equal."""
+    """Find the longest step in sorted order. Masses that differ by rounding count as equal."""
     rows, cols = np.argsort(x[:, 0]), np.argsort(y[:, 0])
-    first, second = cumulative_shares(a[rows]), cumulative_shares(b[cols])
+    first, second = (x[rows, 0], a[rows]), (y[cols, 0], b[cols])
     slack = max(2 * problem.precision, 16 * 2.0**-52)
-    (own_rows, met_cols), (own_cols, met_rows) = (
-        _extreme_partners(*levels, slack) for levels in ((first, second), (second, first))
-    )
-    rows, cols = rows[np.append(own_rows, met_rows)], cols[np.append(met_cols, own_cols)]
-    signs = np.repeat([1, -1, -1, 1], [len(x), len(x), len(y), len(y)])
     with np.errstate(over="ignore"):
-        lengths = signs * (y[cols, 0] - x[rows, 0])
-    longest = lengths.argmax()
-    return abs(lengths[longest]), rows[longest], cols[longest]
+        forth, row, met_col = _forced_step(*first, *second, slack)
+        back, col, met_row = _forced_step(*second, *first, slack)
+    return (forth, rows[row], cols[met_col]) if forth >= back else (back, rows[met_row], cols[col])
 
 
-def _extreme_partners(own: Floats, other: Floats, slack: float) -> tuple[NDArray[Any], ...]:
-    """List the atoms twice: with the highest partner that each must reach, then the lowest."""
-    highest = np.searchsorted(other[1:-1], own[1:] - slack, side="left")
-    lowest = np.searchsorted(other[1:-1], own[:-1] + slack, side="right")
-    return np.tile(np.arange(len(highest)), 2), np.append(highest, lowest)
+def _forced_step(
+    x: Floats, a: Floats, y: Floats, b: Floats, slack: float
+) -> tuple[float, int, int]:
+    """Find the longest step that the atoms of `x` cannot avoid. Both sides are sorted."""
+
+    def farthest(a: Floats, b: Floats) -> NDArray[np.intp]:
+        return np.searchsorted(cumulative_shares(b)[1:-1], cumulative_shares(a)[1:] * (1 - slack))
+
+    # Sums from each end keep the digits of the tail at that end.
+    highest, lowest = farthest(a, b), len(y) - 1 - farthest(a[::-1], b[::-1])[::-1]
+    # An atom too light to show in either sum must still reach its nearest partner.
+    above = np.searchsorted(y[:-1], x)
+    below = np.maximum(above - 1, 0)
+    nearest = np.where(x - y[below] < y[above] - x, below, above)
+    lengths = np.stack([y[highest] - x, x - y[lowest], np.abs(y[nearest] - x)])
+    kind, atom = divmod(int(lengths.argmax()), len(x))
+    return abs(lengths[kind, atom]), atom, (highest, lowest, nearest)[kind][atom]
 
 
 def _in_space(
