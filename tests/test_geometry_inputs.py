@@ -63,6 +63,7 @@ def test_data_as_users_hold_it(call):
         (lambda: stats.two_sample_test(EYE, EYE, statistic="t"), "statistic must be one of"),
         (lambda: stats.two_sample_test(EYE, EYE, statistic="ramdas"), "on a line"),
         (lambda: stats.two_sample_test(EYE, EYE, epsilon=1), "epsilon does not apply"),
+        (lambda: stats.two_sample_test(EYE, EYE, p=0.5), "p must be finite and at least 1"),
         (lambda: stats.two_sample_test([], [1]), "x has no samples"),
         (lambda: plot.plan_lines(EYE, EYE, EYE), "x must have shape"),
         (lambda: plot.plan_matrix(-EYE), "plan must be finite and non-negative"),

@@ -18,7 +18,11 @@ def energy(x, y):
 
 def ramdas(x, y):
     t = np.arange(0.5, 12_000) / 12_000
-    curve = scipy.stats.ecdf(y[:, 0]).cdf.evaluate(np.quantile(x, t, method="inverted_cdf"))
+    # The sample of x and the curve are walked through each group of ties at an even pace.
+    x, y = x[:, 0], y[:, 0]
+    values = np.quantile(x, t, method="inverted_cdf")[:, None]
+    share = (t - (x < values).mean(axis=1)) / (x == values).mean(axis=1)
+    curve = (y < values).mean(axis=1) + share * (y == values).mean(axis=1)
     return len(x) * len(y) / (len(x) + len(y)) * np.mean((curve - t) ** 2)
 
 
@@ -76,7 +80,7 @@ def test_scale_and_threads_do_not_matter(rng, statistic):
     x, y = rng.normal(size=(2, 12, 1 if statistic == "ramdas" else 2))
     options = {"statistic": statistic, "n_resamples": 49, "rng": 1}
     _, pvalue = two_sample_test(x, y, **options)
-    assert two_sample_test(1e-30 * x, 1e-30 * y, threads=1, **options).pvalue == pvalue
+    assert two_sample_test(1e-200 * x, 1e-200 * y, threads=1, **options).pvalue == pvalue
 
 
 def test_the_rank_statistic_tends_to_the_brownian_bridge(rng):
@@ -85,3 +89,19 @@ def test_the_rank_statistic_tends_to_the_brownian_bridge(rng):
     assert result.null_distribution.mean() == pytest.approx(1 / 6, abs=0.01)
     assert np.quantile(result.null_distribution, 0.95) == pytest.approx(0.461, abs=0.04)
     assert two_sample_test(np.exp(x), np.exp(y), statistic="ramdas").statistic == result.statistic
+
+
+@pytest.mark.parametrize("statistic", STATISTICS)
+def test_a_shift_in_tied_data_is_seen_in_both_directions(statistic):
+    x, y = np.repeat([0, 1], [50, 50]), np.repeat([0, 1], [25, 75])
+    options = {"statistic": statistic, "n_resamples": 49, "rng": 0}
+    assert two_sample_test(x, y, **options).pvalue == 0.02
+    assert two_sample_test(y, x, **options).pvalue == 0.02
+    assert tuple(two_sample_test(x, x, **options)) == pytest.approx((0, 1))
+
+
+def test_unusable_powers():
+    with pytest.raises(TypeError, match="p must be a real number"):
+        two_sample_test([0], [1], p=np.array([1, 2]))
+    with pytest.raises(OverflowError, match="x and y"):
+        two_sample_test([0], [1e200], statistic="sinkhorn")

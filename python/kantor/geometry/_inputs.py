@@ -103,6 +103,11 @@ def read_measures(
     return given, points, shares
 
 
+def unit_of(points: Floats) -> float:
+    """Return a power of two near a cloud's extent, in which squared distances stay in range."""
+    return float(np.ldexp(1.0, np.frexp(np.ptp(points, axis=0).max())[1]))
+
+
 def native_call(threads: int | None) -> _native.Call:
     """Return the arguments of a native function that takes no weights."""
     problem = Problem((), 1, 1, 0.0)

@@ -112,18 +112,24 @@ class Energy:
 
 
 class Ramdas:
-    """``n m / (n + m)`` times the integral of ``(G(F^-1(t)) - t)^2``, a function of the ranks."""
+    """``n m / (n + m)`` times the integral of ``(G(F^-1(t)) - t)^2``, a function of the ranks.
+
+    The curve crosses tied values in a straight line, as a ROC curve does. A step there would put
+    it off the diagonal for equal samples, and blind the test to a shift in one direction.
+    """
 
     def __init__(self, pooled: Floats) -> None:
         self.order = np.argsort(pooled[:, 0])
-        values = pooled[self.order, 0]
-        self.last_equal = np.searchsorted(values, values, side="right") - 1
+        #: How many pooled points are at most each distinct value.
+        self.ends = np.cumsum(np.unique(pooled, return_counts=True)[1])
 
     def __call__(self, splits: Splits) -> Floats:
-        splits = splits[:, self.order]
         n = np.count_nonzero(splits[0])
         m = splits.shape[1] - n
-        below = np.cumsum(~splits, axis=1)[:, self.last_equal][splits].reshape(-1, n)
-        # Over each of the n pieces, t varies uniformly about its midpoint.
-        gaps = below / m - (np.arange(n) + 0.5) / n
-        return np.asarray(n * m / (n + m) * (np.square(gaps).mean(axis=1) + 1 / (12 * n * n)))
+        counts = np.cumsum(splits[:, self.order], axis=1)[:, self.ends - 1]
+        # The gap G - F, times n m, is linear in t between distinct values. It is 0 at both ends.
+        after = (self.ends * n - counts * (n + m)).astype(np.float64)
+        before = np.roll(after, 1, axis=1)
+        squares = before * (before + after) + after * after
+        total = np.vecdot(np.diff(counts, axis=1, prepend=0), squares)
+        return np.asarray(total / (3.0 * n * n * m * (n + m)))

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kantor import _arrays, _checks
+from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
 from kantor._libraries import untraced
 from kantor._sliced import random_directions
-from kantor.geometry._inputs import Given, choice, generator
+from kantor.geometry._inputs import Given, choice, generator, unit_of
 from kantor.stats import _statistics
 from kantor.stats._statistics import Splits
 
@@ -140,23 +140,26 @@ def _choose(
             raise ValueError(f"statistic='ramdas' needs x and y on a line, got {pooled.shape[1]}-D")
         return _statistics.Ramdas(pooled), 1.0
 
-    if not (statistic == "wasserstein" and p == math.inf):
+    if statistic == "wasserstein" and getattr(p, "ndim", 0) == 0 and p == math.inf:
+        p = math.inf
+    else:
         p = 2.0 if p is None else _checks.number(p, "p", least=1.0)
-    assert p is not None
-    if statistic == "sinkhorn":
-        if epsilon is None:
-            deviation = _arrays.polar((pooled - pooled.mean(axis=0)).ravel())[0].item()
-            epsilon = 0.1 * (deviation * math.sqrt(2 / len(pooled))) ** p or 1.0
-        return _statistics.Sinkhorn(pooled, p, epsilon, threads), 1.0
     if statistic == "sliced":
         count = 128 if projections is None else _checks.count(projections, "projections")
         directions = random_directions(count, pooled.shape[1], random)
         return _statistics.Sliced(pooled, p, directions, threads), 1.0
-    # In this power of two, the powers of the distances stay in range.
-    unit = float(np.ldexp(1.0, np.frexp(np.ptp(pooled, axis=0).max())[1]))
+    if epsilon is not None:
+        return _statistics.Sinkhorn(pooled, p, epsilon, threads), 1.0
+    unit = unit_of(pooled)
+    pooled = pooled / unit
+    if statistic == "sinkhorn":
+        if p * math.log2(unit) >= 1024:
+            raise OverflowError("the divergence of x and y overflows float64; rescale them")
+        epsilon = 0.1 * (2 * pooled.var(axis=0).sum()) ** (p / 2) or 1.0
+        return _statistics.Sinkhorn(pooled, p, epsilon, threads), unit**p
     if statistic == "energy":
-        return _statistics.Energy(pooled / unit), unit
-    return _statistics.Wasserstein(pooled / unit, p, threads), unit
+        return _statistics.Energy(pooled), unit
+    return _statistics.Wasserstein(pooled, p, threads), unit
 
 
 def _all_splits(given: Splits, step: int) -> Iterator[Splits]:
