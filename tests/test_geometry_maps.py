@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.spatial.distance import cdist
 
 import kantor
 from benchmarks.geometry_workloads import gaussians
@@ -129,3 +130,37 @@ def test_a_banana_against_quadrature():
 def test_a_poor_map_raises():
     with pytest.raises(kantor.ConvergenceError, match="does not meet tol"):
         geometry.posterior_map(banana, [0, 0], np.eye(2), max_degree=1, samples=200, rng=0)
+
+
+@pytest.mark.parametrize(("square", "sharpness"), [(1, 2), (2, 20)])
+def test_a_map_onto_part_of_the_posterior_raises(square, sharpness):
+    with pytest.raises(kantor.ConvergenceError, match="reaches only"):
+        geometry.posterior_map(lambda x: -sharpness * (x[:, 0] ** 2 - square) ** 2, 0, 1, rng=0)
+
+
+def test_quantisation_beside_a_far_point(rng):
+    x = rng.normal(size=(300, 2))
+    far = np.vstack([x, [1e9, 1e9]])
+    points, _, error = geometry.quantise(far, 5, rng=0)
+    assert error**2 == pytest.approx(cdist(far, points, "sqeuclidean").min(axis=1).mean(), rel=1e-9)
+    far[-1] = 1e4
+    points = geometry.quantise(far, 5, rng=0).points
+    labels = cdist(far, points).argmin(axis=1)
+    assert_allclose(points, [far[labels == k].mean(axis=0) for k in range(5)], atol=0.01)
+
+
+@pytest.mark.parametrize("dims", [2, 3, 10, 40])
+def test_rounding_in_a_singular_float32_covariance_is_not_magnified(rng, dims):
+    for factor in rng.normal(size=(5, dims, dims // 2)):
+        zero, eye = np.zeros(dims), np.eye(dims)
+        single, double = (
+            geometry.gaussian_map(zero, width(factor @ factor.T), zero, eye)(eye)
+            for width in (np.float32, np.float64)
+        )
+        assert_allclose(single, double, atol=1e-4)
+
+
+def test_the_barycentric_map_at_a_tiny_scale(rng):
+    x, y, new = rng.normal(size=(3, 20, 2))
+    images = geometry.barycentric_map(1e-200 * x, 1e-200 * y)(1e-200 * new)
+    assert_allclose(1e200 * images, geometry.barycentric_map(x, y)(new))

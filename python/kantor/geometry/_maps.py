@@ -15,7 +15,7 @@ from kantor._libraries import untraced
 from kantor._problem import Tolerance
 from kantor._solve import solve_points
 from kantor.geometry._closed_forms import read_factors
-from kantor.geometry._inputs import Given
+from kantor.geometry._inputs import Given, unit_of
 
 # New points are taken in blocks whose kernel, of about this many entries, stays in the cache.
 _BLOCK_ENTRIES = 2**17
@@ -117,7 +117,19 @@ def gaussian_map(
             f"first_mean and second_mean must share a shape (d,), got {start.shape} and {end.shape}"
         )
     f, g = (read_factors(given, f"{side}_covariance", (), len(end)) for side in ("first", "second"))
-    return MongeMap(len(end), partial(_affine, start, gaussian_map_matrix(f @ f.T, g @ g.T), end))
+    first = _without_rounding(f @ f.T, given.inputs.precisions["first_covariance"])
+    return MongeMap(len(end), partial(_affine, start, gaussian_map_matrix(first, g @ g.T), end))
+
+
+def _without_rounding(covariance: Floats, precision: float) -> Floats:
+    """Drop the variance that a narrow float left in a flat direction, lest the map magnify it."""
+    if precision <= np.finfo(np.float64).eps:
+        return covariance
+    units = np.sqrt(np.diag(covariance))
+    variances, axes = np.linalg.eigh(covariance / np.outer(*[np.where(units > 0, units, 1)] * 2))
+    varies = variances > 2 * precision * variances[-1]
+    factor = units[:, None] * axes[:, varies] * np.sqrt(variances[varies])
+    return np.asarray(factor @ factor.T)
 
 
 def _affine(start: Floats, matrix: Floats, end: Floats, points: Floats) -> Floats:
@@ -150,8 +162,15 @@ def barycentric_map(
     from kantor.adapt._displacement import Displacement
 
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
-    x, a = np.ascontiguousarray(x[a > 0]), a[a > 0]
-    return MongeMap(x.shape[1], Displacement(x, *_partner_means(x, y, a, b, threads), threads))
+    x, a = x[a > 0], a[a > 0]
+    unit = unit_of(x)
+    images, masses = _partner_means(x, y, a, b, threads)
+    move = Displacement(np.ascontiguousarray(x / unit), images / unit, masses, threads)
+    return MongeMap(x.shape[1], partial(_in_unit, move, unit))
+
+
+def _in_unit(move: Callable[[Floats], Floats], unit: float, points: Floats) -> Floats:
+    return move(points / unit) * unit
 
 
 def _partner_means(

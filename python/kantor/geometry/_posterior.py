@@ -147,8 +147,9 @@ def posterior_map(
 ) -> PosteriorMap:
     """Fit a map from a Gaussian prior to the posterior, to sample it without a Markov chain.
 
-    The degree rises until the variance diagnostic meets ``tol``. A small variance can hide a mode
-    that the map never reaches. This is the Knothe map, and not the one that is optimal for W2.
+    The degree rises until the variance diagnostic meets ``tol``. A mode that the map never reaches
+    is noticed only if draws from the prior find it. This is the Knothe map, and not the one that
+    is optimal for W2.
 
     Parameters
     ----------
@@ -172,7 +173,7 @@ def posterior_map(
     Raises
     ------
     ConvergenceError
-        If no degree meets ``tol``.
+        If no degree meets ``tol``, or the map is seen to miss a part of the posterior.
 
     Examples
     --------
@@ -208,12 +209,28 @@ def posterior_map(
         variance = float(logs.var()) if np.isfinite(logs).all() else math.inf
         if variance <= tol:
             evidence = float(np.logaddexp.reduce(logs)) - math.log(len(logs))
+            _require_all_mass(model, evidence, random.standard_normal((len(logs), dims)))
             return PosteriorMap(evidence, variance, degree, model.mean, model.factor, fitted)
         least = min(least, variance)
     raise ConvergenceError(
         f"the least variance of any map tried is {least:.3g}, which does not meet tol={tol:g}; "
         "raise tol, samples or max_degree, or reparametrise the model"
     )
+
+
+def _require_all_mass(model: _Model, log_evidence: float, draws: Floats) -> None:
+    """Raise if draws from the prior show clearly more evidence than the map has found.
+
+    T is as flat for a map onto a part of the posterior as for one onto the whole.
+    """
+    logs = model.log_density(draws) + np.square(draws).sum(axis=1) / 2 - log_evidence
+    ratios = np.exp(np.minimum(logs[~np.isnan(logs)], 100))
+    # A mean that rests on a few draws is within five standard errors of zero.
+    if ratios.mean() - 5 * ratios.std() / math.sqrt(len(ratios)) > 1.05:
+        raise ConvergenceError(
+            f"the map reaches only about {1 / ratios.mean():.0%} of the posterior, which probably "
+            "has several modes; reparametrise the model, or fit each mode under its own prior"
+        )
 
 
 def _read_model(

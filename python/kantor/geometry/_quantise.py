@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kantor import _checks
-from kantor._arrays import Array, ArrayLike
+from kantor._arrays import Array, ArrayLike, Floats
 from kantor._libraries import untraced
-from kantor.geometry._inputs import Given, generator
+from kantor.geometry._inputs import Given, generator, unit_of
 
 
 class Quantisation(NamedTuple):
@@ -53,7 +53,7 @@ def quantise(
     >>> np.sort(points), weights, float(error)
     (array([ 1., 11.]), array([0.5, 0.5]), 1.0)
     """
-    from sklearn.cluster import KMeans
+    from kantor.adapt._displacement import searcher
 
     given = Given(x=x, a=a)
     cloud = given.cloud("x")
@@ -61,19 +61,25 @@ def quantise(
     k, restarts = _checks.count(k, "k"), _checks.count(restarts, "restarts")
     seed = int(generator(rng).integers(2**32))
     cloud, shares = cloud[shares > 0], shares[shares > 0]
+    unit = unit_of(cloud)
+    cloud = cloud / unit
 
     # One coordinate nearly always shows that there are enough distinct points.
-    has_enough = len(np.unique(cloud[:, 0])) > k
-    if not has_enough:
-        atoms, labels = np.unique(cloud, axis=0, return_inverse=True)
-    # In this power of two, squared distances stay in range.
-    unit = np.ldexp(1.0, np.frexp(np.ptp(cloud, axis=0).max())[1])
-    if has_enough or len(atoms) > k:
-        model = KMeans(k, n_init=restarts, random_state=seed)
-        model.fit(cloud / unit, sample_weight=shares)
-        atoms, labels = model.cluster_centers_ * unit, model.labels_
-    labels = labels.ravel()
-    error = unit * np.sqrt(shares @ np.square((cloud - atoms[labels]) / unit).sum(axis=1))
+    if len(np.unique(cloud[:, 0])) > k or len(atoms := np.unique(cloud, axis=0)) > k:
+        atoms = _k_means(cloud, shares, k, restarts, seed)
+    # The labels of k-means come from dot products, which lose their digits beside a far point.
+    labels = searcher(atoms, None)(cloud)
+    error = unit * np.sqrt(shares @ np.square(cloud - atoms[labels]).sum(axis=1))
     weights = np.bincount(labels, shares, len(atoms))
-    points = atoms.reshape(-1, *given.inputs.arrays["x"].shape[1:])
+    points = unit * atoms.reshape(-1, *given.inputs.arrays["x"].shape[1:])
     return Quantisation(*map(given.out, (points, weights, error)))
+
+
+def _k_means(cloud: Floats, shares: Floats, k: int, restarts: int, seed: int) -> Floats:
+    from sklearn.cluster import KMeans
+
+    model = KMeans(k, n_init=restarts, random_state=seed).fit(cloud, sample_weight=shares)
+    # Its tolerance is a share of the cloud's variance, which far clusters make far too loose.
+    tol = model.tol * model.inertia_ / cloud.var(axis=0).sum()
+    model = KMeans(k, init=model.cluster_centers_, tol=tol).fit(cloud, sample_weight=shares)
+    return np.asarray(model.cluster_centers_)
