@@ -129,7 +129,7 @@ def test_lines_of_one_size_average_their_order_statistics(rng):
     lines = rng.normal(size=(5, 30))
     expected = np.sort(lines).mean(axis=0)
     assert_allclose(geometry.line_barycenter(lines)[0], expected, atol=1e-14)
-    assert_allclose(np.sort(geometry.free_support_barycenter(lines)[0].ravel()), expected)
+    assert_allclose(np.sort(geometry.free_support_barycenter(lines)[0]), expected)
 
 
 def test_a_far_outlier_on_a_line_leaves_the_other_atoms_their_digits():
@@ -212,3 +212,52 @@ def test_coordinates_of_images(rng):
     found = geometry.barycentric_coordinates(target, images, epsilon=3)
     assert_allclose(found.weights, weights, atol=1e-3)
     assert_allclose(found.barycenter, target, atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["l2", "l1"])
+def test_coordinates_of_a_target_far_from_the_middle(loss):
+    ends = np.eye(60)[[2, 57]]
+    target = geometry.grid_barycenter(ends, [0.9, 0.1], epsilon=3)
+    found = geometry.barycentric_coordinates(target, ends, epsilon=3, loss=loss)
+    assert_allclose(found.weights, [0.9, 0.1], atol=1e-4)
+    found = geometry.barycentric_coordinates(np.eye(60)[13], ends, epsilon=3, loss=loss)
+    assert_allclose(found.weights, [0.8, 0.2], atol=1e-3)
+
+
+def test_a_constant_in_the_cost_changes_nothing(rng):
+    histograms, cost = rng.random((2, 8)), np.subtract.outer(range(8), range(8)) ** 2
+    far = geometry.barycenter(histograms, cost + 1e14, epsilon=0.5, max_iter=None)
+    assert_allclose(far, geometry.barycenter(histograms, cost, epsilon=0.5), atol=1e-12)
+
+
+def test_free_support_at_a_tiny_scale_with_its_size_from_its_masses(rng):
+    clouds = rng.normal(size=(3, 30, 2))
+    tiny, plain = (
+        geometry.free_support_barycenter(scale * clouds, support_masses=range(1, 9))[0] / scale
+        for scale in (1e-200, 1)
+    )
+    assert plain.shape == (8, 2)
+    assert_allclose(tiny, plain)
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "tol", "error"), [(1e-3, "auto", 0.005), (1e-2, "auto", 0.25), (1e-2, 1e-5, 5e-4)]
+)
+def test_debiasing_recovers_a_narrow_gaussian(epsilon, tol, error):
+    x = np.linspace(0, 1, 200)
+    left, middle, right = (gaussian(x, mean, 0.015**2) for mean in (0.25, 0.475, 0.7))
+    q = geometry.grid_barycenter(
+        [left, right], epsilon=epsilon, spacing=x[1], debiased=True, tol=tol
+    )
+    assert np.abs(q - middle).sum() < error
+
+
+def test_coordinates_fit_no_worse_than_one_histogram():
+    rng = np.random.default_rng(1)
+    histograms, cost, epsilon = bumps(4, 60, 1e-3, rng)
+    target = histograms[0] + 0.005
+    among_all, alone = (
+        geometry.barycentric_coordinates(target, stack, cost, epsilon=epsilon, loss="l1").loss
+        for stack in (histograms, histograms[:1])
+    )
+    assert among_all <= alone + 1e-9

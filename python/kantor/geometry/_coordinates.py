@@ -52,7 +52,8 @@ def barycentric_coordinates(
 ) -> Coordinates:
     """Find the weights with which the entropic barycenter of some histograms best fits a target.
 
-    The problem is not convex; the search starts from equal weights and ends at a local minimum.
+    The problem is not convex, and the search ends at a local minimum. It starts from the best of
+    equal weights, a single histogram, and the weights that the target's potentials suggest.
 
     Parameters
     ----------
@@ -89,9 +90,10 @@ def barycentric_coordinates(
     solver = Barycenters(support, stack, epsilon, threads)
     fit = Regression(solver, normalised(goal, "target"), choice(loss, "loss", LOSSES), threads)
 
-    weights = np.full(len(stack), 1 / len(stack))
+    values, gradients = zip(*map(fit.evaluate, fit.starts()), strict=True)
     # The optimiser's tolerance is absolute, and its first step is the gradient.
-    unit = np.ptp(fit.evaluate(weights)[1])
+    unit = max(np.ptp(values), np.ptp(gradients))
+    weights = fit.best[1]
     if unit > 0:
         result = minimize(
             lambda weights: tuple(part / unit for part in fit.evaluate(weights)),
@@ -121,6 +123,45 @@ class Regression:
         self.state: Floats | None = None
         #: The least loss seen, with its weights and barycenter.
         self.best: tuple[float, Floats, Floats] = (np.inf, np.empty(0), np.empty(0))
+
+    def starts(self) -> list[Floats]:
+        """Return some weights to search from, since the loss has plateaus and local minima."""
+        histograms = self.solver.histograms
+        vertex = np.zeros(len(histograms))
+        vertex[np.argmin([self.measure(self.blurred(one))[0] for one in histograms])] = 1
+        starts = [np.full(len(vertex), 1 / len(vertex)), vertex, self.most_stationary(self.target)]
+        if len(self.target) == histograms.shape[1]:
+            # The objective's slope shows only across several bins, which a sharp target lacks.
+            starts.append(self.most_stationary(self.blurred(self.target)))
+        return starts
+
+    def blurred(self, histogram: Floats) -> Floats:
+        """Return the barycenter of one histogram."""
+        alone = Barycenters(self.solver.support, histogram[None], self.solver.epsilon, self.threads)
+        return alone.solve(np.ones(1), _TOL)[0]
+
+    def most_stationary(self, target: Floats) -> Floats:
+        """Return the weights at which the barycenter's objective is flattest at `target`.
+
+        They are exact for a target that is a barycenter, and unlike the loss they feel a target
+        that the current barycenter does not overlap.
+        """
+        from scipy.optimize import nnls
+
+        held = target > 0
+        masses = target[held]
+        options = {"epsilon": self.solver.epsilon, "tol": 1e-4, "threads": self.threads}
+        transports = (
+            self.solver.support.transport(histogram, target, **options)
+            for histogram in self.solver.histograms
+        )
+        slopes = np.array([transport.potentials[1].ravel()[held] for transport in transports])
+        slopes += self.solver.epsilon * np.log(masses)
+        rows = np.sqrt(masses)[:, None] * (slopes.T - slopes @ masses)
+        # A row that asks for a total of 1 fixes only the scale of the solution.
+        system = np.vstack([rows / (np.abs(rows).max() or 1.0), np.ones(len(slopes))])
+        weights = nnls(system, np.append(np.zeros(len(rows)), 1))[0]
+        return np.asarray(weights / weights.sum())
 
     def evaluate(self, weights: Floats) -> tuple[float, Floats]:
         """Return the loss and its gradient along the simplex.
@@ -161,4 +202,4 @@ class Regression:
         """Return the entropic objective, and its gradient in `a`."""
         options = {"epsilon": self.solver.epsilon, "tol": 1e-9, "threads": self.threads}
         transport = self.solver.support.transport(a, b, **options)
-        return float(transport.objective), transport.potentials[0]
+        return float(transport.objective), transport.potentials[0].ravel()

@@ -55,7 +55,10 @@ class Support:
                 f"cost must have shape ({histograms.shape[1]}, m), with a row for each bin of the "
                 f"histograms, got {cost.shape}"
             )
-        return cls(cost.shape[1:], float(cost.max()) - float(cost.min()), cost)
+        least = float(cost.min())
+        span = float(cost.max()) - least
+        # A constant changes no plan, but a large one would take the digits of the potentials.
+        return cls(cost.shape[1:], span, cost - least if abs(least) > span else cost)
 
     @classmethod
     def of_grid(cls, shape: Shape, spacing: Any) -> Support:
@@ -72,7 +75,7 @@ class Support:
         return support
 
     def transport(self, a: Floats, b: Floats, **options: Any) -> Transport:
-        """Solve between two flat histograms on the barycenter's bins."""
+        """Solve between a flat histogram and a flat barycenter."""
         if self.matrix is not None:
             return solve(self.matrix, a, b, **options)
         a, b = a.reshape(self.shape), b.reshape(self.shape)
@@ -144,7 +147,7 @@ def barycenter(
     epsilon: float,
     debiased: bool = False,
     tol: float | Literal["auto"] = "auto",
-    max_iter: int = DEFAULT_MAX_ITER,
+    max_iter: int | None = None,
     threads: int | None = None,
 ) -> Array:
     """Find the histogram whose weighted entropic transport cost to several others is least.
@@ -166,7 +169,9 @@ def barycenter(
         How far, in L1, the marginal of any plan may be from the barycenter: by default 1e-6, or
         1e-4 if the input is float32. With ``debiased`` it is 1e-3, since the exact minimiser is
         often a comb of spikes, about ``sqrt(epsilon)`` apart, to which a tighter ``tol`` leads.
-    max_iter, threads
+    max_iter
+        The most iterations, by default 100,000.
+    threads
         As for `kantor.solve`.
 
     Returns
@@ -202,7 +207,7 @@ def grid_barycenter(
     spacing: ArrayLike = 1.0,
     debiased: bool = False,
     tol: float | Literal["auto"] = "auto",
-    max_iter: int = DEFAULT_MAX_ITER,
+    max_iter: int | None = None,
     threads: int | None = None,
 ) -> Array:
     """Find the entropic barycenter of signals, images or volumes, without a cost matrix.
@@ -248,13 +253,14 @@ def _run(
     epsilon: float,
     debiased: bool,
     tol: float | Literal["auto"],
-    max_iter: int,
+    max_iter: int | None,
     threads: int | None,
 ) -> Array:
     weights = given.shares("weights", len(stack), "histograms")
     if isinstance(tol, str) and tol == "auto":
         tol = _DEBIASED_TOL if debiased else 1e-4 if given.inputs.dtype == np.float32 else 1e-6
-    tol, max_iter = _checks.number(tol, "tol", strict=True), _checks.count(max_iter, "max_iter")
+    tol = _checks.number(tol, "tol", strict=True)
+    max_iter = DEFAULT_MAX_ITER if max_iter is None else _checks.count(max_iter, "max_iter")
     used = weights > 0
     solver = Barycenters(support, stack[used], epsilon, threads)
     result, _ = solver.solve(weights[used], tol, max_iter, debiased=bool(debiased))

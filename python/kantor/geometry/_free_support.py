@@ -15,7 +15,7 @@ from kantor._libraries import untraced
 from kantor._operation import Arrays
 from kantor._problem import Problem
 from kantor._sparse_plan import _sum_rows
-from kantor.geometry._inputs import generator, read_measures
+from kantor.geometry._inputs import generator, read_measures, unit_of
 
 
 @untraced
@@ -41,8 +41,8 @@ def free_support_barycenter(
     masses, weights
         As for `line_barycenter`.
     support
-        The atoms to start from, or how many to draw from the clouds; by default as many as the
-        largest cloud has.
+        The atoms to start from, or how many to draw from the clouds; by default one for each of
+        ``support_masses``, or else as many as the largest cloud has.
     support_masses
         The masses of those atoms, equal by default.
     rng
@@ -53,7 +53,7 @@ def free_support_barycenter(
     Returns
     -------
     points, masses
-        Shapes ``(k, d)`` and ``(k,)``.
+        Shapes ``(k, d)`` and ``(k,)``. The first has no last axis if the clouds are 1-D.
 
     Examples
     --------
@@ -72,7 +72,12 @@ def free_support_barycenter(
     )
     weights = given.shares("weights", len(points), "clouds")
     if is_count:
-        count = max(map(len, points)) if support is None else _checks.count(support, "support")
+        if support is not None:
+            count = _checks.count(support, "support")
+        elif support_masses is not None:
+            count = _checks.size(given["support_masses"].size, "support_masses", "entries")
+        else:
+            count = max(map(len, points))
         chances = np.concatenate([w * share for w, share in zip(weights, shares, strict=True)])
         repeats = count > int(np.count_nonzero(chances))
         atoms = generator(rng).choice(np.concatenate(points), count, repeats, chances)
@@ -85,16 +90,18 @@ def free_support_barycenter(
             )
     own = given.shares("support_masses", len(atoms), "atoms of support")
 
+    unit = unit_of(np.concatenate(points))
     # Clouds of one size are solved as a batch.
     sizes = np.array([len(cloud) for cloud in points]) * (weights > 0)
     groups = []
     for size in np.unique(sizes[sizes > 0]):
         members = np.flatnonzero(sizes == size)
         y, b = (np.array([part[s] for s in members]) for part in (points, shares))
-        groups.append(_Group(own[own > 0], y, b, weights[members], threads))
+        groups.append(_Group(own[own > 0], y / unit, b, weights[members], threads))
     result = atoms.copy()
-    result[own > 0] = _descend(atoms[own > 0], groups)
-    return given.out(result), given.out(own)
+    result[own > 0] = _descend(atoms[own > 0] / unit, groups) * unit
+    is_flat = given.inputs.arrays["clouds[0]"].ndim == 1
+    return given.out(result[:, 0] if is_flat else result), given.out(own)
 
 
 class _Group:
