@@ -190,7 +190,8 @@ def _axes(ax: Axes | None) -> Axes:
         return ax
     from matplotlib import pyplot
 
-    return pyplot.gca()
+    current: Axes = pyplot.gca()
+    return current
 
 
 def _read(value: ArrayLike, name: str) -> Floats:
