@@ -11,10 +11,12 @@ namespace kantor::simplex {
 namespace {
 
 std::vector<double> spacing_of(const costs::Clouds& cells) {
-  std::vector<double> spacing;
+  std::vector<double> spacing(cells.x.cols);
   Index stride = cells.x.rows;
-  for (Index axis = 0; axis < cells.x.cols; ++axis)
-    spacing.push_back(cells.x(stride /= cells.shape[axis], axis) - cells.x(0, axis));
+  for (Index axis = 0; axis < cells.x.cols; ++axis) {
+    stride /= cells.shape[axis];
+    spacing[axis] = cells.x(stride, axis) - cells.x(0, axis);
+  }
   return spacing;
 }
 
