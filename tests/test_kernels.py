@@ -35,10 +35,19 @@ def test_kernels_are_those_of_the_sorted_projections(rng, kernel):
     assert_allclose(model.transform(xs[4:]), expected[KERNELS.index(kernel)])
 
 
-def test_the_default_width_follows_the_scale(rng):
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_default_width_follows_the_scale(rng, kernel):
     xs = rng.normal(size=(9, 5, 2))
-    small, large = (SlicedKernel(rng=0).fit_transform(xs * scale) for scale in (1e-6, 1e6))
-    assert_allclose(small, large)
+    model = SlicedKernel(kernel, rng=0)
+    expected, gamma = model.fit_transform(xs), model.gamma_
+    assert_allclose(SlicedKernel(kernel, gamma=gamma, rng=0).fit_transform(xs), expected)
+    for scale in (1e-170, 1e170):
+        assert_allclose(model.fit_transform(xs * scale), expected)
+
+
+def test_a_kernel_beyond_doubles_is_an_error():
+    with pytest.raises(OverflowError, match="lower gamma"):
+        SlicedKernel("poly", gamma=1e200).fit_transform([[0], [1]])
 
 
 def test_machines_learn_shapes_that_share_their_mean(rng):

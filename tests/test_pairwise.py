@@ -124,6 +124,41 @@ def test_scale_does_not_matter(rng, p, scale, offset):
     assert_search_is_brute_force(moved[:4], moved, 3, p=p)
 
 
+@pytest.mark.kernels
+def test_points_whose_squared_distance_underflows_are_not_the_same_point():
+    xs = np.array([[[0, 0]], [[3, 4]], [[6, 8]]]) * 1e-200
+    assert_allclose(kantor.pairwise(xs, p=1)[0], [0, 5e-200, 1e-199])
+
+
+@pytest.mark.parametrize("p", [1, 2, 8])
+@pytest.mark.parametrize("share", [1e-14, 1e-20])
+@pytest.mark.parametrize("far", [-1e9, 1e9])
+def test_sliced_keeps_light_tails(p, share, far):
+    found = kantor.pairwise([[0, far]], [[0]], a=[[1, share]], p=p, projections=[[1]])
+    assert_allclose(found, 1e9 * share ** (1 / p), rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"projections": 5, "rng": 0}])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("p", [1, 2, 8])
+def test_the_rounding_of_weights_is_no_distance(rng, p, dtype, options):
+    x, a = rng.normal(size=(30, 2)), rng.random(30).astype(dtype)
+    rows = np.array([a, a / a.sum()])
+    assert kantor.pairwise([x, x], a=rows, p=p, **options)[0, 1] == 0
+    assert kantor.pairwise(sparse.csr_array(rows), support=x, p=p, **options)[0, 1] == 0
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_the_rounding_of_weights_does_not_cross_a_wide_gap(p):
+    support = [[0, 0], [0, 1], [0, 2], [1e8, 0]]
+    rows = np.float32([[0.1, 0.2, 0, 0.7], [0, 0, 0.35, 0.65], [0, 0, 0.3, 0.7], [0, 0.3, 0, 0.7]])
+    expected = np.array([0.1 * 2**p + 0.2, 0.1]) ** (1 / p)
+    assert_allclose(kantor.pairwise(rows, support=support, p=p)[0, 2:], expected, rtol=1e-6)
+    distances, indices = WassersteinNeighbors(2, support=support, p=p).fit(rows).kneighbors()
+    assert indices[0].tolist() == [3, 2]
+    assert_allclose(distances[0], expected[::-1], rtol=1e-6)
+
+
 def test_nearly_equal_histograms_keep_their_digits():
     rows = [[2**30, 2**30, 2**31], [2**30 + 1, 2**30 - 1, 2**31]]
     assert_allclose(kantor.pairwise(rows, support=[0, 3, 7], p=1)[0, 1], 3 / 2**32, rtol=1e-12)
@@ -190,7 +225,7 @@ def test_data_as_users_hold_it(rng):
     split = sparse.coo_array(60 * rows.astype(np.uint8))
     twice = sparse.coo_array((np.tile(split.data, 2), np.tile(split.coords, 2)), rows.shape)
     forms = [rows.tolist(), pd.DataFrame(rows), np.asfortranarray(rows), sparse.csc_matrix(rows)]
-    for form in [*forms, twice, rows.astype(np.float16)]:
+    for form in [*forms, twice, list(forms[-1].tocsr()), rows.astype(np.float16)]:
         assert_allclose(kantor.pairwise(form, support=pd.DataFrame(support)), expected, 1e-6)
     assert_allclose(kantor.pairwise(np.broadcast_to(support, (5, 12, 2)), a=rows), expected)
     ragged = (support[row > 0].tolist() for row in rows)
@@ -202,6 +237,19 @@ def test_sparse_input_is_left_as_it_was():
     assert kantor.pairwise(rows, support=[0, 1, 5], p=1)[0, 1] == 4
     assert rows.data.tolist() == [1, 0, 2, 1]
     assert rows.indices.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("index", [-1, 2])
+def test_sparse_indices_out_of_range_are_refused(form, index):
+    rows = form(([1.0, 1.0], [0, index], [0, 1, 2]), (2, 2))
+    with pytest.raises(ValueError, match="xs is not a valid sparse array"):
+        kantor.pairwise(rows, support=[0, 1])
+
+
+def test_a_scalar_is_no_collection():
+    with pytest.raises(TypeError, match="xs must be a sequence"):
+        kantor.pairwise(np.array(3.0))
 
 
 def test_results_are_in_the_callers_library(rng):
@@ -276,6 +324,13 @@ def test_an_item_is_not_its_own_neighbour():
     assert indices.ravel().tolist() == [1, 0, 0, 0]
     with pytest.raises(ValueError, match="n_neighbors is 4, but there are only 3"):
         search.kneighbors(n_neighbors=4)
+
+
+@pytest.mark.parametrize(("first", "then"), [("euclidean", "cosine"), ("cosine", "euclidean")])
+def test_a_search_follows_a_metric_set_after_fit(rng, first, then):
+    xs = rng.normal(size=(4, 3, 2))
+    search = WassersteinNeighbors(4, metric=first).fit(xs).set_params(metric=then)
+    assert_allclose(search.kneighbors(xs)[0], np.sort(kantor.pairwise(xs, metric=then)))
 
 
 def test_the_graph_feeds_a_classifier(rng):

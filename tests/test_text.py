@@ -71,6 +71,8 @@ def test_every_form_of_document_gives_the_same_matrix(vectors, tokens):
     shares = counts.toarray() / counts.toarray().sum(axis=1, keepdims=True)
     expected = [[highs(cdist(table, table), shares[0], b) for b in shares[:4]]]
     with_unknown = sparse.hstack([counts, np.ones((12, 1))]).tocsr()
+    frame = pd.DataFrame(table, index=WORDS)
+    reordered = pd.DataFrame(shares, columns=WORDS)[WORDS[::-1]]
     for mover, form in [
         (WordMover(vectors), tokens),
         (WordMover(vectors), pd.Series(tokens)),
@@ -79,10 +81,37 @@ def test_every_form_of_document_gives_the_same_matrix(vectors, tokens):
         (WordMover(table.tolist()), shares.tolist()),
         (WordMover(table, vocabulary=vectorizer.vocabulary_), tokens),
         (WordMover(vectors, vocabulary=[*WORDS, "unknown"]), with_unknown),
+        (WordMover(vectors, vocabulary=WORDS), shares.tolist()),
+        (WordMover(pd.Series(vectors)), tokens),
+        (WordMover(frame), tokens),
+        (WordMover(frame), counts),
+        (WordMover(frame, vocabulary=WORDS[::-1]), counts[:, ::-1]),
+        (WordMover(frame), reordered),
+        (WordMover(vectors), reordered),
+        (WordMover(table, vocabulary=WORDS), reordered),
+        (WordMover(table, vocabulary=WORDS), pd.DataFrame(shares).add_prefix("x")),
     ]:
         assert_allclose(mover.pairwise(form[:1], form[:4]), expected, atol=1e-9)
     streams = map(iter, tokens[:1]), map(iter, tokens[:4])
     assert_allclose(WordMover(table, vocabulary=WORDS).pairwise(*streams), expected, atol=1e-9)
+
+
+def test_token_ids_in_tensors():
+    torch = pytest.importorskip("torch")
+    ids = [torch.tensor([0, 1]), torch.tensor([1])]
+    assert WordMover({0: [0], 1: [4]}).pairwise(ids)[0, 1] == 2
+
+
+def test_flows_between_rows_of_a_frame():
+    frame = pd.DataFrame({"b": [1, 0], "a": [0, 2]})
+    assert WordMover({"a": [0], "b": [3]}).flows(frame.loc[0], frame.loc[1]) == [("b", "a", 1, 3)]
+    assert WordMover([[3], [0]]).flows(frame.loc[0], frame.loc[1]) == [(0, 1, 1, 3)]
+
+
+@pytest.mark.parametrize(("vocabulary", "error"), [([], ValueError), (iter("ab"), TypeError)])
+def test_a_bad_vocabulary_is_named(vocabulary, error):
+    with pytest.raises(error, match="vocabulary"):
+        WordMover([[0], [1]], vocabulary=vocabulary).pairwise([[1, 1]])
 
 
 def test_flows_are_an_optimal_plan(vectors, tokens):
@@ -107,6 +136,7 @@ def test_flows_are_an_optimal_plan(vectors, tokens):
         ([[1], [2]], [[1, 0], [0, 0]], ValueError, "document 1 of A is empty"),
         ({"a": [1]}, [], ValueError, "A has no documents"),
         ({"a": [1]}, ["a a"], TypeError, "document 0 of A must be a list of tokens"),
+        ({"a": [1]}, [[["a"]]], TypeError, "document 0 of A must be a flat list"),
         ({"a": [1]}, np.ones((1, 1)), ValueError, "vocabulary must name the columns"),
         ([[1], [2]], [["a"]], ValueError, "token lists need vocabulary"),
         ([[1], [2]], [[1, 2, 3]], ValueError, "each of the 2 rows of vectors"),
@@ -184,6 +214,16 @@ def test_supervision_finds_the_few_words_and_directions_that_matter(rng):
     a, b = (np.bincount(text, minlength=120) * weights for text in texts[-2:])
     expected = highs(cdist(mapped, mapped, "sqeuclidean"), a / a.sum(), b / b.sum())
     assert_allclose(learnt.pairwise(texts[-2:])[0, 1] ** 2, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
+def test_supervision_does_not_depend_on_the_scale(vectors, tokens, scale):
+    scaled = {word: vector * scale for word, vector in vectors.items()}
+    expected, found = (
+        SupervisedWordMover(table, steps=3, rng=0).fit(tokens, [0, 1] * 6).pairwise(tokens)
+        for table in (vectors, scaled)
+    )
+    assert_allclose(found, expected)
 
 
 def test_the_supervised_estimator_keeps_to_scikit_learn(vectors, tokens):

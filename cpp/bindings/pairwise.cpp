@@ -32,9 +32,9 @@ Collection read(const CollectionArgument& argument) {
           totals.data()};
 }
 
-Ground read(const GroundArgument& argument) {
+Ground read(const GroundArgument& argument, const Call& call) {
   const auto [metric, p, normalise] = argument;
-  return {static_cast<costs::Metric>(metric), p, normalise};
+  return {static_cast<costs::Metric>(metric), p, normalise, std::min(call.weights.rounding, 1e-5)};
 }
 
 // Without a second collection, the matrix is that of the first with itself.
@@ -51,7 +51,7 @@ py::object filled_matrix(const CollectionArgument& first, const OtherArgument& s
 py::object exact(const CollectionArgument& xs, const OtherArgument& ys,
                  const GroundArgument& ground, const Call& call) {
   return filled_matrix(xs, ys, call, [&](const pairwise::Matrix& matrix, Team& team) {
-    fill_exact(matrix, read(ground), team);
+    fill_exact(matrix, read(ground, call), team);
   });
 }
 
@@ -59,14 +59,14 @@ py::object entropic(const CollectionArgument& xs, const OtherArgument& ys,
                     const GroundArgument& ground, const SettingsArgument& settings,
                     const Call& call) {
   return filled_matrix(xs, ys, call, [&](const pairwise::Matrix& matrix, Team& team) {
-    fill_entropic(matrix, read(ground), settings_from(settings), team);
+    fill_entropic(matrix, read(ground, call), settings_from(settings), team);
   });
 }
 
 py::object sliced(const CollectionArgument& xs, const OtherArgument& ys, double p,
                   const Call& call) {
   return filled_matrix(xs, ys, call, [&](const pairwise::Matrix& matrix, Team& team) {
-    fill_sliced(matrix, p, team);
+    fill_sliced(matrix, read({0, p, true}, call), team);
   });
 }
 
@@ -77,7 +77,7 @@ py::tuple nearest(const CollectionArgument& first, const CollectionArgument& sec
   const Output<double> distances({queries.size}, count);
   const Output<std::int64_t> indices({queries.size}, count);
   without_gil(call, [&](Team& team) {
-    find_nearest(queries, collection, read(ground), count, distances[0], indices[0], team);
+    find_nearest(queries, collection, read(ground, call), count, distances[0], indices[0], team);
   });
   return py::make_tuple(distances.array(), indices.array());
 }
@@ -119,7 +119,7 @@ py::tuple plans(const CollectionArgument& argument, const Contiguous<Index>& fir
     const double work = static_cast<double>(rows * cols) * work_of_pair(items, items);
     pairwise::run_with_state(
         rows, team.workers_for(work), team,
-        [&] { return pairwise::Query(items, items, read(ground), team); },
+        [&] { return pairwise::Query(items, items, read(ground, call), team); },
         [&](pairwise::Query& query, Size row) { solve_row(query, row, team.watch()); });
   });
   return py::make_tuple(distances.array(), potentials.array(), sources.array(), targets.array(),

@@ -65,6 +65,10 @@ struct Ground {
   // the cost is divided by its total (Rubner, Tomasi and Guibas 2000).
   bool normalise = true;
 
+  // The relative error of one weight. The simplex drops mass that only rounding has left over where
+  // it would have to travel far, and so must all that stands in for the simplex.
+  double rounding = 0;
+
   simd::PointMetric in_dims(Index dims) const {
     const bool is_cosine = metric == costs::Metric::cosine;
     return {dims, metric == costs::Metric::cityblock, is_cosine, is_cosine ? 2.0 : 1.0, p};

@@ -27,8 +27,8 @@ CostTable::CostTable(const Collection& collection, const Ground& ground)
 
 void CostTable::set_query(const costs::Cloud& query) {
   clear();
-  cols_ = query.size;
-  pitch_ = Size{query_.emplace(query).tiles()} * kTile;
+  query_ = view_of(query);
+  pitch_ = Size{tiled_.emplace(query).tiles()} * kTile;
   const Size wanted = std::min(kCapacity, points_.rows * pitch_);
   if (wanted <= capacity_) return;
   capacity_ = std::min(kCapacity, 2 * wanted);
@@ -61,7 +61,7 @@ void CostTable::clear() {
 
 void CostTable::compute_from(Size first) {
   const simd::Kernels& kernels = simd::kernels();
-  const costs::TiledCloud& query = *query_;  // NOLINT(*-unchecked-optional-access)
+  const costs::TiledCloud& query = *tiled_;  // NOLINT(*-unchecked-optional-access)
   const Size end = std::ssize(id_in_);
   for (Size slot = first; slot < end; slot += kTile) {
     const Size count = std::min<Size>(kTile, end - slot);
@@ -78,12 +78,19 @@ void CostTable::compute_from(Size first) {
       for (Size k = 0; k < count; ++k)
         kernels.point_row(metric_, points[k], query[0], query.tiles(), out[k]);
     }
-    for (const double* costs : std::span(out, count)) {
-      const double least = least_of(costs, pitch_);
-      const Size twin = least == 0 ? std::find(costs, costs + cols_, 0.0) - costs : -1;
-      row_in_.push_back({costs, least, static_cast<Index>(twin)});
+    for (Size k = 0; k < count; ++k) {
+      const double least = least_of(out[k], pitch_);
+      row_in_.push_back({out[k], least, least == 0 ? twin_of(points[k], out[k]) : -1});
     }
   }
+}
+
+// A cost of zero is not enough, since the square of a short distance underflows.
+Index CostTable::twin_of(const double* point, const double* costs) const {
+  for (Index k = 0; k < query_.rows; ++k) {
+    if (costs[k] == 0 && std::equal(point, point + query_.cols, query_.row(k))) return k;
+  }
+  return -1;
 }
 
 }  // namespace kantor::pairwise

@@ -16,7 +16,7 @@ class CostTable {
   struct Row {
     const double* costs = nullptr;  // to each point of the query
     double least = 0;
-    Index twin = -1;  // a point of the query at no cost, if there is one
+    Index twin = -1;  // a point of the query at the same place, if there is one
   };
 
   // The most costs that one item may need.
@@ -24,6 +24,7 @@ class CostTable {
 
   CostTable(const Collection& collection, const Ground& ground);
 
+  // The query must outlive the use of its rows.
   void set_query(const costs::Cloud& query);
 
   bool fits(const Item& item) const { return item.size() * pitch_ <= kCapacity; }
@@ -34,13 +35,14 @@ class CostTable {
  private:
   void clear();
   void compute_from(Size first);
+  Index twin_of(const double* point, const double* costs) const;
 
   MatrixView<double> points_;
   simd::PointMetric metric_;
   bool is_shared_;
 
-  std::optional<costs::TiledCloud> query_;
-  Index cols_ = 0;
+  MatrixView<double> query_;
+  std::optional<costs::TiledCloud> tiled_;
   Size pitch_ = 0;
 
   Buffer<double> costs_;

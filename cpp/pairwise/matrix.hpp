@@ -28,7 +28,7 @@ void fill_entropic(const Matrix& matrix, const Ground& ground, const sinkhorn::S
                    Team& team);
 
 // Each coordinate of the points is a line. Gives the p-norm of the distances on those lines.
-void fill_sliced(const Matrix& matrix, double p, Team& team);
+void fill_sliced(const Matrix& matrix, const Ground& ground, Team& team);
 
 // Calls `work(state, task)` on every task, with a state from `make()` that is one thread's own.
 template <class Make, class Work>

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "simplex/leaks.hpp"
 #include "simplex/points.hpp"
 
 namespace kantor::pairwise {
@@ -16,6 +17,23 @@ constexpr double kNoResult = std::numeric_limits<double>::quiet_NaN();
 bool is_small(Size rows, Size cols) {
   constexpr Size kMostEntries = Size{256} * 256;
   return std::max(rows, cols) <= simd::kMostNodes && rows * cols <= kMostEntries;
+}
+
+// The dearest cost, if it is so far above the optimum that a leak could be dropped; else zero.
+double cost_of_leak(const simd::SmallProblem& problem) {
+  double dearest = 0;
+  double bound = 0;
+  for (Size row = 0; row < problem.rows; ++row) {
+    double least = kInfinity;
+    double most = 0;
+    for (const double cost : std::span(problem.cost + row * problem.pitch, problem.cols)) {
+      least = std::min(least, cost);
+      most = std::max(most, cost);
+    }
+    bound += problem.a[row] * least;
+    dearest = std::max(dearest, most);
+  }
+  return dearest > simplex::kHeadroom / 2 * bound ? dearest : 0;
 }
 
 }  // namespace
@@ -128,8 +146,18 @@ double Query::solve_from_table(const Item& item, double limit, Plan* plan) {
   const bool query_is_rows = own_.size() > other_.size();
   simd::SmallProblem problem = lay_out(rows, query_is_rows);
   problem.limit = limit * moved;
+  // The solver's own proof covers the rounding of doubles.
+  if (const double dearest = ground_.rounding > 1e-12 ? cost_of_leak(problem) : 0; dearest > 0) {
+    problem.rounding = ground_.rounding;
+    problem.limit += 8 * ground_.rounding * dearest;
+  }
   if (guess_.improve(problem)) return kInfinity;
   if (!is_solved_here) return kNoResult;
+  // What cancelling leaves of a weight can be a leak, and the solver would take it for a weight.
+  if (ground_.is_metric() && problem.rounding > 0 &&
+      std::min(std::ranges::min(own_.masses), std::ranges::min(other_.masses)) <
+          4 * problem.rounding)
+    return kNoResult;
   if (plan == nullptr) return simd::kernels().solve_small(problem) / moved;
 
   plan->flows.assign(own_.size() + other_.size(), {});
@@ -179,9 +207,10 @@ simd::SmallProblem Query::lay_out(Rows rows, bool query_is_rows) {
 
 double Query::solve_by_simplex(const Item& item, Plan* plan) {
   const double moved = ground_.normalise ? 1 : std::min(query_.total, item.total);
-  const Weights weights =
-      read_weights(weights_of(query_), weights_of(item),
-                   {.mass = ground_.normalise ? -1 : moved, .normalise = ground_.normalise});
+  const Weights weights = read_weights(weights_of(query_), weights_of(item),
+                                       {.mass = ground_.normalise ? -1 : moved,
+                                        .normalise = ground_.normalise,
+                                        .rounding = ground_.rounding});
   const costs::Cloud cloud = collection_.cloud(item);
   const simplex::Transport transport = simplex::solve_points(
       {view_of(cloud_), view_of(cloud), ground_.metric, ground_.p, {}}, weights, {},

@@ -14,7 +14,7 @@ using Ranked = std::pair<double, Index>;
 // The cost is convex, so moving an item costs at least as much as moving its mean.
 class Centroids {
  public:
-  explicit Centroids(const Collection& collection)
+  Centroids(const Collection& collection, double rounding)
       : means_{collection.size, collection.points.cols,
                Aligned<double>(Size{collection.size} * collection.points.cols)},
         errors_(collection.size) {
@@ -30,7 +30,7 @@ class Centroids {
         const double share = item.weights[k] / item.total;
         const double* const point = collection.points.row(item.ids[k]);
         for (Index dim = 0; dim < means_.dims; ++dim) mean[dim] += share * point[dim];
-        errors_[index] += 4 * kEpsilon * item.size() * share * lengths[item.ids[k]];
+        errors_[index] += 4 * (kEpsilon * item.size() + rounding) * share * lengths[item.ids[k]];
       }
     }
   }
@@ -50,7 +50,8 @@ class Nearest {
  public:
   Nearest(Index count, const Ground& ground) : count_(count), ground_(ground) {}
 
-  // An item whose cost is above this is not among them. The margin covers the solvers' tolerance.
+  // An item whose cost is above this is not among them. The margin covers the solvers' tolerance
+  // and the leaks that they drop.
   double limit() const { return limit_; }
 
   void offer(double distance, Index item) {
@@ -62,7 +63,7 @@ class Nearest {
       heap_.pop_back();
     }
     if (std::ssize(heap_) == count_)
-      limit_ = ground_.power(heap_.front().first * (1 + 1e-9)) + 1e-100;
+      limit_ = ground_.power(heap_.front().first * (1 + 1e-9 + 8 * ground_.rounding)) + 1e-100;
   }
 
   std::vector<Ranked> take() && { return std::move(heap_); }
@@ -79,8 +80,8 @@ struct Search {
   const Collection& collection;
   Ground ground;
   Index count;
-  Centroids of_queries{queries};
-  Centroids of_items{collection};
+  Centroids of_queries{queries, ground.rounding};
+  Centroids of_items{collection, ground.rounding};
   costs::TiledCloud tiled{of_items.means()};
 
   // Of the items from `first`, in steps of `stride`.

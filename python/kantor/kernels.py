@@ -103,7 +103,11 @@ class SlicedKernel(TransformerMixin, BaseEstimator):
         self.directions_ = read_directions(self.projections, items.points.shape[1], self.rng)
         self._measure = dataclasses.replace(measure, directions=self.directions_)
         self._items = items
-        self.gamma_ = gamma or self._default_gamma()
+        # Distances are divided by the width before any is squared, so their scale does not matter.
+        power = 1 if self.kernel == "laplacian" else 2
+        with np.errstate(over="ignore"):
+            self._width = np.float64(gamma) ** (-1 / power) if gamma else self._median_distance()
+            self.gamma_ = gamma or float(self._width**-power)
         return self
 
     def transform(self, X: Any, *, weights: Any = None) -> Array:
@@ -115,26 +119,28 @@ class SlicedKernel(TransformerMixin, BaseEstimator):
         """Fit, and return the Gram matrix of the training items, measuring each pair once."""
         return self.fit(X, weights=weights)._gram(None)
 
-    def _default_gamma(self) -> float:
+    def _median_distance(self) -> np.float64:
         items = self._items
         chosen = np.random.default_rng(0).permutation(len(items))[:_SAMPLE]
         distances = self._measure.matrix(items.take(chosen), None)
-        typical = np.median(distances[distances > 0]) if distances.any() else 1.0
-        return float(1 / typical if self.kernel == "laplacian" else 1 / typical**2)
+        return np.float64(np.median(distances[distances > 0]) if distances.any() else 1)
 
     def _gram(self, queries: Collection | None) -> Array:
         items = self._items
         first, second = (items, None) if queries is None else (queries, items)
         distances = distance_matrix(self._measure, first, second, ("X", "the training items"))
-        if self.kernel == "laplacian":
-            return np.exp(-self.gamma_ * distances)
-        if self.kernel == "rbf":
-            return np.exp(-self.gamma_ * distances**2)
-        rows, cols = self._squared_norms(first), self._squared_norms(items)
-        linear = self.gamma_ * (rows[:, None] + cols - distances**2) / 2
-        return linear if self.kernel == "linear" else (linear + self.coef0) ** self.degree
+        with np.errstate(over="ignore", invalid="ignore"):
+            distances /= self._width
+            if self.kernel in ("rbf", "laplacian"):
+                return np.exp(-(distances**2) if self.kernel == "rbf" else -distances)
+            rows, cols = self._squared_norms(first), self._squared_norms(items)
+            linear = (rows[:, None] + cols - distances**2) / 2
+            gram = linear if self.kernel == "linear" else (linear + self.coef0) ** self.degree
+        if not np.isfinite(gram).all():
+            raise OverflowError(f"the {self.kernel} kernel is too large; lower gamma or degree")
+        return gram
 
     def _squared_norms(self, items: Collection) -> Array:
         mean = self._items.means().mean(axis=0, keepdims=True)
         origin = Collection(mean, np.arange(2), np.zeros(1, np.int32), np.ones(1))
-        return self._measure.matrix(origin, items)[0] ** 2
+        return (self._measure.matrix(origin, items)[0] / self._width) ** 2

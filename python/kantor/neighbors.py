@@ -91,5 +91,4 @@ class WassersteinNeighbors(TransformerMixin, Search):
         return Measure.read(self.p, self.metric, self.normalise, self.threads, self.progress)
 
     def _read(self, items: Any, weights: Any) -> Collection:
-        collection = Reader().collection(items, weights, self.support, ("X", "weights"))
-        return self._measure().prepare(collection, "X")
+        return Reader().collection(items, weights, self.support, ("X", "weights"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class Collection:
     starts: NDArray[np.int64]
     ids: NDArray[np.int32]
     weights: Floats
+    #: That of the type in which the caller held the weights; zero for integers.
+    precision: float = 0.0
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -73,7 +75,8 @@ class Collection:
         entries = self.entries(chosen)
         used, ids = np.unique(self.ids[entries], return_inverse=True)
         starts = np.concatenate([[0], self.sizes[chosen].cumsum()])
-        return Collection(self.points[used], starts, ids.astype(np.int32), self.weights[entries])
+        weights = self.weights[entries]
+        return Collection(self.points[used], starts, ids.astype(np.int32), weights, self.precision)
 
     def at(self, points: Floats) -> Collection:
         """Return the same items with their points moved."""
@@ -86,6 +89,8 @@ class Reader:
     def __init__(self) -> None:
         self.library: Library = NUMPY
         self.widths: set[np.dtype[Any]] = set()
+        #: The coarsest among the weights so far.
+        self.precision = 0.0
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -93,7 +98,7 @@ class Reader:
         is_single = self.widths == {_arrays.FLOAT32}
         return self.library.width(_arrays.FLOAT32 if is_single else _arrays.FLOAT64)
 
-    def array(self, value: ArrayLike, name: str) -> NDArray[Any]:
+    def array(self, value: ArrayLike, name: str, *, is_weights: bool = False) -> NDArray[Any]:
         """Return a value's numbers on the host."""
         if value is None:
             raise TypeError(f"{name} must be an array of real numbers, got None")
@@ -106,6 +111,8 @@ class Reader:
         self.library = inputs.library
         if inputs.precisions[name] and not isinstance(value, list | tuple):
             self.widths.add(inputs.dtype)
+        if is_weights:
+            self.precision = max(self.precision, inputs.precisions[name])
         array = inputs.arrays[name]
         return library_of(array).to_numpy(array)
 
@@ -135,30 +142,28 @@ class Reader:
         points = self.table(support, "support")
         rows = self.rows(items, names[0], len(points), "points of support")
         used, rows = used_columns(rows)
-        return from_rows(rows, take_finite(points, used, "support"), names[0])
+        return from_rows(rows, take_finite(points, used, "support"), names[0], self.precision)
 
     def rows(self, histograms: Any, name: str, width: int, of: str) -> Any:
         """Return a checked copy of dense or sparse rows, as a CSR array without zeros."""
         from scipy import sparse
 
-        if not _arrays.is_sparse(histograms):
-            histograms = self.array(histograms, name)
-        elif histograms.dtype.kind not in "fiub":
-            raise TypeError(f"{name} must hold real numbers, got dtype {histograms.dtype}")
-        elif histograms.dtype.kind == "f":
-            self.widths.add(np.promote_types(histograms.dtype, np.float32))
+        if isinstance(histograms, list | tuple) and any(map(_arrays.is_sparse, histograms)):
+            histograms = _stack_rows(histograms, name)
+        if _arrays.is_sparse(histograms):
+            # This checks and notes the type of the entries.
+            self.array(np.empty(0, histograms.dtype), name, is_weights=True)
+        else:
+            histograms = self.array(histograms, name, is_weights=True)
         if histograms.ndim != 2 or histograms.shape[1] != width:
             raise ValueError(
                 f"{name} must have a row per item and a column for each of the {width} {of}, "
                 f"got shape {histograms.shape}"
             )
-        # The cast comes first, and copies, since repeated entries could overflow a narrow integer.
-        if _arrays.is_sparse(histograms) and histograms.format == "coo":
-            histograms = sparse.coo_array(
-                (histograms.data.astype(np.float64), histograms.coords), histograms.shape
-            )
-        rows = sparse.csr_array(histograms, dtype=np.float64, copy=True)
-        rows.sum_duplicates()
+        if _arrays.is_sparse(histograms):
+            rows = _copy_sparse(histograms, name)
+        else:
+            rows = sparse.csr_array(histograms, dtype=np.float64)
         _check_weights(rows.data, rows.indptr, rows.indices, name)
         rows.eliminate_zeros()
         return rows
@@ -193,7 +198,8 @@ class Reader:
         )
         kept = np.flatnonzero(masses)
         ids = np.arange(len(kept), dtype=np.int32)
-        collection = Collection(points[kept], np.searchsorted(kept, starts), ids, masses[kept])
+        starts = np.searchsorted(kept, starts)
+        collection = Collection(points[kept], starts, ids, masses[kept], self.precision)
         return _with_mass(collection, weights_name)
 
     def masses(self, weights: Any, sizes: list[int], names: tuple[str, str]) -> Floats:
@@ -201,7 +207,7 @@ class Reader:
         name, weights_name = names
         if weights is None:
             return np.repeat(np.divide(1, sizes), sizes)
-        given = self.split(weights, weights_name)
+        given = self.split(weights, weights_name, is_weights=True)
         if len(given) != len(sizes):
             raise ValueError(f"{weights_name} has {len(given)} items and {name} has {len(sizes)}")
         parts = []
@@ -209,7 +215,7 @@ class Reader:
             parts.append(
                 np.full(size, 1 / size)
                 if part is None
-                else self.array(part, f"{weights_name}[{k}]")
+                else self.array(part, f"{weights_name}[{k}]", is_weights=True)
             )
             if parts[-1].shape != (size,):
                 raise ValueError(
@@ -218,10 +224,10 @@ class Reader:
                 )
         return np.concatenate(parts, dtype=np.float64)
 
-    def split(self, items: Any, name: str) -> list[Any]:
+    def split(self, items: Any, name: str, *, is_weights: bool = False) -> list[Any]:
         """Return the members of a sequence, or the slices of a stacked array."""
         if getattr(items, "ndim", 0) > 1:
-            return list(self.array(items, name))
+            return list(self.array(items, name, is_weights=is_weights))
         if not is_sequence(items):
             raise TypeError(f"{name} must be a sequence of arrays, got {type(items).__name__}")
         return list(items)
@@ -229,7 +235,8 @@ class Reader:
 
 def is_sequence(value: object) -> bool:
     """Tell whether iterating over a value gives its members, and not its letters or its keys."""
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    is_scalar = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not is_scalar and not isinstance(value, Mapping)
 
 
 def used_columns(rows: Any) -> tuple[NDArray[np.intp], Any]:
@@ -255,11 +262,36 @@ def take_finite(table: NDArray[Any], used: NDArray[np.intp], name: str) -> Float
     return points
 
 
-def from_rows(rows: Any, points: Floats, name: str) -> Collection:
+def from_rows(rows: Any, points: Floats, name: str, precision: float) -> Collection:
     """Make a collection of a CSR array without zeros, and a point for each of its columns."""
     _checks.size(rows.shape[0], name, "items")
     starts, ids = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
-    return _with_mass(Collection(points, starts, ids, rows.data), name)
+    return _with_mass(Collection(points, starts, ids, rows.data, precision), name)
+
+
+def _stack_rows(rows: Sequence[Any], name: str) -> Any:
+    from scipy import sparse
+
+    try:
+        return sparse.vstack([sparse.coo_array(row).reshape(1, -1) for row in rows])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold valid rows of one length: {error}") from None
+
+
+def _copy_sparse(matrix: Any, name: str) -> Any:
+    """Return a CSR array of doubles, without repeated entries."""
+    from scipy import sparse
+
+    try:
+        # SciPy lets any index into a compressed array, and its conversions trust them.
+        if hasattr(matrix, "check_format"):
+            matrix = matrix.copy()
+            matrix.check_format(full_check=True)
+        entries = matrix.tocoo()
+        # The cast comes first, since repeated entries could overflow a narrow integer.
+        return sparse.csr_array((entries.data.astype(np.float64), entries.coords), matrix.shape)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse array: {error}") from None
 
 
 def _with_mass(collection: Collection, name: str) -> Collection:

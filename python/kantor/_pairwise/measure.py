@@ -61,17 +61,22 @@ class Measure:
         if self.directions is not None:
             return self._sliced(xs, ys, self.directions, report)
         sides = xs.native(), None if ys is None else ys.native()
+        call = self._call(report, xs, ys)
         if self.problem.entropy is None:
-            return _native.pairwise_exact(*sides, self._ground(), self._call(report))
+            return _native.pairwise_exact(*sides, self._ground(), call)
         settings = Engine(self.problem, (), {}).settings()
-        return _native.pairwise_entropic(*sides, self._ground(), settings, self._call(report))
+        return _native.pairwise_entropic(*sides, self._ground(), settings, call)
 
     def nearest(
         self, queries: Collection, items: Collection, count: int, report: Report = None
     ) -> Neighbours:
         """Return the distances and the indices of each query's nearest items."""
         distances, indices = _native.pairwise_nearest(
-            queries.native(), items.native(), self._ground(), count, self._call(report)
+            queries.native(),
+            items.native(),
+            self._ground(),
+            count,
+            self._call(report, queries, items),
         )
         return distances, indices
 
@@ -83,7 +88,7 @@ class Measure:
         """
         firsts, seconds = (np.ascontiguousarray(side, np.int32) for side in (firsts, seconds))
         return _native.pairwise_plans(
-            items.native(), firsts, seconds, self._ground(), self._call(None)
+            items.native(), firsts, seconds, self._ground(), self._call(None, items)
         )
 
     @contextmanager
@@ -100,9 +105,11 @@ class Measure:
         problem = self.problem
         return _checks.METRICS.index(problem.metric), problem.p, problem.normalise
 
-    def _call(self, report: Report) -> _native.Call:
+    def _call(self, report: Report, *sides: Collection | None) -> _native.Call:
         tell = None if report is None else lambda pairs, _: report(pairs)
-        return self.problem.native_call((), {"a": None, "b": None}, tell)
+        precision = max(side.precision for side in sides if side is not None)
+        problem = dataclasses.replace(self.problem, precision=precision)
+        return problem.native_call((), {"a": None, "b": None}, tell)
 
     def _sliced(
         self, xs: Collection, ys: Collection | None, directions: Floats, report: Report
@@ -125,7 +132,7 @@ class Measure:
                 raise OverflowError("the projections are too large; rescale the points")
             tell = report and (lambda done: report((index * pairs + done) // len(parts)))
             other = None if ys is None else lines[1].native()
-            return _native.pairwise_sliced(lines[0].native(), other, p, self._call(tell))
+            return _native.pairwise_sliced(lines[0].native(), other, p, self._call(tell, xs, ys))
 
         norms = norms_over(0)
         for index in range(1, len(parts)):

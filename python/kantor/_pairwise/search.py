@@ -34,7 +34,8 @@ class Search(BaseEstimator):
 
     def _keep(self, items: Collection) -> None:
         _checks.count(self.n_neighbors, "n_neighbors")
-        self._measure()
+        self._measure().prepare(items, "X")
+        # They are kept unprepared, since the metric may be set again before a search.
         self._items = items
         self.n_samples_fit_ = len(items)
 
@@ -55,7 +56,8 @@ class Search(BaseEstimator):
         return distances[~is_dropped].reshape(-1, count), indices[~is_dropped].reshape(-1, count)
 
     def _nearest(self, queries: Collection, count: int, client: Any) -> Neighbours:
-        measure, items = self._measure(), self._items
+        measure = self._measure()
+        queries, items = measure.prepare(queries, "X"), measure.prepare(self._items, "the fitted X")
         check_dimensions(queries, items, ("X", "the fitted collection"))
         with measure.progress(len(queries) * len(items)) as report:
             if client is None:
@@ -70,7 +72,7 @@ class Search(BaseEstimator):
     def _graph(self, queries: Collection) -> Any:
         """Return one neighbour more than asked, since in training an item finds itself."""
         check_is_fitted(self)
-        count = min(self.n_neighbors + 1, len(self._items))
+        count = min(_checks.count(self.n_neighbors, "n_neighbors") + 1, len(self._items))
         distances, indices = self._search(queries, count, None)
         starts = np.arange(0, distances.size + 1, count)
         shape = len(queries), len(self._items)

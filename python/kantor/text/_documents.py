@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,9 @@ class Lexicon:
     """The caller's vectors. Only those of words that occur are ever read or copied."""
 
     def __init__(self, vectors: Any, vocabulary: Any) -> None:
+        if (words := labels_of(vectors, "index")) is not None:
+            vectors = dict(zip(words, vectors.to_numpy(), strict=True))
+            vocabulary = words if vocabulary is None else vocabulary
         is_table = isinstance(vectors, list | tuple) or hasattr(vectors, "shape")
         if not is_table and (isinstance(vectors, str) or not hasattr(vectors, "__getitem__")):
             raise TypeError(
@@ -40,7 +43,9 @@ class Lexicon:
         self.mapping = vectors
         self.table = Reader().table(_detached(vectors), "vectors") if is_table else None
         self.vocabulary = None if vocabulary is None else _in_column_order(vocabulary)
-        if self.table is not None and self.vocabulary and len(self.vocabulary) != len(self.table):
+        if self.table is None or self.vocabulary is None:
+            return
+        if len(self.vocabulary) != len(self.table):
             raise ValueError(
                 f"vocabulary has {len(self.vocabulary)} words and vectors has "
                 f"{len(self.table)} rows"
@@ -58,8 +63,11 @@ class Lexicon:
             # Telling tokens from counts must not use up the start of a stream.
             documents = [list(one) if isinstance(one, Iterator) else one for one in documents]
             _checks.size(len(documents), name, "documents")
-        reader = self._read_counts if self._are_counts(documents) else self._read_tokens
-        rows, words, points = reader(documents, name)
+        reader = Reader()
+        if self._are_counts(documents):
+            rows, words, points = self._read_counts(reader, documents, name)
+        else:
+            rows, words, points = self._read_tokens(documents, name)
         sizes = np.diff(rows.indptr)
         if not sizes.all():
             others = np.count_nonzero(sizes == 0) - 1
@@ -67,20 +75,24 @@ class Lexicon:
                 f"document {sizes.argmin()} of {name} is empty: it has no word with a vector"
                 + (f" (nor have {others} more)" if others else "")
             )
-        return Documents(from_rows(rows, points, name), words)
+        return Documents(from_rows(rows, points, name, reader.precision), words)
 
     def _are_counts(self, documents: Any) -> bool:
-        """Tell count rows from token lists. With a mapping, a list of numbers is tokens."""
+        """Tell count rows from token lists. Numbers are tokens only if the words can be numbers."""
         if getattr(documents, "ndim", None) == 2:
             return not isinstance(documents, np.ndarray) or documents.dtype.kind not in "OSUT"
         first = documents[0]
         if _arrays.is_sparse(first):
             return True
-        if self.table is None or not isinstance(first, Iterable):
+        words_are_text = bool(self.vocabulary and isinstance(self.vocabulary[0], str | bytes))
+        if (self.table is None and not words_are_text) or not is_sequence(first):
             return False
         return not isinstance(next(iter(first), ""), str | bytes)
 
-    def _read_counts(self, counts: Any, name: str) -> tuple[Any, list[Any], Floats]:
+    def _read_counts(self, reader: Reader, counts: Any, name: str) -> tuple[Any, list[Any], Floats]:
+        if (labels := self._words_of_columns(counts)) is not None:
+            used, rows = used_columns(reader.rows(counts, name, len(labels), "labels"))
+            return self._look_up(rows, [labels[column] for column in used])
         if self.table is not None:
             width, of = len(self.table), "rows of vectors"
         elif self.vocabulary is not None:
@@ -90,15 +102,20 @@ class Lexicon:
                 f"{name} holds count rows and vectors is a mapping, so vocabulary must name the "
                 "columns, as the vectorizer's get_feature_names_out() does"
             )
-        if isinstance(counts, list) and _arrays.is_sparse(counts[0]):
-            counts = sparse.vstack([row.reshape(1, -1) for row in counts])
-        used, rows = used_columns(Reader().rows(counts, name, width, of))
+        used, rows = used_columns(reader.rows(counts, name, width, of))
         words = used.tolist()
         if self.vocabulary is not None:
             words = [self.vocabulary[column] for column in words]
         if self.table is not None:
             return rows, words, take_finite(self.table, used, "vectors")
         return self._look_up(rows, words)
+
+    def _words_of_columns(self, counts: Any) -> list[str] | None:
+        """Return the labels of a DataFrame, if they are words that can be looked up."""
+        labels = labels_of(counts, "columns")
+        if self.vocabulary is None:
+            return labels if self.table is None else None
+        return labels if labels and not set(labels).isdisjoint(self.vocabulary) else None
 
     def _read_tokens(self, documents: Any, name: str) -> tuple[Any, list[Any], Floats]:
         columns: dict[Any, int] = {}
@@ -110,7 +127,14 @@ class Lexicon:
                     f"document {index} of {name} must be a list of tokens, got "
                     f"{type(tokens).__name__}"
                 )
-            ids += [columns.setdefault(token, len(columns)) for token in tokens]
+            # The members of a tensor are hashed by identity, and would match no word.
+            members = tokens.tolist() if hasattr(tokens, "tolist") else tokens
+            try:
+                ids += [columns.setdefault(token, len(columns)) for token in members]
+            except TypeError as error:
+                raise TypeError(
+                    f"document {index} of {name} must be a flat list of tokens: {error}"
+                ) from None
             starts.append(len(ids))
         rows = sparse.csr_array((np.ones(len(ids)), ids, starts), (len(starts) - 1, len(columns)))
         rows.sum_duplicates()
@@ -131,13 +155,19 @@ class Lexicon:
         return rows[:, known], words, take_finite(self.table, np.array(found, np.intp), "vectors")
 
 
+def labels_of(data: Any, axis: str) -> list[str] | None:
+    """Return the ``"index"`` or the ``"columns"`` of a pandas object, if they are text."""
+    labels = getattr(data, axis, None)
+    return labels.tolist() if getattr(labels, "inferred_type", None) == "string" else None
+
+
 def _detached(array: Any) -> Any:
     """Vectors are constants here, so a model's trainable embeddings serve as they are."""
     return array.detach() if getattr(array, "requires_grad", False) else array
 
 
 def _in_column_order(vocabulary: Any) -> list[Any]:
-    if isinstance(vocabulary, str | set | frozenset) or not isinstance(vocabulary, Iterable):
+    if isinstance(vocabulary, str | set | frozenset) or not isinstance(vocabulary, Sized):
         raise TypeError(
             "vocabulary must be a sequence of words or a mapping of words to columns, "
             f"got {type(vocabulary).__name__}"

@@ -13,7 +13,7 @@ from kantor._pairwise.matrix import distance_matrix
 from kantor._pairwise.measure import Measure, Neighbours
 from kantor._pairwise.search import Search
 from kantor._solve import solve_points
-from kantor.text._documents import Documents, Lexicon
+from kantor.text._documents import Documents, Lexicon, labels_of
 
 
 class WordFlow(NamedTuple):
@@ -89,12 +89,11 @@ class DocumentSearch(Search):
         return Lexicon(self.vectors, self.vocabulary).read(documents, name)
 
     def _read_one(self, document: Any, name: str) -> Documents:
-        if getattr(document, "ndim", None) == 2:
-            documents = self._read(document, name)
-        elif getattr(getattr(document, "dtype", None), "kind", "O") in "fiub":
-            documents = self._read(document.reshape(1, -1), name)
-        else:
-            documents = self._read([document], name)
+        is_row = getattr(getattr(document, "dtype", None), "kind", "O") in "fiub"
+        if is_row and labels_of(document, "index") is not None:
+            document = document.to_frame().T
+        is_matrix = getattr(document, "ndim", None) == 2
+        documents = self._read(document if is_matrix else [document], name)
         if len(documents.items) != 1:
             raise ValueError(f"{name} must be one document, got {len(documents.items)}")
         return documents
@@ -113,10 +112,12 @@ class WordMover(TransformerMixin, DocumentSearch):
     ----------
     vectors
         A table with a row for each column of the counts, or any mapping of words to vectors, such
-        as a dict or gensim's ``KeyedVectors``. They are used as given, not scaled to unit length.
+        as a dict, gensim's ``KeyedVectors`` or a DataFrame indexed by word. They are used as given,
+        not scaled to unit length.
     vocabulary
         The word of each column, as a sequence or as a mapping of words to columns. It is needed
-        for count rows with a mapping, and for token lists with a table.
+        for count rows with a mapping, and for token lists with a table. A DataFrame of counts whose
+        columns are words needs none.
     n_neighbors
         How many neighbours to find by default.
     threads, progress

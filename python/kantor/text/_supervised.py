@@ -115,16 +115,19 @@ class SupervisedWordMover(ClassifierMixin, DocumentSearch):
         def draw(size: int) -> Any:
             return generator.choice(len(items), min(size, len(items)), replace=False)
 
-        objective = Objective(items, labels, min(self.candidates, len(items) - 1), self._measure())
+        # In this unit no square overflows or vanishes. A power of two changes no digit.
+        unit = np.ldexp(1.0, np.frexp(np.ptp(items.points, axis=0).max())[1])
+        scaled = items.at(items.points / unit)
+        objective = Objective(scaled, labels, min(self.candidates, len(items) - 1), self._measure())
         sample, batches = draw(_SAMPLE), [draw(self.batch_size) for _ in range(self.steps)]
-        start = descend(objective.on_centroids(), self._first_map(items), batches, rate, sample)[0]
+        start = descend(objective.on_centroids(), self._first_map(scaled), batches, rate, sample)[0]
         shown = tqdm(batches, desc="kantor", unit=" steps") if self.progress else batches
         metric, self.loss_curve_ = descend(objective, start.matrix, shown, rate, sample)
 
         self.classes_, self._labels = classes, labels
-        self.components_ = metric.matrix
+        self.components_ = metric.matrix / unit
         self.word_weights_ = dict(zip(words, np.exp(metric.log_weights).tolist(), strict=True))
-        self._keep(metric.apply(items))
+        self._keep(metric.apply(scaled))
         return self
 
     def predict_proba(self, X: Any) -> Floats:
