@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -157,7 +157,7 @@ class Lexicon:
 
 def labels_of(data: Any, axis: str) -> list[str] | None:
     """Return the ``"index"`` or the ``"columns"`` of a pandas object, if they are text."""
-    labels = getattr(data, axis, None)
+    labels: Any = getattr(data, axis, None)
     return labels.tolist() if getattr(labels, "inferred_type", None) == "string" else None
 
 
@@ -167,7 +167,9 @@ def _detached(array: Any) -> Any:
 
 
 def _in_column_order(vocabulary: Any) -> list[Any]:
-    if isinstance(vocabulary, str | set | frozenset) or not isinstance(vocabulary, Sized):
+    if not isinstance(vocabulary, Iterable) or isinstance(
+        vocabulary, str | set | frozenset | Iterator
+    ):
         raise TypeError(
             "vocabulary must be a sequence of words or a mapping of words to columns, "
             f"got {type(vocabulary).__name__}"
