@@ -51,6 +51,16 @@ def metric(value: object) -> str:
     return value
 
 
+def divergence_power(p: float, metric: object) -> None:
+    """Raise for a power of a metric whose Sinkhorn divergence could be negative."""
+    most = 2 if metric == "euclidean" else 1
+    if p > most:
+        raise ValueError(
+            f"p must be at most {most} with epsilon and metric={metric!r}, or the Sinkhorn "
+            f"divergence could be negative; got {p:g}"
+        )
+
+
 def size(value: int, name: str, noun: str) -> int:
     """Return the number of points on one side."""
     if value == 0:

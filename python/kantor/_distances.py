@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-import numbers
 from typing import Any
 
-from kantor import _arrays, _checks
+from kantor import _checks
 from kantor._arrays import Array, ArrayLike
 from kantor._bottleneck import BottleneckDistance
 from kantor._divergence import SinkhornDivergence
 from kantor._exact import ExactDistance
 from kantor._libraries import Inputs, untraced
 from kantor._problem import Problem, Tolerance, points_problem
-from kantor._sliced import SlicedDistance, given_directions, random_directions
+from kantor._sliced import SlicedDistance, read_directions
 from kantor._warm_start import Init, read_init
 
 
@@ -104,11 +103,7 @@ def sinkhorn_divergence(
     """
     inputs = Inputs(x=x, y=y, a=a, b=b)
     problem = _between_distributions(inputs, p, metric, threads, progress)
-    if problem.p > (2 if metric == "euclidean" else 1):
-        raise ValueError(
-            f"p must be {'at most 2' if metric == 'euclidean' else 1} with metric={metric!r}, "
-            f"or the Sinkhorn divergence could be negative; got {p!r}"
-        )
+    _checks.divergence_power(problem.p, metric)
     epsilon = _checks.number(epsilon, "epsilon", strict=True)
     relax = relax if relax is None else _checks.number(relax, "relax", strict=True)
     problem.set_entropy(epsilon, relax, tol, max_iter, inputs.dtype)
@@ -148,14 +143,9 @@ def sliced_wasserstein(
     """
     inputs = Inputs(x=x, y=y, a=a, b=b)
     problem = _between_distributions(inputs, p, "euclidean", threads, False)
-    dims = inputs.arrays["x"].shape[-1]
-    if isinstance(projections, numbers.Number):
-        directions = random_directions(_checks.count(projections, "projections"), dims, rng)
-    else:
-        directions = given_directions(_arrays.as_numbers(projections, "projections"), dims)
-    return inputs.library.run(SlicedDistance(problem, inputs.dtype, directions), inputs.arrays)[0][
-        0
-    ]
+    directions = read_directions(projections, inputs.arrays["x"].shape[-1], rng)
+    operation = SlicedDistance(problem, inputs.dtype, directions)
+    return inputs.library.run(operation, inputs.arrays)[0][0]
 
 
 def _between_distributions(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import numbers
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,13 @@ _CHUNK = 2**22
 
 # The origin is the median of this many points.
 _SAMPLE = 15
+
+
+def read_directions(projections: Any, dims: int, rng: Any) -> Array:
+    """Draw a number of directions, or check the given ones."""
+    if isinstance(projections, numbers.Number):
+        return random_directions(_checks.count(projections, "projections"), dims, rng)
+    return given_directions(_arrays.as_numbers(projections, "projections"), dims)
 
 
 def random_directions(count: int, dims: int, rng: Any) -> Array:

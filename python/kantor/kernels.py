@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike
 from kantor._pairwise.collection import Collection, Reader
-from kantor._pairwise.matrix import distance_matrix, read_directions
+from kantor._pairwise.matrix import distance_matrix
 from kantor._pairwise.measure import Measure
+from kantor._sliced import read_directions
 
 __all__ = ["SlicedKernel"]
 

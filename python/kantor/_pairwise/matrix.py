@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import numbers
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from kantor._pairwise import cluster
 from kantor._pairwise.collection import Collection, Reader
 from kantor._pairwise.measure import Measure, check_dimensions, count_pairs
 from kantor._problem import Problem, Tolerance
-from kantor._sliced import given_directions, random_directions
+from kantor._sliced import read_directions
 
 
 @untraced
@@ -129,13 +128,6 @@ def distance_matrix(
     )
 
 
-def read_directions(projections: Any, dims: int, rng: Any) -> Array:
-    """Draw a number of directions, or check the given ones."""
-    if isinstance(projections, numbers.Number):
-        return random_directions(_checks.count(projections, "projections"), dims, rng)
-    return given_directions(_arrays.as_numbers(projections, "projections"), dims)
-
-
 def _check_kind(problem: Problem, projections: object, rng: object) -> None:
     is_entropic, is_sliced = problem.entropy is not None, projections is not None
     if is_entropic and is_sliced:
@@ -146,9 +138,5 @@ def _check_kind(problem: Problem, projections: object, rng: object) -> None:
         raise ValueError(f"metric must be 'euclidean' with projections, got {problem.metric!r}")
     if rng is not None and not is_sliced:
         raise ValueError("rng needs projections; without them nothing is random")
-    most = 2 if problem.metric == "euclidean" else 1
-    if is_entropic and problem.p > most:
-        raise ValueError(
-            f"p must be at most {most} with epsilon and metric={problem.metric!r}, or the Sinkhorn "
-            f"divergence could be negative; got {problem.p:g}"
-        )
+    if is_entropic:
+        _checks.divergence_power(problem.p, problem.metric)
