@@ -307,3 +307,13 @@ def test_gradients_on_a_sparse_cost_are_those_on_its_matrix(rng, options):
     found = kantor.solve(sparse.csr_array(cost), a, b, **options)
     expected = kantor.solve(np.where(cost > 0, cost, np.inf), a, b, **options)
     assert_gradients_agree(found, expected, logits)
+
+
+def test_the_objective_has_a_gradient_in_the_weights_where_the_plan_is_refused(rng):
+    x, y = rng.normal(size=(2, 20, 2))
+    x[0] = 1e6
+    a = torch.full((20,), 0.05, dtype=torch.float64, requires_grad=True)
+    transport = kantor.solve_points(x, y, a, epsilon=0.05)
+    (gradient,) = torch.autograd.grad(transport.objective, a)
+    f = transport.potentials[0]
+    torch.testing.assert_close(gradient - gradient[1], f - f[1], rtol=1e-12, atol=1e-3)

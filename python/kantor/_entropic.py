@@ -102,11 +102,11 @@ class EntropicSolve(Solver):
             for side in "ab"
             if side in wanted
         }
-        plan = GibbsPlan(engine, weighting)
         if "cost" in wanted:
+            plan = GibbsPlan(engine, weighting)
             gradients["cost"] = plan.summed_to(arrays["cost"].shape, self.dtype)
         if "x" in wanted or "y" in wanted:
-            gradients |= plan.pull_on_points(wanted)
+            gradients |= GibbsPlan(engine, weighting).pull_on_points(wanted)
         return gradients
 
     def adjoint(self, engine: Engine) -> Result:
