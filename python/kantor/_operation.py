@@ -18,9 +18,11 @@ Arrays: TypeAlias = dict[str, Any]
 Values: TypeAlias = Sequence[NDArray[Any]]
 
 #: How many trailing axes of each argument belong to one problem; the others are the batch.
-CORE_AXES = {"cost": 2, "x": 2, "y": 2, "v": 2, "a": 1, "b": 1, "init_f": 1, "init_g": 1}
-CORE_AXES |= {"x_cov": 3, "y_cov": 3}
-CORE_AXES |= {"logits": 2, "target": 2, "labels": 2}
+CORE_AXES = {
+    **dict.fromkeys(["a", "b", "init_f", "init_g"], 1),
+    **dict.fromkeys(["cost", "x", "y", "v", "logits", "target", "labels"], 2),
+    **dict.fromkeys(["x_cov", "y_cov"], 3),
+}
 
 
 class Spec(NamedTuple):

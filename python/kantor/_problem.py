@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -47,6 +47,7 @@ class Problem:
     #: None for a cost matrix.
     metric: str | None = None
     p: float = 1.0
+    _: KW_ONLY
     #: The shape of the histograms, if the points are the cells of a grid.
     grid: Shape = ()
     #: A sparse cost is not among the arrays, since no framework can trace it.
