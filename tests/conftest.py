@@ -22,6 +22,14 @@ def rng():
     return np.random.default_rng(20270102)
 
 
+@pytest.fixture
+def moons(rng):
+    from benchmarks import adapt_workloads  # needs scikit-learn, which the GPU tests do not
+
+    x, y, z, labels = adapt_workloads.moons(rng, 120, 100, degrees=20)
+    return x, y, 2 * z + 5, labels
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     try:
