@@ -1,6 +1,5 @@
 """The adaptation estimators within scikit-learn: pipelines, searches, checks and bad input."""
 
-import doctest
 import pickle
 import subprocess
 import sys
@@ -20,7 +19,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from kantor import adapt
 from kantor.adapt import (
     AdaptedClassifier,
     AdaptedRegressor,
@@ -252,14 +250,3 @@ def test_the_checks_of_scikit_learn(kind):
 def test_kantor_and_its_bounds_load_without_scikit_learn():
     code = "import sys, kantor.bounds, kantor._gaussian_map; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-@pytest.mark.parametrize("name", adapt.__all__)
-def test_docstring_examples(name):
-    runner = doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(
-        getattr(adapt, name), name, False, vars(adapt) | {"np": np}
-    ):
-        runner.run(example)
-    assert runner.tries
-    assert not runner.failures

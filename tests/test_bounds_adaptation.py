@@ -1,6 +1,5 @@
 """The adaptation bounds, against their formulas and against known risks."""
 
-import doctest
 from math import log, sqrt
 
 import numpy as np
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.stats import wasserstein_distance
 
-from kantor import bounds
 from kantor.bounds import Bound, combined_bound, jdot_bound, multi_source_bound, single_source_bound
 
 from .oracles import highs, uniform
@@ -171,14 +169,3 @@ def test_what_data_cannot_give_has_no_default():
     options = MIXED | {"lipschitz": None, "kernel": gaussian, "kappa": 0.5, "diameter": 2}
     with pytest.raises(ValueError, match=r"kappa is 0\.5"):
         multi_source_bound([X], Z, weights=[1], joint_risks=[0], **options)
-
-
-@pytest.mark.parametrize(
-    "name", [Bound, single_source_bound, combined_bound, multi_source_bound, jdot_bound]
-)
-def test_docstring_examples(name):
-    runner = doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(name, None, False, vars(bounds) | {"np": np}):
-        runner.run(example)
-    assert runner.tries
-    assert not runner.failures

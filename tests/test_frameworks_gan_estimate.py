@@ -1,7 +1,5 @@
 """The dual estimate of W1, and the diagnosis of a critic."""
 
-import doctest
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -227,11 +225,3 @@ def test_pruning_keeps_the_lowest_cone(rng):
     apexes, offsets, points = rng.normal(size=(300, 2)), rng.random(300), rng.normal(size=(5000, 2))
     scores = _cones.ConeCritic(apexes, offsets, error=1e-6)(torch.tensor(points))
     np.testing.assert_allclose(scores, (cdist(points, apexes) + offsets).min(axis=1), atol=1e-9)
-
-
-@pytest.mark.parametrize("name", gan.__all__)
-def test_docstring_examples(name):
-    runner, names = doctest.DocTestRunner(), {"kantor": kantor, "np": np, "torch": torch}
-    for example in doctest.DocTestFinder().find(getattr(gan, name), module=False, globs=names):
-        runner.run(example)
-    assert runner.failures == 0

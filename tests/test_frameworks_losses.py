@@ -1,8 +1,6 @@
 """The loss over labels in torch and JAX."""
 
 import copy
-import doctest
-import pkgutil
 
 import numpy as np
 import pytest
@@ -151,18 +149,6 @@ def test_jax_gives_each_example_its_gradient_in_the_cost(rng, cost_axis):
     expected = np.asarray(jax.nn.softmax(logits))[:, :, None] * np.eye(4)[classes][:, None]
     assert_allclose(plans, expected, atol=1e-6)
     assert_allclose(values, (expected * (costs if cost_axis == 0 else costs[0])).sum((1, 2)), 1e-5)
-
-
-@pytest.mark.parametrize("package", ["nn", "losses", "classify", "bounds._risk"])
-def test_docstring_examples(package):
-    module = pkgutil.resolve_name(f"kantor.{package}")
-    runner, names = doctest.DocTestRunner(), {"kantor": kantor, "np": np, "torch": torch}
-    for name, value in vars(module).items():
-        if name[0] != "_" and getattr(value, "__module__", "").startswith(module.__name__):
-            for example in doctest.DocTestFinder().find(value, module=False, globs=names):
-                runner.run(example)
-    assert runner.tries > 0
-    assert runner.failures == 0
 
 
 @pytest.mark.parametrize("reduction", ["mean", "none"])

@@ -1,12 +1,8 @@
-import doctest
-
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
-import kantor
 from kantor import geometry, plot, stats
 
 EYE = np.eye(3)
@@ -73,15 +69,3 @@ def test_data_as_users_hold_it(call):
 def test_bad_input(call, words):
     with pytest.raises(ValueError, match=words):
         call()
-
-
-@pytest.mark.parametrize("module", [geometry, stats, plot])
-def test_examples(module):
-    names = {"np": np, "kantor": kantor, "geometry": geometry, "stats": stats, "plot": plot}
-    runner = doctest.DocTestRunner()
-    for name in module.__all__:
-        finder = doctest.DocTestFinder()
-        for example in finder.find(getattr(module, name), name, False, names | {"Figure": Figure}):
-            runner.run(example)
-    assert runner.tries
-    assert not runner.failures

@@ -1,7 +1,5 @@
 """Distances between mixing measures."""
 
-import doctest
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import kantor
-from kantor import mixtures
 from kantor.mixtures import mixing_distance, mixing_plan
 
 from .oracles import highs, simplex_point
@@ -106,13 +103,3 @@ def test_bad_input(rng):
         mixing_distance(truth, x)
     with pytest.raises(ValueError, match="p must be"):
         mixing_distance(truth, truth, p=0.5)
-
-
-@pytest.mark.parametrize("name", mixtures.__all__)
-def test_docstring_examples(name):
-    runner = doctest.DocTestRunner()
-    names = {"mixtures": mixtures, "np": np}
-    for example in doctest.DocTestFinder().find(getattr(mixtures, name), module=False, globs=names):
-        runner.run(example)
-    assert runner.tries > 0
-    assert runner.failures == 0

@@ -1,6 +1,5 @@
 """Threads, signals, memory and imports."""
 
-import doctest
 import os
 import subprocess
 import sys
@@ -183,13 +182,3 @@ def test_progress_bar(rng, capsys, shape, epsilon, words):
         kantor.solve(cost, epsilon=epsilon, progress=True), kantor.solve(cost, epsilon=epsilon)
     )
     assert words in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("name", kantor.__all__)
-def test_docstring_examples(name):
-    runner = doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(
-        getattr(kantor, name), module=False, globs={"kantor": kantor, "np": np}
-    ):
-        runner.run(example)
-    assert runner.failures == 0

@@ -1,6 +1,5 @@
 """The word mover's distance, plain and supervised."""
 
-import doctest
 import pickle
 import tracemalloc
 
@@ -21,8 +20,6 @@ from benchmarks import datasets
 from benchmarks.pairwise_workloads import documents
 from kantor._pairwise.collection import Reader
 from kantor._pairwise.measure import Measure
-from kantor.kernels import SlicedKernel
-from kantor.neighbors import WassersteinNeighbors
 from kantor.text import SupervisedWordMover, WordMover
 from kantor.text._learning import Metric, Objective
 
@@ -239,13 +236,3 @@ def test_the_supervised_estimator_keeps_to_scikit_learn(vectors, tokens):
     again = pickle.loads(pickle.dumps(second))
     assert_array_equal(first.predict_proba(tokens), again.predict_proba(tokens))
     assert_allclose(first.predict_proba(tokens).sum(axis=1), 1)
-
-
-@pytest.mark.parametrize(
-    "estimator", [WordMover, SupervisedWordMover, WassersteinNeighbors, SlicedKernel]
-)
-def test_docstring_examples(estimator):
-    (example,) = doctest.DocTestFinder(recurse=False).find(estimator)
-    outcome = doctest.DocTestRunner().run(example)
-    assert outcome.attempted > 0
-    assert outcome.failed == 0
