@@ -262,6 +262,9 @@ def run_rank(rank, store):
         distributed.broadcast(first, 0)
         assert torch.equal(mine, first)
     distributed.destroy_process_group()
+    # The wrapped modules keep gloo's threads alive. One that drops its last tensor while Python is
+    # finalising aborts the process, so leave without finalising. A failure has raised by now.
+    os._exit(0)
 
 
 def test_losses_under_distributed_data_parallel(tmp_path):
