@@ -8,6 +8,7 @@
 #include "simplex/dense_cost.hpp"
 #include "simplex/grid.hpp"
 #include "simplex/points.hpp"
+#include "simplex/pull.hpp"
 #include "simplex/sparse_cost.hpp"
 
 namespace kantor::bindings {
@@ -148,6 +149,27 @@ py::tuple exact_points(const CloudsArgument& argument, const Call& call, const I
   });
 }
 
+// The units and the weights have a last axis of 1.
+py::tuple exact_pull(const CloudsArgument& argument, const Call& call, const Array<Index>& rows,
+                     const Array<Index>& cols, const Array<double>& masses,
+                     const Array<double>& units, const Array<double>& weights) {
+  const BatchClouds clouds(argument, call.batch);
+  const Batched<Index, 1> row(rows, call.batch), col(cols, call.batch);
+  const Batched<double, 1> mass(masses, call.batch), unit(units, call.batch),
+      weight(weights, call.batch);
+  const Output<double> on_x(call.batch, Size{clouds.rows()} * clouds.dims());
+  const Output<double> on_y(call.batch, Size{clouds.cols()} * clouds.dims());
+  const double work = (20.0 + 4 * clouds.dims()) * mass.extent(0);
+  without_gil(call, [&](Team& whole_team) {
+    return for_each_problem(count_of(call.batch), work, whole_team, [&](Size k, Team& team) {
+      simplex::pull_on_points(clouds[k], {row[k], col[k], mass[k]}, unit[k][0], weight[k][0],
+                              on_x[k], on_y[k], team.watch());
+      return Status::ok;
+    });
+  });
+  return py::make_tuple(on_x.array(), on_y.array());
+}
+
 }  // namespace
 
 void bind_exact(py::module_& module) {
@@ -155,6 +177,7 @@ void bind_exact(py::module_& module) {
   module.def("exact_dense", &exact_dense<float>);
   module.def("exact_sparse", &exact_sparse);
   module.def("exact_points", &exact_points);
+  module.def("exact_pull", &exact_pull);
 }
 
 }  // namespace kantor::bindings

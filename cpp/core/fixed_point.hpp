@@ -93,13 +93,10 @@ class FixedPoint {
     const int shift = std::max(biased, 1) - 1075 - exponent_;
 
     Int result;
-    if (shift <= 0) {
-      result.word[0] = mantissa >> std::min(-shift, 63);
-    } else {
-      const int index = std::min(shift / 64, Words - 1);
-      const int offset = shift % 64;
-      result.word[index] = mantissa << offset;
-      if (index + 1 < Words && offset > 0) result.word[index + 1] = mantissa >> (64 - offset);
+    for (int k = 0; k < Words; ++k) {
+      const int offset = shift - 64 * k;
+      const std::uint64_t raised = offset < 64 ? mantissa << (offset & 63) : 0;
+      result.word[k] = offset < 0 ? mantissa >> std::min(-offset, 63) : raised;
     }
     return value < 0 ? -result : result;
   }
@@ -112,8 +109,8 @@ class FixedPoint {
       const Int magnitude = value.is_negative() ? -value : value;
       int index = Words - 1;
       while (index > 1 && magnitude.word[index] == 0) --index;
-      const double leading = static_cast<double>(magnitude.word[index]) * 0x1p64 +
-                             static_cast<double>(magnitude.word[index - 1]);
+      const double leading =
+          to_double(magnitude.word[index]) * 0x1p64 + to_double(magnitude.word[index - 1]);
       const double result = scale(leading, exponent_ + 64 * (index - 1));
       return value.is_negative() ? -result : result;
     }
@@ -122,6 +119,11 @@ class FixedPoint {
  private:
   static constexpr int kLeastExponent = -1074;
   static constexpr std::uint64_t kLeadingBit = std::uint64_t{1} << 52U;
+
+  // By halves: the plain conversion branches on the top bit, which cannot be predicted.
+  static double to_double(std::uint64_t word) {
+    return static_cast<std::uint32_t>(word >> 32U) * 0x1p32 + static_cast<std::uint32_t>(word);
+  }
 
   static double power_of_two(int exponent) { return scale(1, exponent); }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -38,6 +37,7 @@ std::uint64_t ordered_bits(Key key) {
 template <class Key>
 void insertion_sort(std::span<Keyed<Key>> items) {
   for (Size k = 1; k < std::ssize(items); ++k) {
+    if (!(items[k].key < items[k - 1].key)) continue;
     const Keyed<Key> item = items[k];
     Size place = k;
     for (; place > 0 && item.key < items[place - 1].key; --place) items[place] = items[place - 1];
@@ -45,73 +45,107 @@ void insertion_sort(std::span<Keyed<Key>> items) {
   }
 }
 
+// Deals items into buckets so fine that most hold one, and finishes by insertion. Crowded buckets
+// are dealt again by the bits of their keys, which takes a bounded number of rounds however the
+// keys are spread.
 template <class Key>
-void sort_run(std::span<Keyed<Key>> items, Keyed<Key>* spare, Watch& watch);
+class BucketSort {
+ public:
+  using Items = std::span<Keyed<Key>>;
 
-// Sorts by the three leading digits in which the keys differ, then each run that those leave tied.
-template <int DigitBits, class Key>
-void radix_sort(std::span<Keyed<Key>> items, Keyed<Key>* spare, Watch& watch) {
-  constexpr int kDigits = 3;
-  constexpr Size kPollEvery = Size{1} << 22;
-  std::uint64_t least = ~std::uint64_t{0};
-  std::uint64_t most = 0;
-  for (const auto& item : items) {
-    least = std::min(least, ordered_bits(item.key));
-    most = std::max(most, ordered_bits(item.key));
-  }
-  if (least == most) return;
-  const int shift =
-      std::max(static_cast<int>(std::bit_width(most - least)) - kDigits * DigitBits, 0);
-  const auto prefix = [=](const Keyed<Key>& item) {
-    return (ordered_bits(item.key) - least) >> shift;
-  };
-  const auto digit = [=](const Keyed<Key>& item, int place) {
-    return (prefix(item) >> (place * DigitBits)) & ((1U << DigitBits) - 1);
-  };
+  BucketSort(Size size, Watch& watch) : spare_(make_buffer<Keyed<Key>>(size)), watch_(watch) {}
 
-  std::array<std::array<Index, 1U << DigitBits>, kDigits> counts{};
-  for (const auto& item : items) {
-    for (int place = 0; place < kDigits; ++place) ++counts[place][digit(item, place)];
-  }
-  const Size size = std::ssize(items);
-  Keyed<Key>* from = items.data();
-  Keyed<Key>* to = spare;
-  for (int place = 0; place < kDigits; ++place) {
-    Index start = 0;
-    for (Index& slot : counts[place]) start += std::exchange(slot, start);
-    for (Size k = 0; k < size; ++k) {
-      if (k % kPollEvery == kPollEvery - 1) watch.poll();
-      to[counts[place][digit(from[k], place)]++] = from[k];
+  void by_value(Items items) {
+    const auto [least, most] = range_of(items, [](Key key) { return double{key}; });
+    const Size buckets = buckets_for(items);
+    const double scale = static_cast<double>(buckets - 1) / (most - least);
+    if (scale > 0 && scale < kInfinity) {
+      deal(items, buckets,
+           [=, low = least](Key key) { return static_cast<Size>((key - low) * scale); });
+    } else {
+      by_bits(items);
     }
-    std::swap(from, to);
   }
-  std::copy_n(from, size, items.data());
 
-  for (Size first = 0, last = 1; shift > 0 && first < size; first = last++) {
-    while (last < size && prefix(items[last]) == prefix(items[first])) ++last;
-    if (last - first > 1) sort_run(items.subspan(first, last - first), spare, watch);
+  void by_bits(Items items) {
+    const auto [least, most] = range_of(items, ordered_bits<Key>);
+    if (least == most) return;
+    const auto shift = std::bit_width((most - least) / buckets_for(items));
+    deal(items, static_cast<Size>((most - least) >> shift) + 1, [=, low = least](Key key) {
+      return static_cast<Size>((ordered_bits(key) - low) >> shift);
+    });
   }
-}
 
-template <class Key>
-void sort_run(std::span<Keyed<Key>> items, Keyed<Key>* spare, Watch& watch) {
-  if (std::ssize(items) <= kShortRun) {
+ private:
+  static constexpr Size kPollEvery = Size{1} << 16;
+
+  // A long run is first cut into ones that fit in the cache.
+  static Size buckets_for(Items items) {
+    return std::ssize(items) <= Size{1} << 15 ? 3 * std::ssize(items) : 2048;
+  }
+
+  // From both ends, so that two chains of comparisons overlap.
+  template <class Measure>
+  static auto range_of(Items items, Measure measure) {
+    auto least = measure(items[0].key);
+    auto most = least;
+    for (Size front = 0, back = std::ssize(items) - 1; front <= back; ++front, --back) {
+      const auto first = measure(items[front].key);
+      const auto second = measure(items[back].key);
+      least = std::min(least, std::min(first, second));
+      most = std::max(most, std::max(first, second));
+    }
+    return std::pair(least, most);
+  }
+
+  template <class BucketOf>
+  void deal(Items items, Size buckets, BucketOf bucket_of) {
+    std::vector<Index> ends(buckets);
+    for (const auto& item : items) ++ends[bucket_of(item.key)];
+    Index start = 0;
+    Index fullest = 0;
+    for (Index& slot : ends) {
+      fullest = std::max(fullest, slot);
+      start += std::exchange(slot, start);
+    }
+    std::ranges::copy(items, spare_.get());
+    Size dealt = std::exchange(dealt_, dealt_ + std::ssize(items));
+    for (Size k = 0; k < std::ssize(items); ++k) {
+      if (++dealt % kPollEvery == 0) watch_.poll();
+      items[ends[bucket_of(spare_[k].key)]++] = spare_[k];
+    }
+
+    for (Size bucket = 0, first = 0; fullest > kShortRun && bucket < buckets; ++bucket) {
+      if (ends[bucket] - first > kShortRun) by_bits(items.subspan(first, ends[bucket] - first));
+      first = ends[bucket];
+    }
     insertion_sort(items);
-  } else if (items.size() <= 1024) {
-    radix_sort<7>(items, spare, watch);
-  } else {
-    radix_sort<11>(items, spare, watch);
   }
-}
+
+  Buffer<Keyed<Key>> spare_;
+  Watch& watch_;
+  Size dealt_ = 0;
+};
 
 }  // namespace detail
 
+// How keys are likely to be spread. A wrong guess costs only time.
+enum class Spread : std::uint8_t {
+  over_scales,
+  evenly,  // and none is NaN
+};
+
 // Equal keys keep their order.
 template <class Key>
-void sort_by_key(std::vector<Keyed<Key>>& items, Watch& watch) {
-  const Size size = std::ssize(items);
-  const auto spare = size > detail::kShortRun ? make_buffer<Keyed<Key>>(size) : nullptr;
-  detail::sort_run(std::span(items), spare.get(), watch);
+void sort_by_key(std::vector<Keyed<Key>>& items, Watch& watch,
+                 Spread spread = Spread::over_scales) {
+  if (std::ssize(items) <= detail::kShortRun) {
+    detail::insertion_sort(std::span(items));
+  } else if (spread == Spread::evenly) {
+    detail::BucketSort<Key>(std::ssize(items), watch).by_value(items);
+  } else {
+    detail::BucketSort<Key>(std::ssize(items), watch).by_bits(items);
+  }
 }
 
 }  // namespace kantor

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace kantor::costs {
 namespace {
@@ -32,17 +33,8 @@ double magnitude(std::span<const double> point) {
   return largest;
 }
 
-void normalise(Cloud& cloud) {
-  for (Index k = 0; k < cloud.size; ++k) {
-    const std::span point(cloud[k], cloud.dims);
-    const double largest = magnitude(point);
-    if (largest == 0) continue;
-    scale(point, -std::ilogb(largest));
-    double squares = 0;
-    for (const double value : point) squares += value * value;
-    const double length = std::sqrt(squares);
-    for (double& value : point) value /= length;
-  }
+void take_directions(Cloud& cloud) {
+  for (Index k = 0; k < cloud.size; ++k) normalise({cloud[k], cloud[k + 1]});
 }
 
 // Accurate at any scale, unlike the kernels.
@@ -57,6 +49,24 @@ double length_of(const Geometry& geometry, const double* from, const double* to)
 }
 
 }  // namespace
+
+double normalise(std::span<double> vector) {
+  const auto sum_of_squares = [&] {
+    return std::transform_reduce(vector.begin(), vector.end(), vector.begin(), 0.0);
+  };
+  double squares = sum_of_squares();
+  int exponent = 0;
+  if (!(squares > 1e-200 && squares < 1e200)) {
+    const double largest = magnitude(vector);
+    if (largest == 0) return 0;
+    exponent = std::ilogb(largest);
+    scale(vector, -exponent);
+    squares = sum_of_squares();
+  }
+  const double length = std::sqrt(squares);
+  for (double& value : vector) value /= length;
+  return exponent == 0 ? length : std::ldexp(length, exponent);
+}
 
 Cloud Cloud::select(std::span<const Index> points) const {
   Cloud chosen{static_cast<Index>(points.size()), dims, Aligned<double>(points.size() * dims)};
@@ -117,8 +127,8 @@ Geometry read_geometry(const Clouds& clouds, double length) {
   Geometry geometry{.x = {}, .y = {}, .metric = metric, .p = p, .shape = shape};
   double largest = std::max(copy_points(x, geometry.x), copy_points(y, geometry.y));
   if (largest < kInfinity && metric == Metric::cosine) {
-    normalise(geometry.x);
-    normalise(geometry.y);
+    take_directions(geometry.x);
+    take_directions(geometry.y);
     largest = 1;
   }
   if (largest == kInfinity) {

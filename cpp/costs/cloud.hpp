@@ -94,6 +94,10 @@ struct Geometry {
   double diameter(std::span<const Index> rows, std::span<const Index> cols) const;
 };
 
+// Scales a finite vector of any size to length 1, unless it is zero. Returns the length that it
+// had.
+double normalise(std::span<double> vector);
+
 // A unit in which the p-th power of `length` is moderate: 1 if that will do.
 double unit_for(double length, double p);
 

@@ -15,7 +15,7 @@ Duplicates::Duplicates(const costs::Cloud& cloud, Side& side, Watch& watch) {
   };
   std::vector<Keyed<double>> items(side.nodes.size());
   for (Index k = 0; k < std::ssize(items); ++k) items[k] = {cloud[side.nodes[k]][0], k};
-  sort_by_key(items, watch);
+  sort_by_key(items, watch, Spread::evenly);
 
   // Only points that share their first coordinate need the others compared.
   for (auto run = items.begin(); run != items.end();) {

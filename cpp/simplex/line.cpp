@@ -1,8 +1,9 @@
 #include "simplex/line.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <limits>
+#include <numeric>
 
 #include "core/indices.hpp"
 #include "core/sort.hpp"
@@ -41,7 +42,7 @@ bool is_finite(VectorView<double> positions) {
 Sorted sort_points(VectorView<double> positions, std::span<const Index> nodes, Watch& watch) {
   Sorted sorted = filled<Keyed<double>>(nodes.size());
   for (Size k = 0; k < std::ssize(nodes); ++k) sorted[k] = {positions[nodes[k]], nodes[k]};
-  sort_by_key(sorted, watch);
+  sort_by_key(sorted, watch, Spread::evenly);
   return sorted;
 }
 
@@ -57,25 +58,70 @@ std::vector<double> weights_in_order(const Side& side, const Sorted& sorted) {
 // The north-west corner rule. Nodes are numbered by rank, and each `cost` is a length.
 template <int Words>
 std::vector<Shipment> monotone_plan(const Sorted& x, const Sorted& y, const Marginals& marginals) {
+  // Each node's mass becomes the total up to and with it. A shipment spans two such levels.
   Masses<Words> masses(marginals);
-  std::vector<Shipment> plan = reserved<Shipment>(x.size() + y.size());
+  std::partial_sum(masses.rows.begin(), masses.rows.end(), masses.rows.begin());
+  std::partial_sum(masses.cols.begin(), masses.cols.end(), masses.cols.begin());
+  std::vector<Shipment> plan = filled<Shipment>(x.size() + y.size() - 1);
+  Shipment* next = plan.data();
+  WideInt<Words> shipped;
   for (Index row = 0, col = 0; row < std::ssize(x);) {
-    const auto amount = std::min(masses.rows[row], masses.cols[col]);
-    plan.push_back({{row, col, std::abs(x[row].key - y[col].key)}, masses.format.decode(amount)});
-    const bool row_is_done = (masses.rows[row] -= amount).is_zero();
-    const bool col_is_done = (masses.cols[col] -= amount).is_zero();
-    row += Index{row_is_done};
-    col += Index{col_is_done};
+    const std::array levels = {&masses.rows[row], &masses.cols[col]};
+    const bool row_goes_on = *levels[1] < *levels[0];
+    const bool col_goes_on = *levels[0] < *levels[1];
+    const WideInt<Words>& level = *levels[row_goes_on];  // a branch here could not be predicted
+    *next++ = {{row, col, std::abs(x[row].key - y[col].key)},
+               masses.format.decode(level - shipped)};
+    shipped = level;
+    row += Index{!row_goes_on};
+    col += Index{!col_goes_on};
+  }
+  plan.resize(next - plan.data());
+  return plan;
+}
+
+// The same where each side's weights are equal, so that the levels are small integers.
+std::vector<Shipment> even_plan(const Sorted& x, const Sorted& y, double row_weight) {
+  const Size rows = std::ssize(x);
+  const Size cols = std::ssize(y);
+  std::vector<Shipment> plan = reserved<Shipment>(rows + cols - std::gcd(rows, cols));
+  Size shipped = 0;
+  for (Index row = 0, col = 0; row < rows;) {
+    const Size row_level = (row + 1) * cols;
+    const Size col_level = (col + 1) * rows;
+    const Size level = std::min(row_level, col_level);
+    plan.push_back({{row, col, std::abs(x[row].key - y[col].key)},
+                    row_weight * static_cast<double>(level - shipped) / static_cast<double>(cols)});
+    shipped = level;
+    row += Index{row_level == level};
+    col += Index{col_level == level};
   }
   return plan;
 }
 
 void drop_leaks(std::vector<Shipment>& plan, const Marginals& marginals, double p) {
+  const auto could_leak = [most = leak_allowance(marginals)](const Shipment& shipment) {
+    return shipment.mass <= most;
+  };
+  if (std::ranges::none_of(plan, could_leak)) return;
   const double headroom = std::pow(kHeadroom, 1 / p);
   double reach = headroom * dearest_in_bulk(plan, marginals);
   const auto is_beyond = [&reach](const Arc& arc) { return arc.cost > reach; };
   while (const auto real = cheapest_real(plan, marginals, is_beyond)) reach = headroom * *real;
   std::erase_if(plan, is_beyond);
+}
+
+std::vector<Shipment> plan_by_rank(const Sorted& x, const Sorted& y, const Marginals& marginals,
+                                   double p) {
+  const double lightest = std::min(std::ranges::min(marginals.a), std::ranges::min(marginals.b));
+  if (lightest > 1e-280 && marginals.moved < 1e280 && is_level(marginals.a) &&
+      is_level(marginals.b))
+    return even_plan(x, y, marginals.a[0]);
+  std::vector<Shipment> plan = lightest > 0x1p-64 * marginals.moved
+                                   ? monotone_plan<2>(x, y, marginals)
+                                   : monotone_plan<kExactWords>(x, y, marginals);
+  drop_leaks(plan, marginals, p);
+  return plan;
 }
 
 // Walks the staircase of the plan. Where it steps both ways at once the potentials have some
@@ -150,12 +196,8 @@ Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const
   });
 
   Transport transport;
-  const double lightest = std::min(std::ranges::min(marginals.a), std::ranges::min(marginals.b));
-  transport.plan = lightest > 0x1p-64 * weights.totals.moved
-                       ? monotone_plan<2>(sorted_x, sorted_y, marginals)
-                       : monotone_plan<kExactWords>(sorted_x, sorted_y, marginals);
+  transport.plan = plan_by_rank(sorted_x, sorted_y, marginals, p);
   watch.poll();
-  drop_leaks(transport.plan, marginals, p);
 
   const double longest = std::ranges::max(transport.plan, {}, &Arc::cost).cost;
   if (longest == kInfinity) return Transport::failure(Status::out_of_range);

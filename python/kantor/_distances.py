@@ -12,7 +12,7 @@ from kantor._divergence import SinkhornDivergence
 from kantor._exact import ExactDistance
 from kantor._libraries import Inputs, untraced
 from kantor._problem import Problem, Tolerance, points_problem
-from kantor._sliced import SlicedDistance, read_directions
+from kantor._sliced import read_directions, sliced_operation
 from kantor._warm_start import Init, read_init
 
 
@@ -144,7 +144,7 @@ def sliced_wasserstein(
     inputs = Inputs(x=x, y=y, a=a, b=b)
     problem = _between_distributions(inputs, p, "euclidean", threads, False)
     directions = read_directions(projections, inputs.arrays["x"].shape[-1], rng)
-    operation = SlicedDistance(problem, inputs.dtype, directions)
+    operation = sliced_operation(problem, inputs, directions)
     return inputs.library.run(operation, inputs.arrays)[0][0]
 
 

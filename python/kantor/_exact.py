@@ -9,7 +9,7 @@ import numpy as np
 
 from kantor import _arrays, _native
 from kantor._arrays import Floats
-from kantor._operation import Arrays, Spec, Values
+from kantor._operation import Arrays, Spec, Values, sum_to
 from kantor._solver import Solver
 from kantor._sparse_plan import SparsePlan
 
@@ -68,12 +68,13 @@ class ExactSolve(Solver):
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
         slope = cotangents[0] * self.value_slope(arrays)
-        plan = SparsePlan(self.problem, self.batch, arrays)
         gradients = {}
         if "cost" in wanted:
+            plan = SparsePlan(self.problem, self.batch, arrays)
             gradients["cost"] = plan.weighted_sum(slope, arrays["cost"].shape, self.dtype)
         if "x" in wanted or "y" in wanted:
-            gradients["x"], gradients["y"] = plan.pull_on_points(slope, arrays)
+            for name, pull in zip("xy", self.pull_on_points(arrays, slope), strict=True):
+                gradients[name] = sum_to(pull, arrays[name].shape)
         for side, potential in (("a", arrays["f"]), ("b", arrays["g"])):
             if side in wanted:
                 if self.problem.mass is not None:
@@ -82,6 +83,24 @@ class ExactSolve(Solver):
                 scale = (slope * arrays["unit"])[..., None]
                 gradients[side] = self.weight_gradient(scale * potential, arrays[side])
         return gradients
+
+    def pull_on_points(self, arrays: Arrays, slope: Floats) -> tuple[Floats, Floats]:
+        """Differentiate each problem's ``slope * unit * value`` in x and in y."""
+        call = self.problem.native_call(self.batch, {"a": None, "b": None})
+        scalars = (_arrays.as_float64(scalar)[..., None] for scalar in (arrays["unit"], slope))
+        on_x, on_y = _native.exact_pull(
+            self.problem.clouds(arrays),
+            call,
+            arrays["rows"],
+            arrays["cols"],
+            arrays["masses"],
+            *scalars,
+        )
+        dims = arrays["x"].shape[-1]
+        return (
+            on_x.reshape(*self.batch, self.problem.rows, dims),
+            on_y.reshape(*self.batch, self.problem.cols, dims),
+        )
 
     def value_specs(self) -> Sequence[Spec]:
         return [Spec((), self.dtype)]
@@ -111,4 +130,4 @@ class ExactDistance(ExactSolve):
     def value_slope(self, state: Arrays) -> Floats:
         value, p = state["value"], self.problem.p
         # At distance zero the root has a kink, where zero is a subgradient.
-        return np.where(value > 0, np.where(value > 0, value, 1) ** (1 / p - 1) / p, 0)
+        return np.asarray((value + (value == 0)) ** (1 / p - 1) / p * (value > 0))

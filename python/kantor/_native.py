@@ -23,6 +23,7 @@ entropic_pull = _core.entropic_pull
 entropic_solve = _core.entropic_solve
 exact_dense = _core.exact_dense
 exact_points = _core.exact_points
+exact_pull = _core.exact_pull
 exact_sparse = _core.exact_sparse
 MOST_BURES_DIMS = _core.MOST_BURES_DIMS
 MOST_ALIGNED_DIMS = _core.MOST_ALIGNED_DIMS

@@ -71,11 +71,7 @@ class Solver(Operation):
     def weight_gradient(self, gradient: Array, weights: Array) -> Array:
         """Carry a gradient in the solver's weights back to the caller's."""
         if self.problem.normalise:
-            weights = _arrays.as_float64(weights)
-            total = weights.sum(axis=-1, keepdims=True)
-            shares = weights / total
-            mean = (_arrays.narrow(gradient, _arrays.FLOAT64) * shares).sum(axis=-1, keepdims=True)
-            gradient = (gradient - mean) / total
+            return through_total(gradient, weights)
         return _arrays.narrow(sum_to(gradient, weights.shape), _arrays.FLOAT64)
 
     def common_state_specs(self) -> dict[str, Spec]:
@@ -86,3 +82,12 @@ class Solver(Operation):
             "f": Spec((self.problem.rows,), np.float64),
             "g": Spec((self.problem.cols,), np.float64),
         }
+
+
+def through_total(gradient: Array, weights: Array) -> Array:
+    """Carry a gradient in weights that were scaled to total 1 back to the weights as given."""
+    weights = _arrays.as_float64(weights)
+    total = weights.sum(axis=-1, keepdims=True)
+    shares = weights / total
+    mean = (_arrays.narrow(gradient, _arrays.FLOAT64) * shares).sum(axis=-1, keepdims=True)
+    return _arrays.narrow(sum_to((gradient - mean) / total, weights.shape), _arrays.FLOAT64)

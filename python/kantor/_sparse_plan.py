@@ -26,17 +26,23 @@ class SparsePlan:
             _failures.check_resolved(state, problem.entropy.tol)
             entries = problem.sparse.gibbs_entries(state["k"], state["h"], problem.entropy.epsilon)
         shape = (*batch, entries[-1].shape[-1])
-        rows, cols, masses = (np.broadcast_to(part, shape) for part in entries)
+        rows, cols, masses = (
+            part if part.shape == shape else np.broadcast_to(part, shape) for part in entries
+        )
         used = masses > 0
-        self.members = np.flatnonzero(used) // shape[-1]
+        self.members = used.ravel().nonzero()[0] // shape[-1]
         self.rows, self.cols, self.masses = rows[used], cols[used], masses[used]
 
     def per_entry(self, values: NDArray[Any]) -> NDArray[Any]:
         """Give each entry the value of its problem."""
-        return np.broadcast_to(values, self.batch).reshape(-1)[self.members]
+        if values.shape != self.batch:
+            values = np.broadcast_to(values, self.batch)
+        return values.reshape(-1)[self.members]
 
     def locate(self, shape: Shape, nodes: NDArray[Any]) -> NDArray[np.intp]:
         """Find each entry's node among all the rows of an array of shape ``(..., nodes, k)``."""
+        if not self.batch:
+            return nodes.astype(np.intp)
         return np.asarray(self.per_entry(owners(shape[:-2], self.batch)) * shape[-2] + nodes)
 
     def weighted_sum(self, weights: Floats, shape: Shape, dtype: np.dtype[Any]) -> Floats:
@@ -72,32 +78,8 @@ class SparsePlan:
         product = stacked @ _arrays.as_float64(v).reshape(stacked.shape[1], v.shape[-1])
         return np.asarray(product).reshape(*self.batch, height, v.shape[-1])
 
-    def pull_on_points(self, weights: Floats, arrays: Arrays) -> tuple[Floats, Floats]:
-        """Differentiate ``weights * unit * <P, (distance / unit) ** p>`` in x and in y."""
-        metric, p = self.problem.metric, self.problem.p
-        x, y = self.problem.clouds(arrays)[:2]
-        at_x, at_y = self.locate(x.shape, self.rows), self.locate(y.shape, self.cols)
-        distance, along_x, along_y = _distance_and_gradients(
-            x.reshape(-1, x.shape[-1])[at_x], y.reshape(-1, y.shape[-1])[at_y], metric
-        )
-        ratio = distance / self.per_entry(arrays["unit"])
-        force = (self.per_entry(weights) * self.masses * p * ratio ** (p - 1))[:, None]
-        return _sum_rows(force * along_x, at_x, x.shape), _sum_rows(force * along_y, at_y, y.shape)
-
 
 def _sum_rows(rows: Floats, places: NDArray[np.intp], shape: Shape) -> Floats:
     flat = places[:, None] * shape[-1] + np.arange(shape[-1])
     total = np.bincount(flat.reshape(-1), rows.reshape(-1), math.prod(shape))
     return np.asarray(total, dtype=np.float64).reshape(shape)
-
-
-def _distance_and_gradients(x: Floats, y: Floats, metric: str | None) -> tuple[Floats, ...]:
-    if metric == "cityblock" or (metric == "euclidean" and x.shape[-1] == 1):
-        signs = np.sign(x - y)
-        return np.abs(x - y).sum(axis=-1), signs, -signs
-    if metric == "euclidean":
-        length, direction = _arrays.polar(x - y)
-        return length[:, 0], direction, -direction
-    (x_length, u), (y_length, v) = _arrays.polar(x), _arrays.polar(y)
-    distance = np.square(u - v).sum(axis=-1, keepdims=True) / 2
-    return distance[:, 0], (u - v - distance * u) / x_length, (v - u - distance * v) / y_length
