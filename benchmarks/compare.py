@@ -25,6 +25,7 @@ MODULES = {
         f"{kind}barycenters": "geometry"
         for kind in ("", "debiased-", "image-", "debiased-image-", "cloud-", "gaussian-")
     },
+    "interfaces": "interfaces",
     "two-sample": "geometry",
     "gpu": "gpu",
 }

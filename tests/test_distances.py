@@ -113,9 +113,11 @@ def test_bad_sliced_arguments(options, error, words):
 
 
 @pytest.mark.parametrize("weights", [None, np.ones(20), np.ones((2, 20))])
-def test_sliced_keeps_its_digits_beside_a_shared_far_point(rng, weights):
+@pytest.mark.parametrize("far", [1, 15])
+def test_sliced_keeps_its_digits_beside_shared_far_points(rng, weights, far):
     x, y = rng.random((2, 20, 2))
-    expected = kantor.sliced_wasserstein(x[1:], y[1:], projections=np.eye(2)) * (19 / 20) ** 0.5
-    x[0] = y[0] = 1e20
+    expected = kantor.sliced_wasserstein(x[far:], y[far:], projections=np.eye(2))
+    expected *= (1 - far / 20) ** 0.5
+    x[:far] = y[:far] = 1e20
     found = kantor.sliced_wasserstein(x, y, weights, weights, projections=np.eye(2))
     np.testing.assert_allclose(found, expected, rtol=1e-12)

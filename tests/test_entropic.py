@@ -144,6 +144,26 @@ def test_points(rng, metric, p, d):
     assert_optimal(transport, cost, a, b, epsilon)
 
 
+@pytest.mark.threads
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("p", "d"), [(2, 20), (2, 90), (1, 90)])
+@pytest.mark.parametrize("other", ["apart", "the same", "nearly the same"])
+def test_costs_by_matrix_products(rng, dtype, p, d, other):
+    x = rng.normal(size=(203, d)).astype(dtype)
+    y = {"apart": rng.random((150, d)), "the same": x, "nearly the same": x + 1e-5 * x[::-1]}[other]
+    y, a, b = y.astype(dtype), simplex_point(rng, 203), simplex_point(rng, len(y))
+    a[5], a[6] = 0, a[5] + a[6]
+    cost = cdist(x, y) ** p
+    epsilon, rtol = cost.mean() / 8, 1e-5 if dtype == np.float64 else 1e-3
+    expected = kantor.solve(cost, a, b, epsilon=epsilon, tol=1e-9)
+    found = kantor.solve_points(x, y, a.astype(dtype), b.astype(dtype), p=p, epsilon=epsilon)
+    assert_allclose(found.cost, expected.cost, rtol=rtol)
+    assert np.abs(found.plan() - expected.plan()).sum() <= rtol
+    plan, rounding = found.plan().astype(float), np.finfo(dtype).eps
+    assert_allclose(found.apply(y), plan @ y, rtol=0, atol=rounding)
+    assert_allclose(found.apply(x, transpose=True), plan.T @ x, rtol=0, atol=rounding)
+
+
 def test_points_far_from_the_origin(rng):
     x, y = rng.integers(9, size=(2, 30, 12))
     far = kantor.solve_points(x + 10**14, y + 10**14, epsilon=3.0)
@@ -151,11 +171,11 @@ def test_points_far_from_the_origin(rng):
 
 
 def test_a_kernel_too_large_to_store(rng):
-    x = rng.normal(size=(8400, 2))
+    x = rng.normal(size=(11_600, 2))
     y = x + np.array([1.0, 2.0])
     transport = kantor.solve_points(x, y, epsilon=2.0)
-    ones = np.ones(8400)
-    assert np.abs(transport.apply(ones, transpose=True) - 1 / 8400).sum() <= 1e-6
+    ones = np.ones(11_600)
+    assert np.abs(transport.apply(ones, transpose=True) - 1 / 11_600).sum() <= 1e-6
     # A translation adds its squared length to the cost, and changes nothing else.
     assert_allclose(transport.cost, kantor.solve_points(x, x, epsilon=2.0).cost + 5, rtol=1e-6)
 

@@ -270,6 +270,29 @@ def test_gradients_in_high_dimension_keep_their_digits(rng, scale, offset):
     assert_close(leaf.grad, torch.tensor(expected), rtol=0, atol=1e-13 * scale)
 
 
+@pytest.mark.parametrize("d", [20, 90])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_single_precision_gradients_by_matrix_products(rng, d, metric):
+    x, y = (torch.tensor(rng.normal(size=(n, d)), dtype=torch.float32) for n in (150, 131))
+    p, epsilon = (2, d / 3) if metric == "euclidean" else (1, 0.2)
+    gradients = []
+    for dtype in (torch.float32, torch.float64):
+        leaves = [cloud.to(dtype, copy=True).requires_grad_() for cloud in (x, y)]
+        plan = kantor.solve_points(*leaves, p=p, metric=metric, epsilon=epsilon)
+        gradients.append(torch.cat(torch.autograd.grad(plan.cost + plan.objective, leaves)))
+    assert_close(gradients[0].double(), gradients[1], rtol=0, atol=1e-4 * gradients[1].max().item())
+
+
+@pytest.mark.parametrize("p", [1, 2, 3.5])
+def test_sliced_gradients_do_not_depend_on_how_many_lines_are_held(rng, monkeypatch, p):
+    shapes = [(2, 7, 3), (5, 3), (7,), (2, 5)]
+    leaves = [torch.tensor(rng.random(shape) + 0.1, requires_grad=True) for shape in shapes]
+    monkeypatch.setattr("kantor._sliced._CHUNK", 1)
+    assert torch.autograd.gradcheck(
+        partial(kantor.sliced_wasserstein, p=p, projections=7, rng=0), leaves
+    )
+
+
 def assert_gradients_agree(found, expected, leaves):
     weights = torch.tensor([1.0, 0.5], dtype=torch.float64)
     first, second = (

@@ -12,12 +12,15 @@
 namespace kantor::bindings {
 
 // x, y, the metric, p, and the shape of the grid if the points are its cells.
-using CloudsArgument = std::tuple<Array<double>, Array<double>, int, double, std::vector<Index>>;
+template <class T>
+using CloudsArgumentOf = std::tuple<Array<T>, Array<T>, int, double, std::vector<Index>>;
+using CloudsArgument = CloudsArgumentOf<double>;
 
 // Usable without the GIL.
+template <class T>
 class BatchClouds {
  public:
-  BatchClouds(const CloudsArgument& argument, const Shape& batch)
+  BatchClouds(const CloudsArgumentOf<T>& argument, const Shape& batch)
       : x_(std::get<0>(argument), batch),
         y_(std::get<1>(argument), batch),
         metric_(static_cast<costs::Metric>(std::get<2>(argument))),
@@ -30,13 +33,13 @@ class BatchClouds {
   bool is_grid() const { return !shape_.empty(); }
   bool is_shared() const { return x_.is_shared() && y_.is_shared(); }
 
-  costs::Clouds operator[](Size problem) const {
+  costs::CloudsOf<T> operator[](Size problem) const {
     return {x_[problem], y_[problem], metric_, p_, shape_};
   }
 
  private:
-  Batched<double, 2> x_;
-  Batched<double, 2> y_;
+  Batched<T, 2> x_;
+  Batched<T, 2> y_;
   costs::Metric metric_;
   double p_;
   std::vector<Index> shape_;

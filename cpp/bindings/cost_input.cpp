@@ -1,6 +1,7 @@
 #include "bindings/cost_input.hpp"
 
 #include <cmath>
+#include <type_traits>
 
 #include "costs/bounds.hpp"
 #include "costs/matrix_rows.hpp"
@@ -10,23 +11,33 @@
 #include "simplex/transport.hpp"
 
 namespace kantor::bindings {
+namespace {
+
+// Calls `visit` on what the variant holds, if that is a `Kind` of doubles or of floats.
+template <template <class> class Kind, class Variant, class Visit>
+void in_either_width(const Variant& variant, Visit visit) {
+  if (const auto* wide = std::get_if<Kind<double>>(&variant)) visit(*wide);
+  if (const auto* narrow = std::get_if<Kind<float>>(&variant)) visit(*narrow);
+}
+
+}  // namespace
 
 CostInput::CostInput(const CostArgument& argument, const Shape& batch) {
-  const auto adopt = [&]<class T>(const Array<T>& array) {
-    const auto& matrices = matrices_.emplace<Batched<T, 2>>(array, batch);
+  in_either_width<Array>(argument, [&]<class T>(const Array<T>& array) {
+    const auto& matrices = matrices_.emplace<Matrices<T>>(array, batch);
     rows_ = matrices.extent(0);
     cols_ = matrices.extent(1);
-  };
-  if (const auto* array = std::get_if<Array<double>>(&argument)) adopt(*array);
-  if (const auto* array = std::get_if<Array<float>>(&argument)) adopt(*array);
-  if (const auto* points = std::get_if<PointsArgument>(&argument)) {
-    const auto& [clouds, epsilon, allowed_error, allows_single] = *points;
-    rows_ = clouds_.emplace(clouds, batch).rows();
-    cols_ = clouds_->cols();
-    epsilon_ = epsilon;
-    allowed_error_ = allowed_error;
-    allows_single_ = allows_single;
-  }
+    is_shared_ = matrices.is_shared();
+  });
+  in_either_width<PointsArgument>(argument, [&]<class T>(const PointsArgument<T>& points) {
+    const auto& clouds = clouds_.emplace<BatchClouds<T>>(std::get<0>(points), batch);
+    rows_ = clouds.rows();
+    cols_ = clouds.cols();
+    dims_ = clouds.dims();
+    is_shared_ = clouds.is_shared();
+    epsilon_ = std::get<1>(points);
+    allowed_error_ = std::get<2>(points);
+  });
   if (const auto* sparse = std::get_if<SparseArgument>(&argument)) {
     rows_ = sparse_.emplace(read_sparse(*sparse)).rows;
     cols_ = sparse_->cols;
@@ -38,45 +49,30 @@ std::unique_ptr<sinkhorn::LogKernel> OpenCost::log_kernel() const {
   return sparse != nullptr ? sinkhorn::make_log_kernel(*sparse) : nullptr;
 }
 
-namespace {
-
-// Calls `visit` on the matrices, if that is what the cost is.
-template <class Matrices, class Visit>
-void with_matrix(const Matrices& matrices, Visit visit) {
-  if (const auto* wide = std::get_if<Batched<double, 2>>(&matrices)) visit(*wide);
-  if (const auto* narrow = std::get_if<Batched<float, 2>>(&matrices)) visit(*narrow);
-}
-
-}  // namespace
-
-bool CostInput::is_shared() const {
-  bool shared = !clouds_ || clouds_->is_shared();
-  with_matrix(matrices_, [&](const auto& matrices) { shared = matrices.is_shared(); });
-  return shared;
-}
-
 OpenCost CostInput::open(Size problem, Use use, Team& team) const {
   OpenCost cost;
-  with_matrix(matrices_, [&]<class T>(const Batched<T, 2>& matrices) {
+  in_either_width<Matrices>(matrices_, [&]<class T>(const Matrices<T>& matrices) {
     if (use == Use::solve) cost.bounds = costs::find_bounds(matrices[problem], team);
     if (cost.bounds.has_invalid) cost.status = Status::invalid_cost;
     cost.source = std::make_unique<costs::MatrixSource<T>>(matrices[problem]);
   });
-  if (clouds_) open_points((*clouds_)[problem], use, team, cost);
+  in_either_width<BatchClouds>(
+      clouds_, [&](const auto& clouds) { open_points(clouds[problem], use, team, cost); });
   if (sparse_) cost.sparse = &*sparse_;
   return cost;
 }
 
-void CostInput::open_points(const costs::Clouds& clouds, Use use, Team& team,
+template <class T>
+void CostInput::open_points(const costs::CloudsOf<T>& clouds, Use use, Team& team,
                             OpenCost& cost) const {
   const double length = std::pow(epsilon_, 1 / clouds.p);  // the distance that costs one epsilon
-  cost.geometry = std::make_unique<costs::Geometry>(costs::read_geometry(clouds, length));
+  cost.geometry = std::make_unique<costs::Geometry>(costs::read_geometry(clouds, length, &team));
   cost.status = cost.geometry->status;
   if (cost.status != Status::ok) return;
   if (use != Use::rows) cost.grid = costs::separate(*cost.geometry);
   if (cost.grid && sinkhorn::suits_convolutions(*cost.grid, epsilon_)) return;
   cost.grid.reset();
-  cost.source = costs::point_source(*cost.geometry, allowed_error_, allows_single_, team);
+  cost.source = costs::point_source(*cost.geometry, allowed_error_, std::is_same_v<T, float>, team);
 }
 
 bool CostInput::is_feasible(Size problem, const OpenCost& cost, const Weights& weights,
@@ -86,7 +82,7 @@ bool CostInput::is_feasible(Size problem, const OpenCost& cost, const Weights& w
     status = solve_transport(source, weights, {}, simplex::Detail::cost_only, team).status;
   };
   if (sparse_) solve(simplex::SparseSource(*sparse_));
-  with_matrix(matrices_, [&]<class T>(const Batched<T, 2>& matrices) {
+  in_either_width<Matrices>(matrices_, [&]<class T>(const Matrices<T>& matrices) {
     if (cost.bounds.has_forbidden) solve(simplex::DenseSource<T>(matrices[problem], cost.bounds));
   });
   return status != Status::infeasible;

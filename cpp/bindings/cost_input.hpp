@@ -13,9 +13,15 @@
 
 namespace kantor::bindings {
 
-// The clouds; epsilon; the error allowed in a cost; and whether single precision may be used.
-using PointsArgument = std::tuple<CloudsArgument, double, double, bool>;
-using CostArgument = std::variant<Array<double>, Array<float>, PointsArgument, SparseArgument>;
+// The clouds; epsilon; and the error allowed in a cost. Costs between single-precision points may
+// be computed in single precision.
+template <class T>
+using PointsArgument = std::tuple<CloudsArgumentOf<T>, double, double>;
+using CostArgument = std::variant<Array<double>, Array<float>, PointsArgument<double>,
+                                  PointsArgument<float>, SparseArgument>;
+
+template <class T>
+using Matrices = Batched<T, 2>;
 
 // What a cost is opened for.
 enum class Use : std::uint8_t {
@@ -44,8 +50,8 @@ class CostInput {
 
   Index rows() const { return rows_; }
   Index cols() const { return cols_; }
-  Index dims() const { return clouds_ ? clouds_->dims() : 0; }
-  bool is_shared() const;
+  Index dims() const { return dims_; }
+  bool is_shared() const { return is_shared_; }
 
   OpenCost open(Size problem, Use use, Team& team) const;
 
@@ -53,16 +59,18 @@ class CostInput {
   bool is_feasible(Size problem, const OpenCost& cost, const Weights& weights, Team& team) const;
 
  private:
-  void open_points(const costs::Clouds& clouds, Use use, Team& team, OpenCost& cost) const;
+  template <class T>
+  void open_points(const costs::CloudsOf<T>& clouds, Use use, Team& team, OpenCost& cost) const;
 
-  std::variant<std::monostate, Batched<double, 2>, Batched<float, 2>> matrices_;
-  std::optional<BatchClouds> clouds_;
+  std::variant<std::monostate, Matrices<double>, Matrices<float>> matrices_;
+  std::variant<std::monostate, BatchClouds<double>, BatchClouds<float>> clouds_;
   std::optional<costs::SparseMatrix> sparse_;
   double epsilon_ = 1;
   double allowed_error_ = 0;
-  bool allows_single_ = false;
+  bool is_shared_ = true;
   Index rows_ = 0;
   Index cols_ = 0;
+  Index dims_ = 0;
 };
 
 }  // namespace kantor::bindings

@@ -217,11 +217,11 @@ py::tuple entropic_pull(const CostArgument& argument, const Call& call,
   return for_each_plan(call, input, Use::rows,
                        [&](Size n, const OpenCost& cost, Team& team) {
                          if (wants_x)
-                           pull_on_points(*whole(cost, input, false), weightings[n], *cost.geometry,
-                                          false, on_x[n], team);
+                           pull_on_points(*cost.source, weightings[n], *cost.geometry, false,
+                                          on_x[n], team);
                          if (wants_y)
-                           pull_on_points(*whole(cost, input, true), weightings[n].transposed(),
-                                          *cost.geometry, true, on_y[n], team);
+                           pull_on_points(*cost.source, weightings[n].transposed(), *cost.geometry,
+                                          true, on_y[n], team);
                          return Status::ok;
                        })
       .with(on_x, on_y);

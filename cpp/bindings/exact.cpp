@@ -140,7 +140,7 @@ py::tuple exact_sparse(const SparseArgument& argument, const Call& call, const I
 py::tuple exact_points(const CloudsArgument& argument, const Call& call, const Init& init,
                        bool cost_only) {
   const Detail detail = cost_only ? Detail::cost_only : Detail::full;
-  const BatchClouds clouds(argument, call.batch);
+  const BatchClouds<double> clouds(argument, call.batch);
   return solve_batch(call, init, detail, clouds.rows(), clouds.cols(), [&](Team&) {
     return [&](Size k, const Weights& weights, const simplex::Earlier& earlier, Team& team) {
       const auto solve = clouds.is_grid() ? simplex::solve_grid : simplex::solve_points;
@@ -153,7 +153,7 @@ py::tuple exact_points(const CloudsArgument& argument, const Call& call, const I
 py::tuple exact_pull(const CloudsArgument& argument, const Call& call, const Array<Index>& rows,
                      const Array<Index>& cols, const Array<double>& masses,
                      const Array<double>& units, const Array<double>& weights) {
-  const BatchClouds clouds(argument, call.batch);
+  const BatchClouds<double> clouds(argument, call.batch);
   const Batched<Index, 1> row(rows, call.batch), col(cols, call.batch);
   const Batched<double, 1> mass(masses, call.batch), unit(units, call.batch),
       weight(weights, call.batch);

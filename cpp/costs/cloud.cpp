@@ -1,6 +1,7 @@
 #include "costs/cloud.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -9,12 +10,19 @@ namespace kantor::costs {
 namespace {
 
 // Returns the greatest magnitude, which is not finite if any coordinate is not.
-double copy_points(MatrixView<double> points, Cloud& cloud) {
-  cloud = {points.rows, points.cols, Aligned<double>(Size{points.rows} * points.cols)};
-  for (Index k = 0; k < points.rows; ++k) {
-    for (Index dim = 0; dim < points.cols; ++dim) cloud[k][dim] = points(k, dim);
-  }
+template <class T>
+double copy_points(MatrixView<T> points, Cloud& cloud) {
+  cloud = {points.rows, points.cols, {}};
   CostBounds bounds;
+  if (points.col_stride == 1 && points.row_stride == points.cols) {
+    const Size count = Size{points.rows} * points.cols;
+    cloud.coordinates.assign(points.data, points.data + count);
+  } else {
+    cloud.coordinates.resize(Size{points.rows} * points.cols);
+    for (Index k = 0; k < points.rows; ++k) {
+      for (Index dim = 0; dim < points.cols; ++dim) cloud[k][dim] = points(k, dim);
+    }
+  }
   simd::kernels().bound_f64(cloud[0], std::ssize(cloud.coordinates), bounds);
   return bounds.has_invalid || bounds.has_forbidden ? kInfinity
                                                     : std::max(bounds.highest, -bounds.lowest);
@@ -122,10 +130,21 @@ double unit_for(double length, double p) {
   return std::min(length, std::numeric_limits<double>::max());
 }
 
-Geometry read_geometry(const Clouds& clouds, double length) {
+template <class T>
+Geometry read_geometry(const CloudsOf<T>& clouds, double length, Team* team) {
   const auto& [x, y, metric, p, shape] = clouds;
   Geometry geometry{.x = {}, .y = {}, .metric = metric, .p = p, .shape = shape};
-  double largest = std::max(copy_points(x, geometry.x), copy_points(y, geometry.y));
+  std::array<double, 2> sizes{};
+  const auto copy = [&](Size side, int /*worker*/) {
+    sizes[side] = side == 0 ? copy_points(clouds.x, geometry.x) : copy_points(clouds.y, geometry.y);
+  };
+  if (team != nullptr) {
+    team->run(2, team->workers_for(4.0 * std::min(x.rows, y.rows) * x.cols), copy);
+  } else {
+    copy(0, 0);
+    copy(1, 0);
+  }
+  double largest = std::ranges::max(sizes);
   if (largest < kInfinity && metric == Metric::cosine) {
     take_directions(geometry.x);
     take_directions(geometry.y);
@@ -143,5 +162,8 @@ Geometry read_geometry(const Clouds& clouds, double length) {
   scale(geometry.y.coordinates, geometry.exponent);
   return geometry;
 }
+
+template Geometry read_geometry(const CloudsOf<float>&, double, Team*);
+template Geometry read_geometry(const CloudsOf<double>&, double, Team*);
 
 }  // namespace kantor::costs

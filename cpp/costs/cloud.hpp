@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "core/team.hpp"
 #include "core/types.hpp"
 #include "simd/kernels.hpp"
 
@@ -18,15 +19,18 @@ using simd::PointMetric;
 enum class Metric : std::uint8_t { euclidean, cityblock, cosine };
 
 // Two clouds and the cost between them, as the caller holds them.
-struct Clouds {
-  MatrixView<double> x;
-  MatrixView<double> y;
+template <class T>
+struct CloudsOf {
+  MatrixView<T> x;
+  MatrixView<T> y;
   Metric metric = Metric::euclidean;
   double p = 2;
 
   // If not empty, both clouds are the cells of a regular grid of this shape, in C order.
   std::span<const Index> shape;
 };
+
+using Clouds = CloudsOf<double>;
 
 // Points, one after another.
 struct Cloud {
@@ -101,6 +105,7 @@ double normalise(std::span<double> vector);
 // A unit in which the p-th power of `length` is moderate: 1 if that will do.
 double unit_for(double length, double p);
 
-Geometry read_geometry(const Clouds& clouds, double length);
+template <class T = double>
+Geometry read_geometry(const CloudsOf<T>& clouds, double length, Team* team = nullptr);
 
 }  // namespace kantor::costs

@@ -8,7 +8,8 @@
 
 namespace kantor::costs {
 
-// The stored cost, or null if it is no squared distance or could be off by more than allowed.
+// Null unless the cost is a Euclidean distance or its square, and cannot be off by more than
+// allowed. It borrows `geometry`.
 std::unique_ptr<RowsSource> costs_by_matrix_product(const Geometry& geometry, double allowed_error,
                                                     bool allows_single, Team& team);
 

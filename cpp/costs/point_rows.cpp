@@ -16,8 +16,11 @@ using simd::kTile;
 
 static_assert(kPanelRows == kTile);
 
-// The largest matrix that is stored rather than computed again on every pass: 1 GiB.
-constexpr Size kMostStoredEntries = Size{1} << 27;
+constexpr Size kMostStoredEntries = kMostStoredBytes / sizeof(double);
+
+bool is_cheap(const simd::PointMetric& metric) {
+  return metric.dims <= 8 && has_plain_power(metric);
+}
 
 class ComputedSource : public RowsSource {
  public:
@@ -98,8 +101,7 @@ bool has_plain_power(const simd::PointMetric& metric) {
 }
 
 bool is_worth_storing(const simd::PointMetric& metric, Size entries) {
-  const bool is_cheap = metric.dims <= 8 && has_plain_power(metric);
-  return !is_cheap && entries <= kMostStoredEntries;
+  return !is_cheap(metric) && entries <= kMostStoredEntries;
 }
 
 std::unique_ptr<PointRows> select_points(const Geometry& geometry, double unit,
@@ -114,11 +116,12 @@ std::unique_ptr<PointRows> select_points(const Geometry& geometry, double unit,
 std::unique_ptr<RowsSource> point_source(const Geometry& geometry, double allowed_error,
                                          bool allows_single, Team& team) {
   const simd::PointMetric metric = geometry.in_units_of(1);
-  if (!is_worth_storing(metric, Size{geometry.x.size} * geometry.y.size)) {
-    return std::make_unique<ComputedSource>(geometry);
+  if (!is_cheap(metric)) {
+    if (auto source = costs_by_matrix_product(geometry, allowed_error, allows_single, team))
+      return source;
   }
-  if (auto source = costs_by_matrix_product(geometry, allowed_error, allows_single, team))
-    return source;
+  if (!is_worth_storing(metric, Size{geometry.x.size} * geometry.y.size))
+    return std::make_unique<ComputedSource>(geometry);
   return stored_source(PointRows(geometry.x, geometry.y, metric), team);
 }
 

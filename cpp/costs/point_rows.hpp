@@ -11,6 +11,9 @@
 
 namespace kantor::costs {
 
+// The largest matrix that is stored rather than computed again on every pass.
+inline constexpr Size kMostStoredBytes = Size{1} << 30;
+
 // Computes rows as they are asked for, from differences of coordinates.
 class PointRows : public Rows {
  public:

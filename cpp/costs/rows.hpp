@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -45,6 +46,8 @@ class Rows {
   Index cols_;
 };
 
+enum class Precision : std::uint8_t { single, twofold };
+
 // A cost as the caller posed it.
 class RowsSource {
  public:
@@ -53,6 +56,9 @@ class RowsSource {
   // The chosen rows and columns, in increasing order; if `transposed`, the columns become the rows.
   virtual std::unique_ptr<Rows> select(std::span<const Index> rows, std::span<const Index> cols,
                                        bool transposed) const = 0;
+
+  // The precision in which the cost is a product of centred points, if it is one.
+  virtual std::optional<Precision> product_precision() const { return std::nullopt; }
 };
 
 // Loads one panel of rows after another, for one worker.
@@ -89,9 +95,10 @@ class RowReader {
 // The rows of a matrix, cut into tasks that are worth handing out.
 class RowBands {
  public:
-  RowBands(Index rows, double work_per_row, Team& team)
+  // A band has a multiple of `height` rows.
+  RowBands(Index rows, double work_per_row, Team& team, Index height = kPanelRows)
       : rows_(rows),
-        band_(kPanelRows * (1 + static_cast<Index>(4096 / (work_per_row + kRowOverhead)))),
+        band_(height * (1 + static_cast<Index>(4096 / (work_per_row + kRowOverhead)))),
         workers_(team.workers_for(rows * (work_per_row + kRowOverhead))) {}
 
   int workers() const { return workers_; }

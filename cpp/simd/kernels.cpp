@@ -10,6 +10,7 @@
 #include "simd/level/labels.hpp"
 #include "simd/level/lines.hpp"
 #include "simd/level/points.hpp"
+#include "simd/level/products.hpp"
 #include "simd/level/search.hpp"
 #include "simd/level/smoothing.hpp"
 
@@ -17,8 +18,9 @@ namespace kantor::simd::KANTOR_LEVEL {
 namespace {
 
 template <class Real>
-constexpr PanelKernels<Real> kPanels = {exponentiate<Real>, gibbs<Real>, dots<Real>, add_rows<Real>,
-                                        gram_tile<Real>};
+constexpr PanelKernels<Real> kPanels = {
+    exponentiate<Real>,      gibbs<Real>,      dots<Real>, add_rows<Real>, gram_tile<Real, Real>,
+    gram_tile<Real, double>, add_product<Real>};
 
 }  // namespace
 

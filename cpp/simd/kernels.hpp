@@ -55,6 +55,14 @@ inline Index tag_of(double tagged) {
 // The width of a tile of the matrix product.
 inline constexpr int kGramBytes = 192;
 
+template <class Real>
+struct GramPoints {
+  const Real* points[kTile];
+  Real norms[kTile];  // squared
+  Size dims;
+  bool takes_root;  // otherwise the distances are squared
+};
+
 struct Moments {
   double sum;
   double weighted;
@@ -87,9 +95,14 @@ struct PanelKernels {
   void (*add_rows)(const Real* panel, Index rows, Size pitch, const double* factors, double* sums,
                    const Real* upcoming);
 
-  // Squared distances from a tile of `kTile` points to one of `kGramBytes`, by their products.
-  void (*gram_tile)(const Real* x, const Real* x_norms, const Real* y, const Real* y_norms,
-                    Size dims, Real* out, Size pitch);
+  // Distances to a tile of points that is `kGramBytes` across, by their products.
+  void (*gram_tile)(const GramPoints<Real>& x, const Real* y, const Real* y_norms, Real* out,
+                    Size pitch);
+  void (*gram_tile_wide)(const GramPoints<Real>& x, const Real* y, const Real* y_norms, double* out,
+                         Size pitch);
+
+  // Adds the product of `kTile` rows and such a tile to `sums`.
+  void (*add_product)(const Real* const* x, const Real* y, Size depth, double* sums, Size pitch);
 };
 
 struct Kernels {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -40,7 +41,7 @@ class Masses {
   using Mass = WideInt<Words>;
 
   explicit Masses(const Marginals& marginals)
-      : format(std::max(total(marginals.a), total(marginals.b)), 4) {
+      : format(std::max(rough_total(marginals.a), rough_total(marginals.b)), 4) {
     const Mass row_total = encode(marginals.a, marginals.slack_row, rows);
     const Mass col_total = encode(marginals.b, marginals.slack_col, cols);
     if (!marginals.slack_row && !marginals.slack_col) {
@@ -63,6 +64,10 @@ class Masses {
   std::vector<Mass> cols;
 
  private:
+  static double rough_total(std::span<const double> weights) {
+    return std::reduce(weights.begin(), weights.end());
+  }
+
   // A weight too small for the format must still be served.
   Mass at_least_one(double weight) const {
     const Mass mass = format.encode(weight);

@@ -24,10 +24,12 @@ using costs::Rows;
 // Entries this far under their row's peak, in log, are left out of a sparse kernel.
 constexpr double kSparseDepth = 60;
 
-// A kernel is kept in memory up to this size, or eight times that if the costs are there already.
-constexpr double kMostKernelBytes = 0x1p28;
-
-double affordable_bytes(const Rows& cost) { return kMostKernelBytes * (cost.is_stored() ? 8 : 1); }
+// A kernel is kept in memory up to this size, which grows with what its costs take to compute or
+// take in memory already.
+double affordable_bytes(const Rows& cost) {
+  if (cost.is_stored()) return 0x1p31;
+  return cost.work_per_row() > 3.0 * cost.cols() ? 0x1p30 : 0x1p29;
+}
 
 Aligned<double> times(std::span<const double> values, double factor) {
   Aligned<double> result(values.size());

@@ -44,7 +44,7 @@ void apply_plan(LogKernel& kernel, const Weighting& plan, bool transposed, Matri
 
 // Writes the gradient of `<W, C>` in the points `x` of the rows, with W held fixed. Under the
 // cosine metric that is the gradient in their directions.
-void pull_on_points(const costs::Rows& cost, const Weighting& weighting,
+void pull_on_points(const costs::RowsSource& source, const Weighting& weighting,
                     const costs::Geometry& geometry, bool transposed, double* out, Team& team);
 
 }  // namespace kantor::sinkhorn

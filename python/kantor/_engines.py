@@ -99,7 +99,8 @@ class Engine:
             return _arrays.as_floats(self.arrays["cost"])
         epsilon = self.entropy.epsilon
         allowed_error = epsilon * (self.entropy.tol or 1e-6) / 2
-        return self.problem.clouds(self.arrays), epsilon, allowed_error, self.has_single_points()
+        clouds = self.problem.clouds(self.arrays, is_single=self.has_single_points())
+        return clouds, epsilon, allowed_error
 
     def plan(self, weighting: Weighting) -> tuple[Any, _native.Call, tuple[Any, ...]]:
         """Return the native arguments that describe a weighted plan."""

@@ -98,9 +98,15 @@ class Problem:
         b = b if b is None else _arrays.as_float64(b)
         return _native.Call(batch, a, b, self.weight_options(), self.threads, report)
 
-    def clouds(self, arrays: Arrays) -> tuple[Floats, Floats, int, float, Shape]:
+    def clouds(
+        self, arrays: Arrays, *, is_single: bool = False
+    ) -> tuple[Floats, Floats, int, float, Shape]:
         """Return the native arguments that describe a cost between points."""
-        x, y = _arrays.as_points(arrays["x"], arrays["y"], shift=self.metric != "cosine")
+        x, y = arrays["x"], arrays["y"]
+        if is_single:
+            x, y = _arrays.cast(x, _arrays.FLOAT32), _arrays.cast(y, _arrays.FLOAT32)
+        else:
+            x, y = _arrays.as_points(x, y, shift=self.metric != "cosine")
         return x, y, _checks.METRICS.index(self.metric), self.p, proper_axes(self.grid)
 
     def set_entropy(

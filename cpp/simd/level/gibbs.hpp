@@ -203,57 +203,5 @@ void modulate(double* row, const double* cost, const double* t, Index count, dou
   }
 }
 
-template <Contraction Kind, int Rows, int Dims>
-void contract_block(const double* panel, Size pitch, const double* x, const double* columns,
-                    Size dims, double* out) {
-  Doubles sums[Rows][Dims];
-  for (auto& row : sums) {
-    for (Doubles& sum : row) sum = Doubles(0);
-  }
-  for (Size j = 0; j < pitch; j += kWidth) {
-    for (int r = 0; r < Rows; ++r) {
-      const Doubles weight = Doubles::load_unaligned(panel + r * pitch + j);
-      for (int dim = 0; dim < Dims; ++dim) {
-        Doubles term = Doubles::load_unaligned(columns + dim * pitch + j);
-        if constexpr (Kind != Contraction::product) term = x[r * dims + dim] - term;
-        if constexpr (Kind == Contraction::signs) term = xsimd::sign(term);
-        sums[r][dim] = xsimd::fma(weight, term, sums[r][dim]);
-      }
-    }
-  }
-  for (int r = 0; r < Rows; ++r) {
-    for (int dim = 0; dim < Dims; ++dim) out[r * dims + dim] = xsimd::reduce_add(sums[r][dim]);
-  }
-}
-
-template <Contraction Kind>
-void contract_as(const double* panel, Index rows, Size pitch, const double* x,
-                 const double* columns, Size dims, double* out) {
-  constexpr int kRows = 4;
-  constexpr int kDims = kRegisters == 32 ? 3 : 2;
-  for (Size dim = 0; dim < dims;) {
-    const bool is_deep = dim + kDims <= dims;
-    for (Size r = 0; r < rows;) {
-      const bool is_tall = r + kRows <= rows;
-      const auto block =
-          is_tall ? (is_deep ? contract_block<Kind, kRows, kDims> : contract_block<Kind, kRows, 1>)
-                  : (is_deep ? contract_block<Kind, 1, kDims> : contract_block<Kind, 1, 1>);
-      const Size offset = r * dims + dim;
-      block(panel + r * pitch, pitch, x != nullptr ? x + offset : x, columns + dim * pitch, dims,
-            out + offset);
-      r += is_tall ? kRows : 1;
-    }
-    dim += is_deep ? kDims : 1;
-  }
-}
-
-void contract(Contraction kind, const double* panel, Index rows, Size pitch, const double* x,
-              const double* columns, Size dims, double* out) {
-  const auto function = kind == Contraction::product       ? contract_as<Contraction::product>
-                        : kind == Contraction::differences ? contract_as<Contraction::differences>
-                                                           : contract_as<Contraction::signs>;
-  function(panel, rows, pitch, x, columns, dims, out);
-}
-
 }  // namespace
 }  // namespace kantor::simd::KANTOR_LEVEL

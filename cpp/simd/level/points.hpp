@@ -112,40 +112,5 @@ double point_cost(const PointMetric& metric, const double* x, const double* y) {
   return (metric.cityblock ? point_cost_in<true> : point_cost_in<false>)(metric, x, y);
 }
 
-template <class Real>
-void gram_tile(const Real* x, const Real* x_norms, const Real* y, const Real* y_norms, Size dims,
-               Real* out, Size pitch) {
-  using Batch = xsimd::batch<Real>;
-  constexpr int kAcross = kGramBytes / sizeof(Real);
-  constexpr int kRows = kRegisters == 32 ? 8 : 4;
-  constexpr int kParts = 3;
-  for (int top = 0; top < kTile; top += kRows) {
-    for (int left = 0; left < kAcross; left += kParts * Batch::size) {
-      Batch sums[kRows][kParts];
-      for (auto& row : sums) {
-        for (Batch& sum : row) sum = Batch(0);
-      }
-      for (Size dim = 0; dim < dims; ++dim) {
-        Batch parts[kParts];
-        for (int k = 0; k < kParts; ++k)
-          parts[k] = Batch::load_unaligned(y + dim * kAcross + left + k * Batch::size);
-        for (int r = 0; r < kRows; ++r) {
-          const Batch coordinate(x[dim * kTile + top + r]);
-          for (int k = 0; k < kParts; ++k)
-            sums[r][k] = xsimd::fma(coordinate, parts[k], sums[r][k]);
-        }
-      }
-      for (int r = 0; r < kRows; ++r) {
-        for (int k = 0; k < kParts; ++k) {
-          const Size col = left + k * Batch::size;
-          const Batch norms = Batch::load_unaligned(y_norms + col) + x_norms[top + r];
-          xsimd::max(xsimd::fnma(Batch(2), sums[r][k], norms), Batch(0))
-              .store_unaligned(out + (top + r) * pitch + col);
-        }
-      }
-    }
-  }
-}
-
 }  // namespace
 }  // namespace kantor::simd::KANTOR_LEVEL
