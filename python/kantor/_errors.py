@@ -9,7 +9,14 @@ if TYPE_CHECKING:
 
 
 class InfeasibleError(ValueError):
-    """No plan with the required marginals avoids the forbidden pairs."""
+    """No plan with the required marginals avoids the forbidden pairs.
+
+    Examples
+    --------
+    >>> kantor.solve([[1, np.inf], [2, np.inf]])
+    Traceback (most recent call last):
+    kantor.InfeasibleError: infeasible: no plan avoids the forbidden pairs of cost
+    """
 
     __module__ = "kantor"
 
@@ -21,7 +28,15 @@ class ConvergenceError(RuntimeError):
     ----------
     transport
         The state reached, whose ``marginal_error`` says how far off it is. None if the call
-        was not to `solve` or `solve_points`.
+        was not to a solver.
+
+    Examples
+    --------
+    >>> try:
+    ...     kantor.solve([[0, 1], [1, 0]], [0.9, 0.1], epsilon=0.1, max_iter=1)
+    ... except kantor.ConvergenceError as error:
+    ...     print(error.transport.marginal_error > 1e-6)
+    True
     """
 
     __module__ = "kantor"

@@ -61,7 +61,11 @@ def _steps(spacing: Any, shape: Shape) -> list[float]:
 
 def _centres(shape: Shape, steps: list[float]) -> Floats:
     """Return the cells' coordinates along the axes that have more than one."""
-    axes = [step * np.arange(size) for step, size in zip(steps, shape, strict=True) if size > 1]
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
     if not axes:
         return np.zeros((1, 1))
-    return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1).reshape(-1, len(axes))
+    sizes = [shape[axis] for axis in axes]
+    centres = np.empty((*sizes, len(axes)))
+    for dim, axis in enumerate(axes):
+        centres[..., dim].swapaxes(dim, -1)[...] = np.arange(shape[axis]) * steps[axis]
+    return centres.reshape(-1, len(axes))

@@ -38,6 +38,15 @@ class Transport:
     objective
         What was minimised. For an exact solve it is ``cost``; for an entropic one it includes the
         penalties.
+
+    Examples
+    --------
+    >>> transport = kantor.solve([[0, 2], [1, 0]], [3, 1], [2, 2])
+    >>> float(transport.cost), transport.sparse_plan().nnz
+    (2.0, 3)
+    >>> f, g = transport.potentials
+    >>> float(f @ [3, 1] + g @ [2, 2])
+    2.0
     """
 
     __module__ = "kantor"
