@@ -20,6 +20,10 @@ void Tree::distances_from(Index origin, std::span<double> distances) const {
 // The surplus of a subtree has to cross its edge (Le et al. 2019).
 double Tree::transport(std::span<double> values) const {
   sum_upward(values);
+  return potentials_from_flows(values);
+}
+
+double Tree::potentials_from_flows(std::span<double> values) const {
   values.back() = 0;
   double cost = 0;
   for (Size node = std::ssize(parents) - 1; node >= 0; --node) {

@@ -23,6 +23,9 @@ struct Tree {
 
   // Returns W1 for the signed masses in `values`, which become a potential that attains it.
   double transport(std::span<double> values) const;
+
+  // The same, for masses that are already summed over the subtrees.
+  double potentials_from_flows(std::span<double> values) const;
 };
 
 template <class Real>

@@ -7,6 +7,7 @@
 
 #include "core/sort.hpp"
 #include "simplex/flow.hpp"
+#include "simplex/flow_paths.hpp"
 #include "simplex/shortlist.hpp"
 
 namespace kantor::simplex {
@@ -117,7 +118,7 @@ Solution solve_grid_flow(std::span<const Index> shape, std::span<const double> s
 
   Flow flow = solve_lattice(lattice, watch);
   Solution solution{.plan = {}, .f = {}, .g = {}, .pivots = flow.pivots};
-  for (const auto& path : split_into_paths(flow, lattice.surplus, watch)) {
+  for (const auto& path : split_into_paths<FlowMass>(flow.tree, lattice.surplus, watch)) {
     solution.plan.push_back({{path.row, path.col, lattice.distance(path.row, path.col)},
                              masses.format.decode(path.mass)});
   }

@@ -56,9 +56,10 @@ class LabelTree(GroundCost):
         depths, lengths = _paths_to_root(self.parents, self.weights)
         super().__init__(len(self.labels), 2 * float(lengths.max()))
         # The native code numbers the nodes from the deepest to the root.
-        order = np.argsort(-depths, kind="stable")
-        self._ranks = np.argsort(order).astype(np.int32)
-        below = order[:-1]
+        self._order = np.argsort(-depths, kind="stable").astype(np.int32)
+        self._ranks = np.empty_like(self._order)
+        self._ranks[self._order] = np.arange(len(depths))
+        below = self._order[:-1]
         self._ordered = (
             self._ranks[self.parents[below]],
             self.weights[below],
@@ -188,6 +189,8 @@ def _paths_to_root(parents: Integers, weights: Floats) -> tuple[Integers, Floats
     depths, lengths = (parents >= 0).astype(np.int64), weights
     with np.errstate(over="ignore"):
         for _ in range(len(parents).bit_length()):
+            if (above == root).all():
+                break
             depths, lengths, above = depths + depths[above], lengths + lengths[above], above[above]
     _checks.refuse(parents, above != root, "parents", "has a node whose ancestors form a cycle")
     return depths, lengths

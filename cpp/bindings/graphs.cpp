@@ -1,0 +1,192 @@
+// Flows on graphs and trees, for a whole batch in one call. Python has checked the nodes and the
+// lengths, and passes both sides' weights.
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
+#include "bindings/call.hpp"
+#include "graphs/solver.hpp"
+#include "graphs/tree.hpp"
+
+namespace kantor::bindings {
+namespace {
+
+using Indices = py::array_t<Index, py::array::c_style>;
+
+std::span<const Index> view(const Indices& array) {
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+// Each level adds to the one before: the cost; `f` and the flow; `g` and the plan.
+enum Level : std::uint8_t { cost_level, gradient_level, plan_level };
+
+// What a level leaves out has no elements.
+struct Results {
+  Results(const Shape& batch, int wanted, Size sites, Size edge_count)
+      : level(wanted),
+        edges(level >= gradient_level ? edge_count : 0),
+        entries(level >= plan_level ? 2 * sites - 1 : 0),
+        cost(batch),
+        marginal_error(batch),
+        iterations(batch),
+        f(batch, level >= gradient_level ? sites : 0),
+        g(batch, level >= plan_level ? sites : 0),
+        flow(batch, edges),
+        rows(batch, entries),
+        cols(batch, entries),
+        masses(batch, entries) {}
+
+  Status solve(Size k, const graphs::Network& network, std::span<const Index> tails,
+               const Weights& weights, Watch& watch) const {
+    if (weights.totals.status != Status::ok) return weights.totals.status;
+    const auto detail = level >= plan_level ? simplex::Detail::full : simplex::Detail::cost_only;
+    graphs::GraphTransport transport = graphs::solve(network, weights, detail, watch);
+    if (transport.status != Status::ok) return transport.status;
+    *cost[k] = transport.cost;
+    *marginal_error[k] = transport.marginal_error;
+    *iterations[k] = transport.pivots;
+    if (level == cost_level) return Status::ok;
+
+    std::ranges::copy(transport.f, f[k]);
+    std::ranges::copy(transport.g, g[k]);
+    std::fill_n(flow[k], edges, 0);
+    for (const auto [edge, tail, mass] : transport.flows) {
+      if (edge < edges) flow[k][edge] = tail == tails[edge] ? mass : -mass;
+    }
+    transport.plan.resize(entries);
+    std::ranges::transform(transport.plan, rows[k], &simplex::Shipment::row);
+    std::ranges::transform(transport.plan, cols[k], &simplex::Shipment::col);
+    std::ranges::transform(transport.plan, masses[k], &simplex::Shipment::mass);
+    return Status::ok;
+  }
+
+  py::tuple to_python(const Failure& failure) const {
+    return failure.with(cost, flow, marginal_error, iterations, f, g, rows, cols, masses);
+  }
+
+  int level;
+  Size edges;
+  Size entries;
+  Output<double> cost, marginal_error;
+  Output<std::int64_t> iterations;
+  Output<double> f, g, flow;
+  Output<Index> rows, cols;
+  Output<double> masses;
+};
+
+// The number of nodes, the ends of the edges, and whether they are directed.
+using GraphArgument = std::tuple<Index, Indices, Indices, bool>;
+
+py::tuple graph_flows(const GraphArgument& graph, const Array<double>& array, const Call& call,
+                      int level) {
+  const Index nodes = std::get<0>(graph);
+  const auto tails = view(std::get<1>(graph));
+  const auto heads = view(std::get<2>(graph));
+  const Batched<double, 1> lengths(array, call.batch);
+  const auto network_of = [&](Size k) {
+    return graphs::Network({nodes, tails, heads, lengths[k], std::get<3>(graph)});
+  };
+  const BatchWeights weights(call, nodes, nodes);
+  const Results results(call.batch, level, nodes, std::ssize(tails));
+  const Size count = count_of(call.batch);
+  const double work = 500 * static_cast<double>(nodes + std::ssize(tails));
+  return results.to_python(without_gil(call, [&](Team& team) {
+    std::optional<graphs::Network> shared;
+    if (lengths.is_shared() && count > 0) shared = network_of(0);
+    return for_each_problem(count, work, team, [&](Size k, Team&) {
+      return shared ? results.solve(k, *shared, tails, weights[k], team.watch())
+                    : results.solve(k, network_of(k), tails, weights[k], team.watch());
+    });
+  }));
+}
+
+// The fields `parents` and `nodes` of `labels::Tree`, then the caller's number for each node.
+using TreeArgument = std::tuple<Indices, Indices, Indices>;
+
+// A tree as a graph. The labels are its first nodes, each tied to its place by a free edge; the
+// first edges lead up from the nodes of the tree, in the caller's order.
+class TreeEdges {
+ public:
+  TreeEdges(const labels::Tree& tree, std::span<const Index> names)
+      : tails_(tree.size()), heads_(tree.size()), lengths_(tree.size() + tree.nodes.size()) {
+    const auto labels = static_cast<Index>(tree.nodes.size());
+    for (Index node = 0; node < std::ssize(tree.parents); ++node) {
+      tails_[names[node]] = labels + node;
+      heads_[names[node]] = labels + tree.parents[node];
+      lengths_[names[node]] = tree.weights[node];
+    }
+    for (Index label = 0; label < labels; ++label) {
+      tails_.push_back(label);
+      heads_.push_back(labels + tree.nodes[label]);
+    }
+  }
+
+  graphs::Edges edges() const {
+    const auto count = static_cast<Index>(lengths_.size());
+    return {count, tails_, heads_, {lengths_.data(), count}, false};
+  }
+
+ private:
+  std::vector<Index> tails_;
+  std::vector<Index> heads_;
+  std::vector<double> lengths_;
+};
+
+// Distances take two passes in doubles where those suffice; all else is solved as a graph.
+py::tuple tree_flows(const TreeArgument& fields, const Array<double>& array, const Call& call,
+                     int level) {
+  const auto parents = view(std::get<0>(fields));
+  const auto places = view(std::get<1>(fields));
+  const auto names = view(std::get<2>(fields));
+  const auto labels = static_cast<Index>(places.size());
+  const Batched<double, 1> lengths(array, call.batch);
+  const Batched<double, 1> a(call.a, call.batch);
+  const Batched<double, 1> b(call.b, call.batch);
+  const BatchWeights weights(call, labels, labels);
+  const Results results(call.batch, level, labels, std::ssize(names));
+  const auto lengths_of = [&](Size k) {
+    std::vector<double> ordered(parents.size());
+    std::ranges::transform(names.first(parents.size()), ordered.begin(),
+                           [given = lengths[k]](Index name) { return given[name]; });
+    return ordered;
+  };
+
+  const auto try_passes = [&](Size k, const labels::Tree& tree) {
+    graphs::TreePasses passes(tree, std::max(call.weights.rounding, 16 * kEpsilon));
+    const std::optional<double> distance = passes.distance(a[k], b[k]);
+    if (!distance) return false;
+    *results.cost[k] = *distance;
+    *results.marginal_error[k] = 0;
+    *results.iterations[k] = 0;
+    if (level == cost_level) return true;
+    results.flow[k][names.back()] = 0;
+    for (Size node = 0; node < std::ssize(parents); ++node)
+      results.flow[k][names[node]] = passes.flows()[node];
+    passes.write_potentials(results.f[k]);
+    return true;
+  };
+
+  const Size count = count_of(call.batch);
+  return results.to_python(without_gil(call, [&](Team& team) {
+    const bool is_shared = lengths.is_shared() && count > 0;
+    const std::vector<double> shared = is_shared ? lengths_of(0) : std::vector<double>();
+    const double work = 16 * static_cast<double>(names.size()) + 200;
+    return for_each_problem(count, work, team, [&](Size k, Team&) {
+      const std::vector<double> own = is_shared ? std::vector<double>() : lengths_of(k);
+      const labels::Tree tree{parents, is_shared ? shared : own, places};
+      if (level < plan_level && try_passes(k, tree)) return Status::ok;
+      const TreeEdges graph(tree, names);
+      return results.solve(k, graphs::Network(graph.edges()), graph.edges().tails, weights[k],
+                           team.watch());
+    });
+  }));
+}
+
+}  // namespace
+
+void bind_graphs(py::module_& module) {
+  module.def("graph_flows", &graph_flows);
+  module.def("tree_flows", &tree_flows);
+}
+
+}  // namespace kantor::bindings

@@ -1,0 +1,30 @@
+// A first spanning tree for the simplex. It changes the time taken, never the answer.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "graphs/basis.hpp"
+
+namespace kantor::graphs {
+
+using simplex::FlowMass;
+
+// The number of nodes that send or want mass.
+inline Index count_ends(std::span<const FlowMass> surplus) {
+  return static_cast<Index>(std::ssize(surplus) - std::ranges::count(surplus, FlowMass{}));
+}
+
+// Chooses between the methods below.
+RootedTree first_tree(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
+                      Watch& watch);
+
+// Moves mass along forests of shortest paths. The tree is usually optimal.
+RootedTree tree_from_paths(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
+                           Watch& watch);
+
+// Solves the problem between clusters of nodes, and expands its tree.
+RootedTree tree_from_clusters(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
+                              Watch& watch);
+
+}  // namespace kantor::graphs
