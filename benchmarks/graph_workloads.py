@@ -70,6 +70,12 @@ def ring(rng, nodes):
     return with_random_lengths(rng, nodes, np.arange(nodes), np.roll(np.arange(nodes), 1))
 
 
+def ladder(rng, nodes):
+    """A ring in which each node is also joined to the next but one."""
+    tails = np.tile(np.arange(nodes), 2)
+    return with_random_lengths(rng, nodes, tails, (tails + np.repeat([1, 2], nodes)) % nodes)
+
+
 GRAPHS = {
     "lattice": lattice,
     "roads": roads,
@@ -78,6 +84,7 @@ GRAPHS = {
     "scale-free": scale_free,
     "path": path,
     "ring": ring,
+    "ladder": ladder,
 }
 
 

@@ -97,7 +97,7 @@ def subtree_matrix(tree):
 
 def trees(seed):
     def product(matrix, tree, a, b):
-        return tree.weights @ np.abs(matrix @ (a - b).T)
+        return tree.weights @ np.abs(matrix @ (a.T / a.sum(axis=-1) - b.T / b.sum(axis=-1)))
 
     with Table("Trees", "sparse product") as table:
         for nodes, batch in [(100, (1000,)), (10_000, (100,)), (100_000, ()), (1_000_000, ())]:

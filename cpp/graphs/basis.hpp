@@ -43,6 +43,9 @@ class Basis {
 
   const RootedTree& tree() const { return tree_; }
 
+  // The surplus of a node's subtree.
+  const Mass& upward(Index node) const { return upward_[node]; }
+
   // The arc between a node and its parent that carries mass, or the one up if neither does.
   Index arc(Index node) const {
     return tree_.up[node] ^ Index { upward_[node].is_negative() };
@@ -98,7 +101,7 @@ class Basis {
   const Network& network_;
   std::span<const Mass> surplus_;
   RootedTree tree_;
-  std::vector<Mass> upward_;  // the surplus of each node's subtree
+  std::vector<Mass> upward_;
 };
 
 }  // namespace kantor::graphs

@@ -46,17 +46,12 @@ Clusters find_clusters(const Clipped& graph) {
 // Its edges are numbered as the arcs of the fine network.
 Network contract(const Clipped& graph, const Clusters& clusters) {
   const Network& fine = graph.network;
-  std::vector<Index> tails(fine.arcs());
-  std::vector<Index> heads(fine.arcs());
   std::vector<double> lengths(fine.arcs());
   for (Index arc = 0; arc < fine.arcs(); ++arc) {
-    const Index tail = fine.tail(arc);
-    const Index head = fine.head(arc);
-    tails[arc] = clusters.of_node[tail];
-    heads[arc] = clusters.of_node[head];
-    lengths[arc] = clusters.offset[tail] + graph.length(arc) + clusters.offset[head];
+    lengths[arc] =
+        clusters.offset[fine.tail(arc)] + graph.length(arc) + clusters.offset[fine.head(arc)];
   }
-  return Network({clusters.count, tails, heads, {lengths.data(), fine.arcs()}, true});
+  return renumber(fine, clusters.of_node, clusters.count, lengths);
 }
 
 }  // namespace

@@ -81,6 +81,15 @@ Index Network::link_between(Index first, Index second) const {
   return std::ranges::find(steps_from(first), second, &Step::head)->arc / 2;
 }
 
+Network renumber(const Network& network, std::span<const Index> numbers, Index count,
+                 std::span<const double> lengths) {
+  std::vector<Index> tails(network.arcs());
+  std::vector<Index> heads(network.arcs());
+  for (Index arc = 0; arc < network.arcs(); ++arc)
+    tails[arc] = heads[arc ^ 1] = numbers[network.tail(arc)];
+  return Network({count, tails, heads, {lengths.data(), network.arcs()}, true});
+}
+
 RootedTree hang(const Network& network, const LinkSet& links, Index root) {
   RootedTree tree{{root}, std::vector<Index>(network.nodes(), -1)};
   tree.order.reserve(network.nodes());

@@ -65,6 +65,11 @@ class Network {
   std::vector<Step> steps_;
 };
 
+// The network in which each node has a new number below `count`, which others may share, and each
+// arc a new, finite length. Its edges are the old arcs.
+Network renumber(const Network& network, std::span<const Index> numbers, Index count,
+                 std::span<const double> lengths);
+
 // Nonzero for each link that is in a set.
 using LinkSet = std::vector<std::uint8_t>;
 

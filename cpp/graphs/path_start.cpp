@@ -227,7 +227,7 @@ RootedTree tree_from_paths(const Clipped& graph, std::span<const Mass> surplus, 
       forests.route(gather(graph.network, surplus, sparsity), static_cast<int>(side / 4), watch);
   }
   // By then the rounds have cost about what the simplex needs to finish.
-  forests.route(surplus, static_cast<int>(std::max(2 * side, 32.0)), watch);
+  forests.route(surplus, static_cast<int>(std::max({32.0, 2 * side, nodes / 25.0})), watch);
   return std::move(forests).finish(root);
 }
 

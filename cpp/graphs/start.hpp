@@ -23,6 +23,9 @@ RootedTree first_tree(const Clipped& graph, std::span<const FlowMass> surplus, I
 RootedTree tree_from_paths(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
                            Watch& watch);
 
+// Solves a network with a single cycle outright.
+RootedTree tree_from_cycle(const Clipped& graph, std::span<const FlowMass> surplus, Index root);
+
 // Solves the problem between clusters of nodes, and expands its tree.
 RootedTree tree_from_clusters(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
                               Watch& watch);
