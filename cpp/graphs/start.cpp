@@ -5,8 +5,8 @@
 namespace kantor::graphs {
 namespace {
 
-// Paths serve this many ends in a few rounds, whatever the graph.
-constexpr Index kFewEnds = 64;
+// Paths serve this many ends in some tens of rounds, whatever the graph.
+constexpr Index kFewEnds = 400;
 
 RootedTree breadth_first(const Network& network, Index root) {
   return hang(network, LinkSet(network.arcs() / 2, 1), root);

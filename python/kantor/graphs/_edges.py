@@ -93,7 +93,8 @@ def read_graph(graph: Any, directed: object, *, merge: bool) -> tuple[Graph | Tr
         nodes, tails, heads, lengths = _dense_entries(graph)
     if len(tails) + nodes > _checks.MOST_POINTS:
         raise ValueError(
-            f"graph has {len(tails) + nodes:,} nodes and edges; the limit is {_checks.MOST_POINTS:,}"
+            f"graph has {len(tails) + nodes:,} nodes and edges; "
+            f"the limit is {_checks.MOST_POINTS:,}"
         )
     return Graph(nodes, tails.astype(np.int32), heads.astype(np.int32), bool(directed)), lengths
 
