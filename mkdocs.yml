@@ -6,6 +6,7 @@ nav:
   - exact.md
   - entropic.md
   - grids.md
+  - graphs.md
   - gradients.md
   - losses.md
   - classify.md

@@ -26,6 +26,8 @@ MODULES = {
         for kind in ("", "debiased-", "image-", "debiased-image-", "cloud-", "gaussian-")
     },
     "two-sample": "geometry",
+    **{f"{kind}graphs": "graphs" for kind in ("", "small-", "sparse-", "large-")},
+    "trees": "graphs",
     "gpu": "gpu",
 }
 

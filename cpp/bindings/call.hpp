@@ -101,6 +101,7 @@ void bind_mixtures(py::module_& module);
 void bind_pairwise(py::module_& module);
 
 void bind_geometry(py::module_& module);
+void bind_graphs(py::module_& module);
 
 void bind_labels(py::module_& module);
 }  // namespace kantor::bindings

@@ -24,4 +24,5 @@ PYBIND11_MODULE(_core, module) {
   bind_labels(module);
   bind_pairwise(module);
   bind_geometry(module);
+  bind_graphs(module);
 }
