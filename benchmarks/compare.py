@@ -27,6 +27,8 @@ MODULES = {
     },
     "interfaces": "interfaces",
     "two-sample": "geometry",
+    **{f"{kind}graphs": "graphs" for kind in ("", "small-", "sparse-", "large-")},
+    "trees": "graphs",
     "gpu": "gpu",
 }
 
