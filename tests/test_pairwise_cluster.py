@@ -50,6 +50,17 @@ def test_blocks_find_the_same_neighbours(client, rng):
     assert_array_equal(mover.pairwise(counts, client=client), mover.pairwise(counts))
 
 
+@pytest.mark.parametrize("is_metric", [False, True])
+def test_blocks_take_a_cost_matrix(client, rng, is_metric):
+    counts = rng.poisson(0.5, (14, 20)) + np.eye(14, 20)
+    cost = np.abs(np.subtract.outer(*[rng.random(20)] * 2)) if is_metric else rng.random((20, 20))
+    for epsilon in (None, 0.3):
+        found = kantor.pairwise(counts, cost=cost, epsilon=epsilon, client=client)
+        assert_array_equal(found, kantor.pairwise(counts, cost=cost, epsilon=epsilon))
+    search = WassersteinNeighbors(3, cost=cost).fit(counts)
+    assert_array_equal(search.kneighbors(client=client), search.kneighbors())
+
+
 def test_a_failure_names_the_pair_in_the_whole_matrix(client):
     xs = [[[0, 0]]] * 8 + [[[1e308, 1e308]], [[-1e308, -1e308]]]
     with pytest.raises(OverflowError, match=r"xs\[8\] and xs\[9\]"):

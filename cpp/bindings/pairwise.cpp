@@ -1,4 +1,5 @@
 // Distances between whole collections of point sets. Python has checked every entry.
+#include <stdexcept>
 #include <tuple>
 
 #include "bindings/call.hpp"
@@ -19,7 +20,9 @@ using Contiguous = py::array_t<T, py::array::c_style>;
 using CollectionArgument = std::tuple<Contiguous<double>, Contiguous<std::int64_t>,
                                       Contiguous<Index>, Contiguous<double>, Contiguous<double>>;
 using OtherArgument = std::optional<CollectionArgument>;
-using GroundArgument = std::tuple<int, double, bool>;
+// The fields of `CostMatrix`.
+using MatrixArgument = std::tuple<Contiguous<double>, double, bool, bool>;
+using GroundArgument = std::tuple<int, double, bool, std::optional<MatrixArgument>>;
 
 Collection read(const CollectionArgument& argument) {
   const auto& [points, starts, ids, weights, totals] = argument;
@@ -33,8 +36,15 @@ Collection read(const CollectionArgument& argument) {
 }
 
 Ground read(const GroundArgument& argument, const Call& call) {
-  const auto [metric, p, normalise] = argument;
-  return {static_cast<costs::Metric>(metric), p, normalise, std::min(call.weights.rounding, 1e-5)};
+  const auto& [metric, p, normalise, matrix] = argument;
+  Ground ground{static_cast<costs::Metric>(metric), p, normalise,
+                std::min(call.weights.rounding, 1e-5)};
+  if (matrix) {
+    const auto& [entries, highest, is_symmetric, has_triangles] = *matrix;
+    const auto bins = static_cast<Index>(entries.shape(0));
+    ground.matrix = {{entries.data(), bins, bins, bins}, highest, is_symmetric, has_triangles};
+  }
+  return ground;
 }
 
 // Without a second collection, the matrix is that of the first with itself.
@@ -66,7 +76,7 @@ py::object entropic(const CollectionArgument& xs, const OtherArgument& ys,
 py::object sliced(const CollectionArgument& xs, const OtherArgument& ys, double p,
                   const Call& call) {
   return filled_matrix(xs, ys, call, [&](const pairwise::Matrix& matrix, Team& team) {
-    fill_sliced(matrix, read({0, p, true}, call), team);
+    fill_sliced(matrix, read({0, p, true, std::nullopt}, call), team);
   });
 }
 
@@ -126,6 +136,60 @@ py::tuple plans(const CollectionArgument& argument, const Contiguous<Index>& fir
                         masses.array());
 }
 
+// Solves from each item `i` to each `seconds[i, j]`, under a matrix. Returns a compressed sparse
+// row per pair: the mass that its plan moves, at the places of the matrix's entries.
+py::tuple moves(const CollectionArgument& argument, const Contiguous<Index>& seconds,
+                const GroundArgument& ground_argument, const Call& call) {
+  const Collection items = read(argument);
+  const Ground ground = read(ground_argument, call);
+  const Index* const second = seconds.data();
+  const Size cols = seconds.shape(1);
+  const Size bins = ground.matrix.entries.rows;
+  const Output<std::int64_t> starts({items.size * cols + 1});
+  std::vector<std::vector<std::pair<Size, double>>> found(items.size);
+
+  const auto solve_row = [&](pairwise::Query& query, Index row, Watch& watch) {
+    const auto bin = [&](Index item, Index point) {
+      return pairwise::bin_of(items.points.row(items[item].ids[point]));
+    };
+    pairwise::Plan plan{{}, {}, {}, true};
+    query.select(row);
+    for (Size pair = row * cols; pair < (row + 1) * cols; ++pair) {
+      watch.poll();
+      if (std::isnan(query.distance(second[pair], plan)))
+        throw std::overflow_error("a distance is too large");
+      const Size before = std::ssize(found[row]);
+      for (const auto& [from, to, mass] : plan.flows) {
+        if (mass > 0) found[row].emplace_back(bin(row, from) * bins + bin(second[pair], to), mass);
+      }
+      *starts[pair + 1] = std::ssize(found[row]) - before;
+    }
+  };
+  without_gil(call, [&](Team& team) {
+    const double work = static_cast<double>(items.size * cols) * work_of_pair(items, items);
+    pairwise::run_with_state(
+        items.size, team.workers_for(work), team,
+        [&] { return pairwise::Query(items, items, ground, team); },
+        [&](pairwise::Query& query, Size row) {
+          solve_row(query, static_cast<Index>(row), team.watch());
+        });
+  });
+
+  *starts[0] = 0;
+  std::partial_sum(starts[0], starts[items.size * cols + 1], starts[0]);
+  const Shape entries{*starts[items.size * cols]};
+  const Output<double> masses(entries);
+  const Output<std::int64_t> places(entries);
+  Size entry = 0;
+  for (const auto& row : found) {
+    for (const auto& [place, mass] : row) {
+      *places[entry] = place;
+      *masses[entry++] = mass;
+    }
+  }
+  return py::make_tuple(masses.array(), places.array(), starts.array());
+}
+
 }  // namespace
 
 void bind_pairwise(py::module_& module) {
@@ -134,6 +198,7 @@ void bind_pairwise(py::module_& module) {
   module.def("pairwise_sliced", &sliced);
   module.def("pairwise_nearest", &nearest);
   module.def("pairwise_plans", &plans);
+  module.def("pairwise_moves", &moves);
 }
 
 }  // namespace kantor::bindings

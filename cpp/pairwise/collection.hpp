@@ -7,6 +7,7 @@
 
 #include "core/types.hpp"
 #include "costs/cloud.hpp"
+#include "pairwise/cost_matrix.hpp"
 
 namespace kantor::pairwise {
 
@@ -56,7 +57,8 @@ inline VectorView<double> weights_of(const Item& item) {
   return {item.weights.data(), item.size()};
 }
 
-// The cost is `metric ^ p`. Under the cosine metric the points have unit length.
+// The cost is `metric ^ p`, or a matrix that has been raised to that power. Under the cosine metric
+// the points have unit length.
 struct Ground {
   costs::Metric metric = costs::Metric::euclidean;
   double p = 1;
@@ -69,13 +71,23 @@ struct Ground {
   // it would have to travel far, and so must all that stands in for the simplex.
   double rounding = 0;
 
+  CostMatrix matrix{};
+
   simd::PointMetric in_dims(Index dims) const {
     const bool is_cosine = metric == costs::Metric::cosine;
     return {dims, metric == costs::Metric::cityblock, is_cosine, is_cosine ? 2.0 : 1.0, p};
   }
 
   // Whether the cost obeys the triangle inequality.
-  bool is_metric() const { return p == 1 && metric != costs::Metric::cosine; }
+  bool is_metric() const {
+    return matrix.is_given() ? matrix.has_triangles : p == 1 && metric != costs::Metric::cosine;
+  }
+
+  // Under a matrix, the most that the rounding of the triangles and of so many weights can add to a
+  // bound which takes differences of them.
+  double cost_of_rounding(Index weights) const {
+    return 8 * (rounding + kEpsilon * (weights + 16)) * matrix.highest;
+  }
 
   double power(double distance) const {
     return p == 1 ? distance : p == 2 ? distance * distance : std::pow(distance, p);

@@ -22,6 +22,7 @@ double least_of(const double* costs, Size pitch) {
 CostTable::CostTable(const Collection& collection, const Ground& ground)
     : points_(collection.points),
       metric_(ground.in_dims(points_.cols)),
+      matrix_(ground.matrix),
       is_shared_(collection.entries() > points_.rows),
       slot_of_(points_.rows, -1) {}
 
@@ -72,7 +73,9 @@ void CostTable::compute_from(Size first) {
       points[k] = points_.row(id_in_[taken]);
       out[k] = costs_.get() + taken * pitch_;
     }
-    if (count > 2) {
+    if (matrix_.is_given()) {
+      for (Size k = 0; k < count; ++k) look_up(points[k], out[k]);
+    } else if (count > 2) {
       kernels.point_costs(metric_, points, query[0], query.tiles(), out);
     } else {
       for (Size k = 0; k < count; ++k)
@@ -83,6 +86,13 @@ void CostTable::compute_from(Size first) {
       row_in_.push_back({out[k], least, least == 0 ? twin_of(points[k], out[k]) : -1});
     }
   }
+}
+
+// The padding repeats a cost, so that it is never the least.
+void CostTable::look_up(const double* point, double* out) const {
+  for (Index k = 0; k < query_.rows; ++k)
+    out[k] = matrix_.entries(bin_of(query_.row(k)), bin_of(point));
+  std::fill(out + query_.rows, out + pitch_, out[0]);
 }
 
 // A cost of zero is not enough, since the square of a short distance underflows.

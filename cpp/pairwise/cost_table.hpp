@@ -35,10 +35,12 @@ class CostTable {
  private:
   void clear();
   void compute_from(Size first);
+  void look_up(const double* point, double* out) const;
   Index twin_of(const double* point, const double* costs) const;
 
   MatrixView<double> points_;
   simd::PointMetric metric_;
+  CostMatrix matrix_;
   bool is_shared_;
 
   MatrixView<double> query_;

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "costs/bounds.hpp"
+#include "simplex/dense_cost.hpp"
 #include "simplex/leaks.hpp"
 #include "simplex/points.hpp"
 
@@ -18,6 +20,8 @@ bool is_small(Size rows, Size cols) {
   constexpr Size kMostEntries = Size{256} * 256;
   return std::max(rows, cols) <= simd::kMostNodes && rows * cols <= kMostEntries;
 }
+
+Index pitch_for(Index cols) { return (cols + simd::kTile - 1) / simd::kTile * simd::kTile; }
 
 // The dearest cost, if it is so far above the optimum that a leak could be dropped; else zero.
 double cost_of_leak(const simd::SmallProblem& problem) {
@@ -69,25 +73,27 @@ void Query::select(Index query) {
   query_ = queries_[query];
   cloud_ = queries_.cloud(query_);
   table_.set_query(cloud_);
+  own_.read(query_, query_.total);
+  shares_ = own_.masses;
 }
 
-double Query::relaxed_bound(Index index) {
-  const Item item = collection_[index];
-  if (!moves_whole(item) || !suits_table(item)) return 0;
+// Each point of the item goes to its nearest in the query.
+double Query::relaxed_bound(const Item& item) {
+  if (!moves_whole(item)) return 0;
   const Rows rows = table_.rows(item);
   double bound = 0;
   for (Index k = 0; k < item.size(); ++k) bound += item.weights[k] / item.total * rows[k].least;
   return trusted(bound);
 }
 
-// The potentials of a side that may keep some of its mass cannot be positive, and are left at zero.
-double Query::dual_bound(Index index) {
-  const Item item = collection_[index];
-  if (!suits_table(item) || (!ground_.normalise && item.total < query_.total)) return 0;
+// Each point of the query then pays what is left of its cheapest arc. The potentials of a side that
+// may keep some of its mass cannot be positive, and are left at zero.
+double Query::dual_bound(const Item& item) {
+  if (!ground_.normalise && item.total < query_.total) return 0;
   const bool is_whole = moves_whole(item);
   const Rows rows = table_.rows(item);
   const auto lower_to = simd::kernels().lower_to;
-  cheapest_.assign(Size{query_.size() + simd::kTile - 1} / simd::kTile * simd::kTile, kInfinity);
+  cheapest_.assign(pitch_for(query_.size()), kInfinity);
   double bound = 0;
   for (Index k = 0; k < item.size(); ++k) {
     const double f = is_whole ? rows[k].least : 0;
@@ -97,6 +103,53 @@ double Query::dual_bound(Index index) {
   for (Index k = 0; k < query_.size(); ++k)
     bound += query_.weights[k] / query_.total * cheapest_[k];
   return trusted(bound);
+}
+
+// The same two bounds on what is left after cancelling. Without that they are near zero for
+// histograms that overlap, and under a matrix there are no centroids to tell those apart.
+double Query::residual_bound(const Item& item, double limit) {
+  const Rows rows = table_.rows(item);
+  const Index pitch = pitch_for(query_.size());
+  const simd::Kernels& kernels = simd::kernels();
+  left_ = shares_;
+  cheapest_.assign(pitch, ground_.matrix.highest);
+  other_.points.resize(item.size());
+  other_.masses.resize(item.size());
+  Index count = 0;
+  for (Index k = 0; k < item.size(); ++k) {
+    double excess = item.weights[k] / item.total;
+    if (const Index twin = rows[k].twin; twin >= 0) {
+      left_[twin] -= excess;
+      excess = -left_[twin];
+    }
+    other_.points[count] = k;
+    other_.masses[count] = excess;
+    count += excess > 0 ? 1 : 0;
+  }
+
+  for (Index k = 0; k < count; ++k)
+    kernels.lower_to(rows[other_.points[k]].costs, 0, pitch, cheapest_.data());
+  double bound = -ground_.cost_of_rounding(query_.size() + item.size());
+  for (Index k = 0; k < query_.size(); ++k) bound += std::max(left_[k], 0.0) * cheapest_[k];
+  if (bound > limit) return trusted(bound);
+
+  // The points of the query that have nothing left are put out of reach.
+  for (Index k = 0; k < query_.size(); ++k)
+    cheapest_[k] = left_[k] > 0 ? cheapest_[k] : -ground_.matrix.highest;
+  for (Index k = 0; k < count; ++k) {
+    const double* const costs = rows[other_.points[k]].costs;
+    bound += other_.masses[k] *
+             kernels.row_minima(costs, cheapest_.data(), query_.size(), 1, -kInfinity).least;
+  }
+  return trusted(bound);
+}
+
+double Query::bound(Index index, double limit) {
+  const Item item = collection_[index];
+  if (!suits_table(item)) return 0;
+  if (ground_.matrix.has_triangles && ground_.normalise) return residual_bound(item, limit);
+  const double relaxed = relaxed_bound(item);
+  return relaxed > limit ? relaxed : std::max(relaxed, dual_bound(item));
 }
 
 double Query::distance(Index index, double limit) {
@@ -115,7 +168,8 @@ double Query::distance(Index index, Plan& plan) {
 
 // Between equal masses on a line the simplex only sorts, which is quicker than writing out costs.
 bool Query::suits_table(const Item& item) const {
-  return table_.fits(item) && (cloud_.dims > 1 || !ground_.normalise);
+  const bool is_line = cloud_.dims == 1 && !ground_.matrix.is_given();
+  return table_.fits(item) && !(is_line && ground_.normalise);
 }
 
 // Cancelling common mass halves the sides of histograms that fill their support.
@@ -130,7 +184,8 @@ double Query::solve_from_table(const Item& item, double limit, Plan* plan) {
   const double greater = std::max(query_.total, item.total);
   own_.read(query_, ground_.normalise ? query_.total : greater);
   other_.read(item, ground_.normalise ? item.total : greater);
-  if (ground_.is_metric() && plan == nullptr) cancel_common_mass(rows);
+  if (ground_.is_metric() && (plan == nullptr || plan->is_moves_only)) cancel_common_mass(rows);
+  if (plan != nullptr) plan->flows.clear();
 
   double moved = 1;
   if (!ground_.normalise && query_.total != item.total) {
@@ -167,8 +222,9 @@ double Query::solve_from_table(const Item& item, double limit, Plan* plan) {
   problem.f = (query_is_rows ? plan->f : plan->g).data();
   problem.g = (query_is_rows ? plan->g : plan->f).data();
   const double cost = simd::kernels().solve_small(problem);
-  if (!query_is_rows) {
-    for (simd::Flow& flow : plan->flows) std::swap(flow.row, flow.col);
+  for (simd::Flow& flow : plan->flows) {
+    if (!query_is_rows) std::swap(flow.row, flow.col);
+    flow = {own_.points[flow.row], other_.points[flow.col], flow.mass};
   }
   return cost;
 }
@@ -189,7 +245,7 @@ void Query::cancel_common_mass(Rows rows) {
 simd::SmallProblem Query::lay_out(Rows rows, bool query_is_rows) {
   const Side& down = query_is_rows ? own_ : other_;
   const Side& across = query_is_rows ? other_ : own_;
-  const Index pitch = (across.size() + simd::kTile - 1) / simd::kTile * simd::kTile;
+  const Index pitch = pitch_for(across.size());
   cost_.assign(Size{down.size()} * pitch, 0);
   const Size own_stride = query_is_rows ? pitch : 1;
   const Size other_stride = query_is_rows ? 1 : pitch;
@@ -205,19 +261,30 @@ simd::SmallProblem Query::lay_out(Rows rows, bool query_is_rows) {
           pitch,        down.masses.data(), across.masses.data()};
 }
 
+simplex::Transport Query::transport_to(const Item& item, const Weights& weights,
+                                       simplex::Detail detail) {
+  const costs::Cloud cloud = collection_.cloud(item);
+  if (!ground_.matrix.is_given()) {
+    return simplex::solve_points({view_of(cloud_), view_of(cloud), ground_.metric, ground_.p, {}},
+                                 weights, {}, detail, team_);
+  }
+  const std::vector<double> block = ground_.matrix.between(cloud_, cloud);
+  const MatrixView<double> cost{block.data(), cloud_.size, cloud.size, cloud.size};
+  const simplex::DenseSource<double> source(cost, costs::find_bounds(cost, team_));
+  return simplex::solve_transport(source, weights, {}, detail, team_);
+}
+
 double Query::solve_by_simplex(const Item& item, Plan* plan) {
   const double moved = ground_.normalise ? 1 : std::min(query_.total, item.total);
   const Weights weights = read_weights(weights_of(query_), weights_of(item),
                                        {.mass = ground_.normalise ? -1 : moved,
                                         .normalise = ground_.normalise,
                                         .rounding = ground_.rounding});
-  const costs::Cloud cloud = collection_.cloud(item);
-  const simplex::Transport transport = simplex::solve_points(
-      {view_of(cloud_), view_of(cloud), ground_.metric, ground_.p, {}}, weights, {},
-      plan != nullptr ? simplex::Detail::full : simplex::Detail::cost_only, team_);
+  const simplex::Transport transport = transport_to(
+      item, weights, plan != nullptr ? simplex::Detail::full : simplex::Detail::cost_only);
   if (transport.status != Status::ok) return kNoResult;
   if (plan != nullptr) {
-    *plan = {{}, transport.f, transport.g};
+    *plan = {{}, transport.f, transport.g, plan->is_moves_only};
     for (const simplex::Shipment& arc : transport.plan)
       plan->flows.push_back({arc.row, arc.col, arc.mass});
     for (double& potential : plan->f) potential *= ground_.power(transport.unit);

@@ -7,6 +7,7 @@
 #include "core/team.hpp"
 #include "pairwise/cost_table.hpp"
 #include "pairwise/guess.hpp"
+#include "simplex/transport.hpp"
 
 namespace kantor::pairwise {
 
@@ -15,6 +16,9 @@ struct Plan {
   std::vector<simd::Flow> flows;
   std::vector<double> f;
   std::vector<double> g;
+
+  // If set, there may be no potentials, and no flows for mass that stays where it is.
+  bool is_moves_only = false;
 };
 
 // One thread's state. Small pairs go to the vectorised solver; the network simplex takes the large
@@ -26,10 +30,8 @@ class Query {
   // Chooses the item of `queries` that the other methods start from.
   void select(Index query);
 
-  // Bounds on the cost, before the root: each point of the item goes to its nearest in the query;
-  // and, tighter, each point of the query then pays what is left of its cheapest arc.
-  double relaxed_bound(Index item);
-  double dual_bound(Index item);
+  // A lower bound on the cost, before the root. It is not tightened once it is above `limit`.
+  double bound(Index item, double limit);
 
   // The distance, root taken. It may be given as infinite if the cost is above `limit`, and is NaN
   // if it is beyond the range of doubles.
@@ -56,9 +58,13 @@ class Query {
   }
   bool suits_table(const Item& item) const;
   bool may_be_small(const Item& item) const;
+  double relaxed_bound(const Item& item);
+  double dual_bound(const Item& item);
+  double residual_bound(const Item& item, double limit);
   double solve_from_table(const Item& item, double limit, Plan* plan);
   void cancel_common_mass(Rows rows);
   simd::SmallProblem lay_out(Rows rows, bool query_is_rows);
+  simplex::Transport transport_to(const Item& item, const Weights& weights, simplex::Detail detail);
   double solve_by_simplex(const Item& item, Plan* plan);
 
   const Collection& queries_;
@@ -68,6 +74,7 @@ class Query {
 
   Index selected_ = -1;
   Item query_;
+  std::vector<double> shares_;
   costs::Cloud cloud_;
   CostTable table_;
 
@@ -75,7 +82,8 @@ class Query {
   Side own_;
   Side other_;
   Aligned<double> cost_;
-  std::vector<double> cheapest_;
+  Aligned<double> cheapest_;
+  std::vector<double> left_;
   Guess guess_;
 };
 

@@ -2,48 +2,12 @@
 
 #include <utility>
 
+#include "pairwise/first_bounds.hpp"
 #include "pairwise/matrix.hpp"
 #include "pairwise/query.hpp"
 
 namespace kantor::pairwise {
 namespace {
-
-// A distance or a bound, and its item.
-using Ranked = std::pair<double, Index>;
-
-// The cost is convex, so moving an item costs at least as much as moving its mean.
-class Centroids {
- public:
-  Centroids(const Collection& collection, double rounding)
-      : means_{collection.size, collection.points.cols,
-               Aligned<double>(Size{collection.size} * collection.points.cols)},
-        errors_(collection.size) {
-    std::vector<double> lengths(collection.points.rows);
-    for (Index id = 0; id < collection.points.rows; ++id) {
-      for (Index dim = 0; dim < means_.dims; ++dim)
-        lengths[id] += std::abs(collection.points(id, dim));
-    }
-    for (Index index = 0; index < collection.size; ++index) {
-      const Item item = collection[index];
-      double* const mean = means_[index];
-      for (Index k = 0; k < item.size(); ++k) {
-        const double share = item.weights[k] / item.total;
-        const double* const point = collection.points.row(item.ids[k]);
-        for (Index dim = 0; dim < means_.dims; ++dim) mean[dim] += share * point[dim];
-        errors_[index] += 4 * (kEpsilon * item.size() + rounding) * share * lengths[item.ids[k]];
-      }
-    }
-  }
-
-  const costs::Cloud& means() const { return means_; }
-
-  // How far rounding may have moved a mean, which matters far from the origin.
-  double error(Index index) const { return errors_[index]; }
-
- private:
-  costs::Cloud means_;
-  std::vector<double> errors_;
-};
 
 // The best few so far, in a heap with the worst of them on top.
 class Nearest {
@@ -80,34 +44,15 @@ struct Search {
   const Collection& collection;
   Ground ground;
   Index count;
-  Centroids of_queries{queries, ground.rounding};
-  Centroids of_items{collection, ground.rounding};
-  costs::TiledCloud tiled{of_items.means()};
+  std::unique_ptr<FirstBounds> cheapest = first_bounds(queries, collection, ground);
 
-  // Of the items from `first`, in steps of `stride`.
-  std::vector<Ranked> centroid_bounds(Index query, Index first, Index stride) const {
-    const bool is_cosine = ground.metric == costs::Metric::cosine;
-    const simd::PointMetric metric{.dims = collection.points.cols,
-                                   .cityblock = ground.metric == costs::Metric::cityblock,
-                                   .power = 1};
-    std::vector<double> lengths(Size{tiled.tiles()} * simd::kTile);
-    simd::kernels().point_row(metric, of_queries.means()[query], tiled[0], tiled.tiles(),
-                              lengths.data());
-    std::vector<Ranked> bounds = reserved<Ranked>(collection.size / stride + 1);
-    for (Index item = first; item < collection.size; item += stride) {
-      const double length = lengths[item] - of_queries.error(query) - of_items.error(item);
-      const double bound = length > 0 ? ground.power(is_cosine ? length * length / 2 : length) : 0;
-      bounds.emplace_back(bound < kInfinity ? bound : 0, item);
-    }
-    return bounds;
-  }
-
-  // Solves the items with the nearest centroids, to have a limit. Puts the rest through ever dearer
-  // bounds, and solves those that remain in the order of the last, until that passes the limit.
+  // Solves the items with the least first bounds, to have a limit. Puts the rest through ever
+  // dearer bounds, and solves those that remain in the order of the last, until that passes the
+  // limit.
   std::vector<Ranked> run(Query& query, Index index, Index first, Index stride,
                           Watch& watch) const {
     query.select(index);
-    std::vector<Ranked> bounds = centroid_bounds(index, first, stride);
+    std::vector<Ranked> bounds = cheapest->of(index, first, stride);
     const Size seeds = std::min<Size>(count, std::ssize(bounds));
     std::partial_sort(bounds.begin(), bounds.begin() + seeds, bounds.end());
 
@@ -122,12 +67,11 @@ struct Search {
     }
 
     std::vector<Ranked> candidates;
-    for (const auto& [by_centroid, item] : std::span(bounds).subspan(seeds)) {
+    for (const auto& [first_bound, item] : std::span(bounds).subspan(seeds)) {
       pace.step(entries(item));
-      // Part of an item has another mean than the whole.
-      double bound = ground.normalise ? by_centroid : 0;
-      if (bound <= nearest.limit()) bound = std::max(bound, query.relaxed_bound(item));
-      if (bound <= nearest.limit()) bound = std::max(bound, query.dual_bound(item));
+      // What holds for whole items says nothing of a part of one.
+      double bound = ground.normalise ? first_bound : 0;
+      if (bound <= nearest.limit()) bound = std::max(bound, query.bound(item, nearest.limit()));
       if (bound <= nearest.limit()) candidates.emplace_back(bound, item);
     }
     std::ranges::sort(candidates);

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from kantor._arrays import ArrayLike
 from kantor._pairwise.collection import Collection, Reader
-from kantor._pairwise.measure import Measure, Neighbours
+from kantor._pairwise.cost_matrix import CostMatrix, check_bin_names
+from kantor._pairwise.measure import Measure, Neighbours, default_power
 from kantor._pairwise.search import Search
 
 __all__ = ["WassersteinNeighbors"]
@@ -24,8 +27,9 @@ class WassersteinNeighbors(TransformerMixin, Search):
     ----------
     n_neighbors
         How many neighbours to find by default.
-    support, p, metric, normalise, threads, progress
-        As for `kantor.pairwise`.
+    support, cost, p, metric, normalise, threads, progress
+        As for `kantor.pairwise`. The rows of ``cost`` are the bins of the queries; ``fit`` keeps a
+        copy of it, raised to the power ``p``.
 
     Examples
     --------
@@ -40,7 +44,8 @@ class WassersteinNeighbors(TransformerMixin, Search):
         n_neighbors: int = 5,
         *,
         support: ArrayLike | None = None,
-        p: float = 2,
+        cost: Any = None,
+        p: float | None = None,
         metric: str = "euclidean",
         normalise: bool = True,
         threads: int | None = None,
@@ -48,6 +53,7 @@ class WassersteinNeighbors(TransformerMixin, Search):
     ) -> None:
         self.n_neighbors = n_neighbors
         self.support = support
+        self.cost = cost
         self.p = p
         self.metric = metric
         self.normalise = normalise
@@ -59,7 +65,12 @@ class WassersteinNeighbors(TransformerMixin, Search):
 
         ``X`` and ``weights`` are as ``xs`` and ``a`` of `kantor.pairwise`; ``y`` is ignored.
         """
-        self._keep(self._read(X, weights))
+        measure = self._options()
+        if self.cost is not None:
+            cost = CostMatrix.read(self.cost, measure.problem, Reader())
+            measure = dataclasses.replace(measure, cost=cost)
+        self._keep(self._collect(X, weights, measure), measure)
+        self._fitted = measure
         return self
 
     def kneighbors(
@@ -87,8 +98,22 @@ class WassersteinNeighbors(TransformerMixin, Search):
         """Fit, and return the graph of the fitted items."""
         return self._graph(self.fit(X, weights=weights)._items)
 
+    def _options(self) -> Measure:
+        p = default_power(self.p, self.cost)
+        return Measure.read(p, self.metric, self.normalise, self.threads, self.progress)
+
     def _measure(self) -> Measure:
-        return Measure.read(self.p, self.metric, self.normalise, self.threads, self.progress)
+        measure, fitted = self._options(), self._fitted
+        if fitted.cost is None:
+            return measure
+        if (measure.problem.p, measure.problem.metric) != (fitted.problem.p, "euclidean"):
+            raise ValueError("p or metric has changed since cost was read; call fit again")
+        return dataclasses.replace(measure, cost=fitted.cost)
 
     def _read(self, items: Any, weights: Any) -> Collection:
-        return Reader().collection(items, weights, self.support, ("X", "weights"))
+        check_is_fitted(self)
+        return self._collect(items, weights, self._fitted)
+
+    def _collect(self, items: Any, weights: Any, measure: Measure) -> Collection:
+        check_bin_names(self.cost, items, "X")
+        return Reader().collection(items, weights, self.support, ("X", "weights"), measure.bins)

@@ -47,6 +47,11 @@ class Collection:
         """The weights, with each item scaled to total 1."""
         return self.weights / np.repeat(self.totals, self.sizes)
 
+    @property
+    def bins(self) -> NDArray[np.intp]:
+        """The number of each point, where the points are the bins of a cost matrix."""
+        return self.points[:, 0].astype(np.intp)
+
     def native(self) -> tuple[Any, Any, Any, Any, Any]:
         """Return the argument of the native functions."""
         return self.points, self.starts, self.ids, self.weights, self.totals
@@ -130,19 +135,34 @@ class Reader:
         return points
 
     def collection(
-        self, items: Any, weights: Any, support: ArrayLike | None, names: tuple[str, str]
+        self,
+        items: Any,
+        weights: Any,
+        support: ArrayLike | None,
+        names: tuple[str, str],
+        bins: int | None = None,
     ) -> Collection:
-        """Read point sets and their weights or, given a support, histograms."""
-        if support is None:
+        """Read point sets and their weights, or histograms on a support or on the bins of a cost.
+
+        The point of a bin has one coordinate, which is its number.
+        """
+        if support is None and bins is None:
             return self.clouds(items, weights, names)
+        if support is not None and bins is not None:
+            raise ValueError("support and cost exclude each other; pass one of them")
         if weights is not None:
+            given = "support" if bins is None else "cost"
             raise ValueError(
-                f"{names[1]} cannot go with support: the rows of {names[0]} are weights"
+                f"{names[1]} cannot go with {given}: the rows of {names[0]} are weights"
             )
-        points = self.table(support, "support")
-        rows = self.rows(items, names[0], len(points), "points of support")
-        used, rows = used_columns(rows)
-        return from_rows(rows, take_finite(points, used, "support"), names[0], self.precision)
+        if bins is not None:
+            return self.histograms(items, names[0], np.arange(bins)[:, None], "bins of cost")
+        return self.histograms(items, names[0], self.table(support, "support"), "points of support")
+
+    def histograms(self, items: Any, name: str, points: NDArray[Any], of: str) -> Collection:
+        """Read rows of weights on shared points."""
+        used, rows = used_columns(self.rows(items, name, len(points), of))
+        return from_rows(rows, take_finite(points, used, "support"), name, self.precision)
 
     def rows(self, histograms: Any, name: str, width: int, of: str) -> Any:
         """Return a checked copy of dense or sparse rows, as a CSR array without zeros."""
@@ -161,7 +181,7 @@ class Reader:
                 f"got shape {histograms.shape}"
             )
         if _arrays.is_sparse(histograms):
-            rows = _copy_sparse(histograms, name)
+            rows = copy_sparse(histograms, name)
         else:
             rows = sparse.csr_array(histograms, dtype=np.float64)
         _check_weights(rows.data, rows.indptr, rows.indices, name)
@@ -173,8 +193,9 @@ class Reader:
         name, weights_name = names
         if _arrays.is_sparse(items) or getattr(items, "ndim", None) == 2:
             raise ValueError(
-                f"{name} is a matrix: pass support= if its rows are histograms, {name}[..., None] "
-                f"if they are samples on a line, or [{name}] if it is one point set"
+                f"{name} is a matrix: pass support= or cost= if its rows are histograms, "
+                f"{name}[..., None] if they are samples on a line, or [{name}] if it is one point "
+                "set"
             )
         clouds = [self.table(x, f"{name}[{k}]") for k, x in enumerate(self.split(items, name))]
         _checks.size(len(clouds), name, "items")
@@ -278,7 +299,7 @@ def _stack_rows(rows: Sequence[Any], name: str) -> Any:
         raise ValueError(f"{name} must hold valid rows of one length: {error}") from None
 
 
-def _copy_sparse(matrix: Any, name: str) -> Any:
+def copy_sparse(matrix: Any, name: str) -> Any:
     """Return a CSR array of doubles, without repeated entries."""
     from scipy import sparse
 

@@ -14,6 +14,7 @@ from kantor import _arrays, _checks, _native
 from kantor._arrays import Floats
 from kantor._engines import Engine
 from kantor._pairwise.collection import Collection
+from kantor._pairwise.cost_matrix import CostMatrix
 from kantor._problem import Problem
 
 #: Is told how many pairs are done.
@@ -29,11 +30,13 @@ _FEW_LINES = 16
 
 @dataclasses.dataclass(frozen=True)
 class Measure:
-    """A distance and its checked options. It is small, and can be sent to another process."""
+    """A distance and its checked options. It can be sent to another process."""
 
     problem: Problem
     #: Unit vectors, for the sliced distance.
     directions: Floats | None = None
+    #: Stands in for the cost between points, already raised to the power.
+    cost: CostMatrix | None = None
 
     @classmethod
     def read(
@@ -44,6 +47,21 @@ class Measure:
         problem = Problem((), 0, 0, 0.0, _checks.metric(metric), power, normalise=bool(normalise))
         problem.set_options(None, threads, progress)
         return cls(problem)
+
+    @property
+    def bins(self) -> int | None:
+        """The size of the cost matrix, if there is one."""
+        return None if self.cost is None else len(self.cost.entries)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the order within a pair does not matter, and an item is at zero from itself."""
+        return self.cost is None or self.cost.is_symmetric
+
+    @property
+    def remedy(self) -> str:
+        """What to do about a distance that is too large."""
+        return "rescale the points" if self.cost is None else "rescale the cost"
 
     def prepare(self, items: Collection, name: str) -> Collection:
         """Bring the points to the form that the metric needs."""
@@ -91,6 +109,20 @@ class Measure:
             items.native(), firsts, seconds, self._ground(), self._call(None, items)
         )
 
+    def moves(self, items: Collection, seconds: Any) -> Any:
+        """Solve from each item ``i`` to each ``seconds[i, j]``, under a cost matrix.
+
+        Returns a CSR array with a flattened plan in each row. Under a metric, the mass that stays
+        in its bin may be left out.
+        """
+        from scipy import sparse
+
+        assert self.cost is not None
+        seconds = np.ascontiguousarray(seconds, np.int32)
+        call = self._call(None, items)
+        rows = _native.pairwise_moves(items.native(), seconds, self._ground(), call)
+        return sparse.csr_array(rows, (seconds.size, self.cost.entries.size))
+
     @contextmanager
     def progress(self, pairs: int) -> Iterator[Report]:
         """Show a bar over the pairs, if one was asked for."""
@@ -101,9 +133,9 @@ class Measure:
             yield lambda done: report(done, 0)
             report(pairs, 0)
 
-    def _ground(self) -> tuple[int, float, bool]:
+    def _ground(self) -> tuple[int, float, bool, CostMatrix | None]:
         problem = self.problem
-        return _checks.METRICS.index(problem.metric), problem.p, problem.normalise
+        return _checks.METRICS.index(problem.metric), problem.p, problem.normalise, self.cost
 
     def _call(self, report: Report, *sides: Collection | None) -> _native.Call:
         tell = None if report is None else lambda pairs, _: report(pairs)
@@ -139,6 +171,11 @@ class Measure:
             _add_in_norm(norms, norms_over(index), p)
         norms /= len(directions) ** (1 / p)
         return norms
+
+
+def default_power(p: float | None, cost: object) -> float:
+    """Return the power that was asked for; else 2 between points, and 1 for a matrix of costs."""
+    return p if p is not None else 2 if cost is None else 1
 
 
 def count_pairs(xs: Collection, ys: Collection | None) -> int:

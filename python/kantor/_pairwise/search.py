@@ -15,6 +15,16 @@ from kantor._pairwise.collection import Collection
 from kantor._pairwise.measure import Measure, Neighbours, check_dimensions
 
 
+def without_self(found: Neighbours) -> Neighbours:
+    """Drop each item from its own neighbours, in a search of a collection for itself."""
+    distances, indices = found
+    # Among many duplicates, an item may not be one of its own nearest.
+    is_dropped = indices == np.arange(len(indices))[:, None]
+    is_dropped[:, -1] |= ~is_dropped.any(axis=1)
+    shape = len(indices), indices.shape[1] - 1
+    return distances[~is_dropped].reshape(shape), indices[~is_dropped].reshape(shape)
+
+
 class Search(BaseEstimator):
     """An estimator whose ``fit`` keeps a collection."""
 
@@ -32,9 +42,9 @@ class Search(BaseEstimator):
     def _measure(self) -> Measure:
         raise NotImplementedError
 
-    def _keep(self, items: Collection) -> None:
+    def _keep(self, items: Collection, measure: Measure | None = None) -> None:
         _checks.count(self.n_neighbors, "n_neighbors")
-        self._measure().prepare(items, "X")
+        (measure or self._measure()).prepare(items, "X")
         # They are kept unprepared, since the metric may be set again before a search.
         self._items = items
         self.n_samples_fit_ = len(items)
@@ -48,12 +58,7 @@ class Search(BaseEstimator):
             raise ValueError(f"n_neighbors is {count}, but there are only {most} items to search")
         if queries is not None:
             return self._nearest(queries, count, client)
-
-        distances, indices = self._nearest(self._items, count + 1, client)
-        # Among many duplicates, an item may not be one of its own nearest.
-        is_dropped = indices == np.arange(len(indices))[:, None]
-        is_dropped[:, -1] |= ~is_dropped.any(axis=1)
-        return distances[~is_dropped].reshape(-1, count), indices[~is_dropped].reshape(-1, count)
+        return without_self(self._nearest(self._items, count + 1, client))
 
     def _nearest(self, queries: Collection, count: int, client: Any) -> Neighbours:
         measure = self._measure()
@@ -66,7 +71,7 @@ class Search(BaseEstimator):
                 distances, indices = cluster.nearest(client, measure, queries, items, count, report)
         if distances.max() == np.inf:
             query = distances[:, -1].argmax()
-            raise OverflowError(f"a distance from X[{query}] is too large; rescale the points")
+            raise OverflowError(f"a distance from X[{query}] is too large; {measure.remedy}")
         return distances, indices
 
     def _graph(self, queries: Collection) -> Any:
