@@ -1,0 +1,148 @@
+#include "metric/triangles.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "simd/kernels.hpp"
+
+namespace kantor::metric {
+namespace {
+
+// Calls `visit(i, least)` on each row, where `least[j]` is the shortest way from i to j in two
+// steps. With `is_upper`, only for j > i. Rows for which `is_wanted()` is false are skipped.
+template <class Wanted, class Visit>
+void for_each_detour(MatrixView<double> cost, bool is_upper, Team& team, Wanted is_wanted,
+                     Visit visit) {
+  const Index size = cost.rows;
+  const Index pitch = (size + simd::kTile - 1) / simd::kTile * simd::kTile;
+  Aligned<double> padded(Size{size} * pitch);
+  for (Index i = 0; i < size; ++i) std::copy_n(cost.row(i), size, &padded[Size{i} * pitch]);
+
+  const auto lower_to = simd::kernels().lower_to;
+  const int workers = team.workers_for(std::pow(size, 3) / 16);
+  std::vector<Aligned<double>> scratch(workers);
+  team.run(size, workers, [&](Size task, int worker) {
+    if (!is_wanted()) return;
+    team.watch().poll();
+    const auto i = static_cast<Index>(task);
+    const Index first = is_upper ? i / simd::kTile * simd::kTile : 0;
+    Aligned<double>& least = scratch[worker];
+    least.assign(pitch, kInfinity);
+    for (Index k = 0; k < size; ++k)
+      lower_to(&padded[Size{k} * pitch + first], -cost(i, k), pitch - first, &least[first]);
+    visit(i, least.data());
+  });
+}
+
+// Dykstra's method on half-spaces is Hildreth's: ascent on one multiplier at a time. Of the
+// size^3 / 2 inequalities, it keeps only those that have a multiplier or are their side's worst.
+class Projection {
+ public:
+  Projection(double* matrix, Index size, Team& team)
+      : matrix_(matrix), size_(size), team_(team), found_(size) {}
+
+  // Adds the worst triangle of each side that has a shorter detour. Returns the worst failure.
+  double gather() {
+    for (Index i = 0; i < size_; ++i) {
+      for (Index j = 0; j < i; ++j) matrix_[Size{i} * size_ + j] = matrix_[place(i, j)];
+    }
+    std::vector<double> worst(size_);
+    const MatrixView<double> cost{matrix_, size_, size_, size_};
+    const auto visit = [&](Index i, const double* least) {
+      found_[i].clear();
+      for (Index j = i + 1; j < size_; ++j) {
+        if (least[j] >= cost(i, j)) continue;
+        worst[i] = std::max(worst[i], cost(i, j) - least[j]);
+        Index k = 0;
+        while (cost(i, k) + cost(j, k) != least[j]) ++k;
+        found_[i].push_back({place(i, j), place(i, k), place(k, j), 0});
+      }
+    };
+    for_each_detour(cost, true, team_, [] { return true; }, visit);
+    merge_found();
+    return std::ranges::max(worst);
+  }
+
+  // Returns the longest step.
+  double sweep() {
+    constexpr double kOverRelaxation = 1.5;
+    double longest = 0;
+    for (Triangle& triangle : triangles_) {
+      const double excess =
+          matrix_[triangle.side] - matrix_[triangle.first] - matrix_[triangle.second];
+      const double step = std::max(kOverRelaxation / 3 * excess, -triangle.multiplier);
+      triangle.multiplier += step;
+      matrix_[triangle.side] -= step;
+      matrix_[triangle.first] += step;
+      matrix_[triangle.second] += step;
+      longest = std::max(longest, std::abs(step));
+    }
+    return longest;
+  }
+
+ private:
+  // `side <= first + second`, as places above the diagonal.
+  struct Triangle {
+    Index side;
+    Index first;
+    Index second;
+    double multiplier;
+
+    std::pair<Index, Index> key() const { return {side, first}; }
+  };
+
+  Index place(Index i, Index j) const { return std::min(i, j) * size_ + std::max(i, j); }
+
+  // Both lists are sorted, and a triangle that is in both keeps its multiplier.
+  void merge_found() {
+    std::erase_if(triangles_, [](const Triangle& triangle) { return triangle.multiplier == 0; });
+    const Size kept = std::ssize(triangles_);
+    for (const auto& row : found_) triangles_.insert(triangles_.end(), row.begin(), row.end());
+    std::ranges::inplace_merge(triangles_, triangles_.begin() + kept, {}, &Triangle::key);
+    triangles_.erase(std::ranges::unique(triangles_, {}, &Triangle::key).begin(), triangles_.end());
+  }
+
+  double* matrix_;
+  Index size_;
+  Team& team_;
+  std::vector<Triangle> triangles_;
+  std::vector<std::vector<Triangle>> found_;  // per row
+};
+
+}  // namespace
+
+bool has_triangles(MatrixView<double> cost, Team& team) {
+  // A shortest path is a sum of many edges, each of which was rounded.
+  constexpr double kLowered = 1 - 0x1p-46;
+  std::atomic<bool> holds = true;
+  const auto visit = [&](Index i, const double* least) {
+    for (Index j = 0; j < cost.cols; ++j) {
+      if (kLowered * cost(i, j) > least[j]) holds = false;
+    }
+  };
+  for_each_detour(cost, false, team, [&] { return holds.load(); }, visit);
+  return holds;
+}
+
+Status project(double* matrix, Index size, double tolerance, Team& team) {
+  constexpr int kSweeps = 4;
+  constexpr int kMostRounds = 100'000;
+  Projection projection(matrix, size, team);
+  double longest = 0;
+  for (int round = 0; round < kMostRounds; ++round) {
+    const double worst = projection.gather();
+    if (worst <= tolerance && longest <= tolerance) {
+      // With three bins or more, the inequalities imply that no entry is negative.
+      for (Size k = 0; k < Size{size} * size; ++k)
+        matrix[k] = k % (size + 1) == 0 ? 0 : std::max(matrix[k] + worst, 0.0);
+      return Status::ok;
+    }
+    for (int k = 0; k < kSweeps; ++k) longest = projection.sweep();
+  }
+  return Status::not_converged;
+}
+
+}  // namespace kantor::metric
