@@ -11,8 +11,16 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
 from kantor.losses import LabelTree
-from kantor.metric_learning import EditMetric, GraphMetric, MatrixMetric, TreeMetric
+from kantor.metric_learning import (
+    EditMetric,
+    GraphMetric,
+    GroundMetricLearner,
+    MatrixMetric,
+    TreeMetric,
+)
 from kantor.neighbors import WassersteinNeighbors
+
+STAGES = ["start", "difference", "softmax"]
 
 
 class Task(NamedTuple):
@@ -32,6 +40,27 @@ def error(task, structure, neighbours=5):
     search = WassersteinNeighbors(neighbours, cost=structure.matrix()).fit(task.train)
     votes = task.train_labels[search.kneighbors(task.test)[1]]
     return np.mean(stats.mode(votes, axis=1).mode != task.test_labels)
+
+
+def compare_losses(name, tasks):
+    """Print and return the errors in percent, by task and stage. Also return the last learner."""
+    errors = []
+    for task in tasks:
+        learners = [
+            GroundMetricLearner(task.structure, loss=loss).fit(task.train, task.train_labels)
+            for loss in STAGES[1:]
+        ]
+        structures = [task.structure, *(learner.structure_ for learner in learners)]
+        errors.append([100 * error(task, structure) for structure in structures])
+    errors = np.array(errors)
+    for stage, column in zip(STAGES, errors.T, strict=True):
+        wins = np.count_nonzero(column < errors[:, 0])
+        print(
+            f"{name}, {stage}: {column.mean():.1f} ± {column.std(ddof=1):.1f}, "
+            f"lower than at the start in {wins} of {len(column)}",
+            flush=True,
+        )
+    return errors, learners[-1]
 
 
 def digits(rng, size=500, held_out=1297):

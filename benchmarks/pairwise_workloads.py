@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
 
 from . import datasets
 
@@ -43,6 +45,35 @@ def clouds(rng, count, least, most, dims):
     points = [rng.normal(rng.normal(size=dims), rng.uniform(0.5, 2), (n, dims)) for n in sizes]
     return points, [rng.uniform(0.05, 1, n) for n in sizes]
 
+
+def small_digits(rng):
+    """scikit-learn's 8 by 8 digits, under a metric near that of their pixels."""
+    images = rng.permutation(load_digits().data)
+    points = datasets.pixels(8) + rng.normal(0, 0.3, (64, 2))
+    return cdist(points, points), images[:200], images[200:700]
+
+
+def one_way_digits(rng):
+    """The same, under costs that are neither symmetric nor obey the triangle inequality."""
+    cost, *sides = small_digits(rng)
+    return cost * rng.uniform(0.5, 1.5, cost.shape), *sides
+
+
+def sparse_counts(rng):
+    """Counts of 30 draws from 1,000 bins, near one of 10 places."""
+    points = rng.normal(size=(1000, 8))
+    cost = cdist(points, points)
+    odds = np.exp(-2 * cost[rng.integers(10, size=700)])
+    counts = rng.multinomial(30, odds / odds.sum(axis=1, keepdims=True))
+    return cost, counts[:200], counts[200:]
+
+
+#: Each gives a cost matrix, 200 queries and 500 items.
+COSTS = {
+    "digits, a metric": small_digits,
+    "digits, one-way costs": one_way_digits,
+    "30 draws from 1,000 bins": sparse_counts,
+}
 
 CORPORA = {
     "Twitter": lambda: documents("twitter"),

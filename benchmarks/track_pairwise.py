@@ -26,6 +26,20 @@ class Corpora:
         WassersteinNeighbors(support=corpus.support, p=1).fit(corpus.train).kneighbors(corpus.test)
 
 
+class CostMatrices:
+    params = list(workloads.COSTS)
+    param_names = ["problem"]
+
+    def setup(self, name):
+        self.cost, self.queries, self.items = workloads.COSTS[name](np.random.default_rng(0))
+
+    def time_pairs(self, name):
+        kantor.pairwise(self.queries[:20], self.items, cost=self.cost)
+
+    def time_nearest(self, name):
+        WassersteinNeighbors(cost=self.cost).fit(self.items).kneighbors(self.queries)
+
+
 class Clouds:
     params = (list(workloads.CLOUDS), list(KINDS))
     param_names = ["problem", "kind"]

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import ot
+from scipy import sparse, special
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -123,6 +124,51 @@ def pot_sliced(x, a, y, b, lines):
     return ot.sliced_wasserstein_distance(x, y, a, b, projections=lines)
 
 
+def pot_on_bins(x, a, y, b, cost):
+    block = cost[x[:, None], y]
+    return ot.emd2(a, b, block, numItermax=10**9, check_marginals=False, center_dual=False)
+
+
+def pot_objectives(a, others, cost, epsilon):
+    """From one histogram to many at once, which POT does with matrix products."""
+    rows, cols = a > 0, others.any(axis=0)
+    a, others = a[rows], others[:, cols].T
+    # POT stops on the L2 norm of all the marginals' errors together.
+    options = {"stopThr": 1e-6 / len(others) ** 0.5, "numItermax": 10**5, "log": True}
+    log = ot.sinkhorn(a, others, cost[rows][:, cols], epsilon, **options)[1]
+    u, v = (log[side].reshape(-1, others.shape[1]) for side in "uv")
+    in_b = special.rel_entr(others, v).sum(axis=0)
+    return epsilon * (a @ np.log(u / a[:, None]) - in_b)
+
+
+def costs(seed):
+    with Table("200 by 500 histograms under a cost matrix", "POT") as table:
+        for name, make in workloads.COSTS.items():
+            cost, queries, items = make(np.random.default_rng(seed))
+            bins = np.arange(len(cost))
+            xs, ys = (as_clouds(sparse.csr_array(rows), bins) for rows in (queries, items))
+            seconds, *known = sample(partial(pot_on_bins, cost=cost), xs, ys, seed)
+            seconds *= len(xs) * len(ys)
+            run = partial(kantor.pairwise, queries, items, cost=cost)
+            table.add(f"{name}, exact", seconds, run, partial(check_matrix, *known, 1e-9))
+            find = partial(search_under, cost, queries, items)
+            table.add(f"{name}, 5 nearest", seconds, find, partial(check_neighbours, *known))
+
+            epsilon = cost.mean() / 10
+            a, b = (rows / rows.sum(axis=1, keepdims=True) for rows in (queries, items))
+            entropic = partial(pot_objectives, cost=cost, epsilon=epsilon)
+            start = time.perf_counter()
+            values = np.array([entropic(row, b) for row in a[:5]])
+            seconds = (time.perf_counter() - start) / 5 * len(a)
+            own = [[entropic(row, row[None])[0] for row in side] for side in (a[:5], b)]
+            check = partial(check_matrix, slice(5), values - np.add.outer(*own) / 2, 1e-4)
+            table.add(f"{name}, entropic", seconds, partial(run, epsilon=epsilon), check)
+
+
+def search_under(cost, queries, items, threads):
+    return WassersteinNeighbors(5, cost=cost, threads=threads).fit(items).kneighbors(queries)
+
+
 def supervised(seed):
     print("\n| corpus | 5-NN error of WMD, % | of supervised WMD, % |\n| --- | ---: | ---: |")
     for name in ("Twitter", "BBCSport"):
@@ -135,4 +181,10 @@ def supervised(seed):
         print(f"| {name} | {errors[0]:.1f} | {errors[1]:.1f} |", flush=True)
 
 
-SUITES = {"pairs": pairs, "nearest": nearest, "collections": collections, "supervised": supervised}
+SUITES = {
+    "pairs": pairs,
+    "nearest": nearest,
+    "collections": collections,
+    "costs": costs,
+    "supervised": supervised,
+}

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -11,29 +13,35 @@
 namespace kantor::metric {
 namespace {
 
-// Calls `visit(i, least)` on each row, where `least[j]` is the shortest way from i to j in two
-// steps. With `is_upper`, only for j > i. Rows for which `is_wanted()` is false are skipped.
-template <class Wanted, class Visit>
-void for_each_detour(MatrixView<double> cost, bool is_upper, Team& team, Wanted is_wanted,
-                     Visit visit) {
-  const Index size = cost.rows;
-  const Index pitch = (size + simd::kTile - 1) / simd::kTile * simd::kTile;
-  Aligned<double> padded(Size{size} * pitch);
-  for (Index i = 0; i < size; ++i) std::copy_n(cost.row(i), size, &padded[Size{i} * pitch]);
+// The shortest ways from one bin to all others in two steps, of which the first is to one of `via`.
+struct Detours {
+  std::vector<Index> via;
+  Aligned<double> least;
+};
 
+// Calls `visit(i, detours)` on each row, until that returns false. The first steps are those that
+// are shorter than `share` times the row's greatest entry.
+template <class Visit>
+void for_each_row(MatrixView<double> cost, double share, Team& team, Visit visit) {
+  const Index size = cost.rows;
   const auto lower_to = simd::kernels().lower_to;
   const int workers = team.workers_for(std::pow(size, 3) / 16);
-  std::vector<Aligned<double>> scratch(workers);
+  std::vector<Detours> scratch(workers);
+  std::atomic<bool> is_wanted = true;
   team.run(size, workers, [&](Size task, int worker) {
-    if (!is_wanted()) return;
+    if (!is_wanted) return;
     team.watch().poll();
     const auto i = static_cast<Index>(task);
-    const Index first = is_upper ? i / simd::kTile * simd::kTile : 0;
-    Aligned<double>& least = scratch[worker];
-    least.assign(pitch, kInfinity);
-    for (Index k = 0; k < size; ++k)
-      lower_to(&padded[Size{k} * pitch + first], -cost(i, k), pitch - first, &least[first]);
-    visit(i, least.data());
+    const double longest = share * std::ranges::max(std::span(cost.row(i), size));
+    Detours& detours = scratch[worker];
+    detours.via.clear();
+    detours.least.assign(size, kInfinity);
+    for (Index k = 0; k < size; ++k) {
+      if (cost(i, k) >= longest) continue;
+      detours.via.push_back(k);
+      lower_to(cost.row(k), -cost(i, k), size, detours.least.data());
+    }
+    if (!visit(i, detours)) is_wanted = false;
   });
 }
 
@@ -51,17 +59,19 @@ class Projection {
     }
     std::vector<double> worst(size_);
     const MatrixView<double> cost{matrix_, size_, size_, size_};
-    const auto visit = [&](Index i, const double* least) {
+    // A shorter detour has a step of less than half the side, and is found from that end.
+    for_each_row(cost, 0.5, team_, [&](Index i, const Detours& detours) {
       found_[i].clear();
-      for (Index j = i + 1; j < size_; ++j) {
-        if (least[j] >= cost(i, j)) continue;
-        worst[i] = std::max(worst[i], cost(i, j) - least[j]);
-        Index k = 0;
-        while (cost(i, k) + cost(j, k) != least[j]) ++k;
-        found_[i].push_back({place(i, j), place(i, k), place(k, j), 0});
+      for (Index j = 0; j < size_; ++j) {
+        const double least = detours.least[j];
+        if (least >= cost(i, j) || j == i) continue;
+        worst[i] = std::max(worst[i], cost(i, j) - least);
+        const Index k = *std::ranges::find(detours.via, least,
+                                           [&](Index via) { return cost(i, via) + cost(j, via); });
+        found_[i].push_back({place(i, j), place(std::min(i, j), k), place(k, std::max(i, j)), 0});
       }
-    };
-    for_each_detour(cost, true, team_, [] { return true; }, visit);
+      return true;
+    });
     merge_found();
     return std::ranges::max(worst);
   }
@@ -96,11 +106,12 @@ class Projection {
 
   Index place(Index i, Index j) const { return std::min(i, j) * size_ + std::max(i, j); }
 
-  // Both lists are sorted, and a triangle that is in both keeps its multiplier.
+  // The merge is stable, so a triangle that is found again keeps its multiplier.
   void merge_found() {
     std::erase_if(triangles_, [](const Triangle& triangle) { return triangle.multiplier == 0; });
     const Size kept = std::ssize(triangles_);
     for (const auto& row : found_) triangles_.insert(triangles_.end(), row.begin(), row.end());
+    std::ranges::sort(triangles_.begin() + kept, triangles_.end(), {}, &Triangle::key);
     std::ranges::inplace_merge(triangles_, triangles_.begin() + kept, {}, &Triangle::key);
     triangles_.erase(std::ranges::unique(triangles_, {}, &Triangle::key).begin(), triangles_.end());
   }
@@ -118,12 +129,12 @@ bool has_triangles(MatrixView<double> cost, Team& team) {
   // A shortest path is a sum of many edges, each of which was rounded.
   constexpr double kLowered = 1 - 0x1p-46;
   std::atomic<bool> holds = true;
-  const auto visit = [&](Index i, const double* least) {
+  for_each_row(cost, 1, team, [&](Index i, const Detours& detours) {
     for (Index j = 0; j < cost.cols; ++j) {
-      if (kLowered * cost(i, j) > least[j]) holds = false;
+      if (kLowered * cost(i, j) > detours.least[j]) holds = false;
     }
-  };
-  for_each_detour(cost, false, team, [&] { return holds.load(); }, visit);
+    return holds.load();
+  });
   return holds;
 }
 

@@ -6,7 +6,8 @@
 
 namespace kantor::metric {
 
-// Whether `cost(i, j) <= cost(i, k) + cost(k, j)` throughout, up to rounding. Rows are contiguous.
+// Whether `cost(i, j) <= cost(i, k) + cost(k, j)` throughout, up to rounding. The rows are
+// contiguous, and no entry is negative.
 bool has_triangles(MatrixView<double> cost, Team& team);
 
 // Replaces a symmetric C-ordered matrix with a zero diagonal by the nearest one, in the Frobenius
