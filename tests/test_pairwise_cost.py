@@ -171,6 +171,8 @@ def test_a_search_keeps_its_own_cost(rng):
     assert_array_equal(pickle.loads(pickle.dumps(search)).kneighbors(), expected)
     with pytest.raises(ValueError, match="call fit again"):
         search.set_params(p=2).kneighbors()
+    with pytest.raises(ValueError, match="call fit again"):
+        WassersteinNeighbors(2, support=range(6)).fit(xs).set_params(cost=cost).kneighbors()
 
 
 @pytest.mark.parametrize(

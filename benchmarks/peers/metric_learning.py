@@ -16,7 +16,7 @@ from benchmarks import metric_workloads as workloads
 from kantor.metric_learning import GroundMetricLearner
 from kantor.metric_learning._structure import _MatrixPlans
 
-from .timing import Table
+from .timing import Table, milliseconds
 
 SIZE, SAMPLE = 500, 500
 TASKS = ["digits", "digits, from pixel distances", "hidden groups", "graph"]
@@ -75,26 +75,34 @@ def fit(task, threads=None):
 
 
 def check(peer, learner):
-    """The solvers choose differently among tied plans, so the paths part but end alike."""
+    """The solvers choose differently among tied plans, so their paths part after the start.
+
+    Both must give the same distances under the metric at which either ends.
+    """
     np.testing.assert_allclose(learner.loss_curve_[0], peer.loss_curve_[0], rtol=1e-9)
-    gains = [each.loss_curve_[0] - min(each.loss_curve_) for each in (learner, peer)]
-    np.testing.assert_allclose(*gains, rtol=0.1)
+    items, others = learner._items, np.roll(np.arange(SIZE), 1)[:, None]
+    for structure in (learner.structure_, peer.structure_):
+        solvers = type(learner.structure_), type(peer.structure_)
+        costs = [solver._plans(structure, items, others, 1).costs(structure) for solver in solvers]
+        np.testing.assert_allclose(*costs, rtol=1e-9)
 
 
 def metric(seed):
-    steps = {}
+    notes = []
     with Table(f"Learning a metric on {SIZE} histograms of 64 bins", "POT") as table:
         for name in TASKS:
             rng = np.random.default_rng(seed)
             task, clock = workloads.TASKS[name](rng, SIZE, 0), {"searching": 0, "metrics": {}}
             start = time.perf_counter()
             peer = fit(task._replace(structure=on_pot(task.structure, clock)))
-            steps[name] = time.perf_counter() - start - clock["searching"]
+            steps = time.perf_counter() - start - clock["searching"]
             searched = clock["metrics"].values()
             searches = sum(time_search(rng, task.train, each.matrix()) for each in searched)
-            table.add(name, steps[name] + searches, partial(fit, task), partial(check, peer))
-    for name, seconds in steps.items():
-        print(f"POT without its searches, {name}: {seconds * 1e3:,.0f} ms")
+            table.add(name, steps + searches, partial(fit, task), partial(check, peer))
+            losses = [f"{min(each.loss_curve_):.3f}" for each in (peer, fit(task))]
+            notes.append(" | ".join([name, milliseconds(steps), *losses]))
+    print("\n| problem | POT without its searches, ms | POT's final loss | kantor's |")
+    print("| --- | ---: | ---: | ---: |", *(f"| {note} |" for note in notes), sep="\n")
 
 
 SUITES = {"metric": metric}

@@ -104,10 +104,11 @@ class WassersteinNeighbors(TransformerMixin, Search):
 
     def _measure(self) -> Measure:
         measure, fitted = self._options(), self._fitted
-        if fitted.cost is None:
+        if fitted.cost is None and self.cost is None:
             return measure
-        if (measure.problem.p, measure.problem.metric) != (fitted.problem.p, "euclidean"):
-            raise ValueError("p or metric has changed since cost was read; call fit again")
+        is_same = (measure.problem.p, measure.problem.metric) == (fitted.problem.p, "euclidean")
+        if fitted.cost is None or self.cost is None or not is_same:
+            raise ValueError("cost, or p or metric with it, has changed; call fit again")
         return dataclasses.replace(measure, cost=fitted.cost)
 
     def _read(self, items: Any, weights: Any) -> Collection:

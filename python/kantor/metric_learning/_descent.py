@@ -75,7 +75,8 @@ class Descent:
             near, found = metric._nearest(members, self.items.take(outside), wanted, self.threads)
             columns = slice(count, count + wanted)
             distances[inside, columns], indices[inside, columns] = near, outside[found]
-        signs = (indices != np.arange(size)[:, None]) * np.int8([1, -1]).repeat(count)
+        is_real = indices != np.arange(size)[:, None]
+        signs = is_real * np.array([1, -1], np.int8).repeat(count)
         return Round(indices[:, :count], indices[:, count:], signs, distances)
 
     def improve(self, metric: Structure, found: Round, taken: int) -> Structure:
