@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <iterator>
 #include <span>
 #include <utility>
 #include <vector>
@@ -106,14 +107,18 @@ class Projection {
 
   Index place(Index i, Index j) const { return std::min(i, j) * size_ + std::max(i, j); }
 
-  // The merge is stable, so a triangle that is found again keeps its multiplier.
+  // The union takes from the first list what is in both, so a triangle keeps its multiplier.
   void merge_found() {
     std::erase_if(triangles_, [](const Triangle& triangle) { return triangle.multiplier == 0; });
-    const Size kept = std::ssize(triangles_);
-    for (const auto& row : found_) triangles_.insert(triangles_.end(), row.begin(), row.end());
-    std::ranges::sort(triangles_.begin() + kept, triangles_.end(), {}, &Triangle::key);
-    std::ranges::inplace_merge(triangles_, triangles_.begin() + kept, {}, &Triangle::key);
-    triangles_.erase(std::ranges::unique(triangles_, {}, &Triangle::key).begin(), triangles_.end());
+    std::vector<Triangle> found;
+    for (const auto& row : found_) found.insert(found.end(), row.begin(), row.end());
+    std::ranges::sort(found, {}, &Triangle::key);
+    found.erase(std::ranges::unique(found, {}, &Triangle::key).begin(), found.end());
+
+    std::vector<Triangle> all = reserved<Triangle>(std::ssize(triangles_) + std::ssize(found));
+    std::ranges::set_union(triangles_, found, std::back_inserter(all), {}, &Triangle::key,
+                           &Triangle::key);
+    triangles_ = std::move(all);
   }
 
   double* matrix_;
