@@ -14,6 +14,7 @@ nav:
   - gan.md
   - pairwise.md
   - text.md
+  - metric_learning.md
   - geometry.md
   - stats.md
   - plot.md

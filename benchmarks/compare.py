@@ -20,6 +20,8 @@ MODULES = {
     **dict.fromkeys(["adapt-accuracy", "adapt-defaults"], "adapt_accuracy"),
     **dict.fromkeys(["wgan", "otgan", "estimate"], "gan"),
     **dict.fromkeys(["pairs", "nearest", "collections", "supervised"], "pairwise"),
+    "costs": "pairwise",
+    "metric": "metric_learning",
     **dict.fromkeys(["loss", "class-loss", "entropic-loss", "extreme-loss"], "losses"),
     **{
         f"{kind}barycenters": "geometry"

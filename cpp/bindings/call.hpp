@@ -99,6 +99,7 @@ void bind_exact(py::module_& module);
 void bind_entropic(py::module_& module);
 void bind_mixtures(py::module_& module);
 void bind_pairwise(py::module_& module);
+void bind_metric(py::module_& module);
 
 void bind_geometry(py::module_& module);
 

@@ -23,5 +23,6 @@ PYBIND11_MODULE(_core, module) {
   bind_mixtures(module);
   bind_labels(module);
   bind_pairwise(module);
+  bind_metric(module);
   bind_geometry(module);
 }

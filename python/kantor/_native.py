@@ -42,9 +42,14 @@ tree_losses = _core.tree_losses
 tree_sums = _core.tree_sums
 pairwise_entropic = _core.pairwise_entropic
 pairwise_exact = _core.pairwise_exact
+pairwise_moves = _core.pairwise_moves
 pairwise_nearest = _core.pairwise_nearest
 pairwise_plans = _core.pairwise_plans
 pairwise_sliced = _core.pairwise_sliced
+edit_counts = _core.edit_counts
+edit_distances = _core.edit_distances
+has_triangles = _core.has_triangles
+project_on_triangles = _core.project_on_triangles
 
 
 class Status(enum.IntEnum):
