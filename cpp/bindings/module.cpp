@@ -23,6 +23,7 @@ PYBIND11_MODULE(_core, module) {
   bind_mixtures(module);
   bind_labels(module);
   bind_pairwise(module);
+  bind_metric(module);
   bind_geometry(module);
   bind_graphs(module);
 }
