@@ -7,13 +7,14 @@ differs between penalties: a full one if the penalty is concave, the best mixtur
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from kantor._arrays import Array, Floats
 from kantor._errors import ConvergenceError
-from kantor._solve import solve
+from kantor._solve import solve, solve_points
 from kantor._transport import Transport
 
 # Gaps are differences of objectives, and below this share of one they are rounding.
@@ -43,8 +44,11 @@ class Progress(NamedTuple):
 class Objective(Protocol):
     """A function of the plan, with the state of its minimisation."""
 
-    def linearise(self) -> Floats:
-        """Return the next cost to solve for. The next call may overwrite it."""
+    def linearise(self) -> Floats | tuple[Floats, Floats]:
+        """Return the next cost, which the next call may overwrite.
+
+        Two clouds stand for the squared distances between them.
+        """
 
     def step(self, transport: Transport) -> Progress:
         """Move on, given the solution for that cost."""
@@ -71,9 +75,11 @@ def frank_wolfe(
     values = []
     for _ in range(max_iter):
         cost = objective.linearise()
-        if threads is None and cost.size < _LEAST_SHARED_ENTRIES:
+        entries = len(cost[0]) * len(cost[1]) if isinstance(cost, tuple) else cost.size
+        if threads is None and entries < _LEAST_SHARED_ENTRIES:
             threads = 1
-        transport = solve(cost, threads=threads, **(options | start))
+        solver = partial(solve_points, *cost) if isinstance(cost, tuple) else partial(solve, cost)
+        transport = solver(threads=threads, **(options | start))
         value, gap, scale, hints = objective.step(transport)
         start = {"init": transport} | (hints or {})
         values.append(value)
@@ -215,6 +221,23 @@ class Hull:
             table[first] = (1 - share) * table[first] + share * table[second]
         self.weights[first] = total
         self.remove(int(second))
+
+
+def minimise_on_simplex(linear: Floats, gram: Floats, start: Floats) -> Floats:
+    """Minimise ``linear @ w + w @ gram @ w / 2`` over the whole simplex, by active sets."""
+    weights = start.copy()
+    entering = None
+    for _ in range(2 * len(start)):
+        slopes = linear + gram @ weights
+        is_free = weights > 0
+        steepest = slopes.argmin()
+        if entering is not None and (is_free[steepest] or steepest == entering):
+            break
+        entering = steepest
+        is_free[entering] = True
+        free = np.flatnonzero(is_free)
+        weights[free] = _lower_on_simplex(linear[free], gram[free][:, free], weights[free])
+    return weights
 
 
 def _lower_on_simplex(linear: Floats, gram: Floats, start: Floats) -> Floats:

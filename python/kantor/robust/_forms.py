@@ -1,0 +1,130 @@
+"""Sets of quadratic forms: the projection on each, and its derivative."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+from kantor._arrays import Floats
+
+# An eigenvalue this near to 0 or 1 is there but for rounding.
+_EDGE = 1e-14
+
+
+class Form(Protocol):
+    """The nearest form of a set to a symmetric matrix."""
+
+    matrix: Floats
+
+    def root(self) -> Floats:
+        """Return R such that ``R @ R.T`` is the matrix, less any negative eigenvalues."""
+
+    def squares(self, vectors: Floats) -> Floats:
+        """Return the form's value at each row."""
+
+    def curvature(self, moments: Floats, weights: Floats) -> Floats:
+        """Return ``<A, J B>`` for every two moments, each less the weighted mean of them all.
+
+        J is the derivative of the projection.
+        """
+
+
+class Forms(Protocol):
+    """A convex set of positive semi-definite matrices."""
+
+    def project(self, matrix: Floats) -> Form:
+        """Return the nearest of them."""
+
+    def worst_case(self, moment: Floats) -> float:
+        """Return their greatest inner product with a moment."""
+
+
+class FrobeniusBall:
+    """The forms of Frobenius norm at most 1."""
+
+    def project(self, matrix: Floats) -> Form:
+        return _Rescaled(matrix)
+
+    def worst_case(self, moment: Floats) -> float:
+        return float(np.linalg.norm(moment))
+
+
+class _Rescaled:
+    """Moments are positive semi-definite, so the best of the whole ball is so too."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self.norm = max(float(np.linalg.norm(matrix)), 1.0)
+        self.matrix = matrix / self.norm
+
+    def root(self) -> Floats:
+        values, vectors = np.linalg.eigh(self.matrix)
+        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+
+    def squares(self, vectors: Floats) -> Floats:
+        return np.asarray(np.einsum("ij,ij->i", vectors @ self.matrix, vectors))
+
+    def curvature(self, moments: Floats, weights: Floats) -> Floats:
+        flat = moments.reshape(len(moments), -1)
+        flat = flat - weights @ flat
+        radial = flat @ self.matrix.ravel()
+        return np.asarray((flat @ flat.T - np.outer(radial, radial)) / self.norm)
+
+
+class Fantope:
+    """The convex hull of the projections of one rank: eigenvalues in [0, 1] that add up to it."""
+
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
+
+    def project(self, matrix: Floats) -> Form:
+        return _Clipped(matrix, self.rank)
+
+    def worst_case(self, moment: Floats) -> float:
+        return float(np.linalg.eigvalsh(moment)[-self.rank :].sum())
+
+
+class _Clipped:
+    """The eigenvalues are shifted, then clipped to [0, 1]."""
+
+    def __init__(self, matrix: Floats, rank: int) -> None:
+        values, self.vectors = np.linalg.eigh(matrix)
+        # The shift is within 1 of this eigenvalue, and the trace is piecewise linear in it.
+        self.values = values - values[-rank]
+        near = self.values.clip(-2, 2)
+        knots = np.unique(np.concatenate([near, near - 1]))[::-1]
+        traces = (near - knots[:, None]).clip(0, 1).sum(axis=1)
+        self.clipped = (near - np.interp(rank, traces, knots)).clip(0, 1)
+        self.clipped[self.clipped < _EDGE] = 0
+        self.used = slice(np.count_nonzero(self.clipped == 0), None)
+        root = self.root()
+        self.matrix = root @ root.T
+
+    def root(self) -> Floats:
+        return np.asarray(self.vectors[:, self.used] * np.sqrt(self.clipped[self.used]))
+
+    def squares(self, vectors: Floats) -> Floats:
+        projected = vectors @ self.root()
+        return np.asarray(np.einsum("ij,ij->i", projected, projected))
+
+    def curvature(self, moments: Floats, weights: Floats) -> Floats:
+        # In the eigenvectors' basis, J multiplies each entry by a divided difference of the
+        # clipping. That is zero between two unused vectors, so only the used columns are formed.
+        used, count, dims = self.used, len(moments), len(self.values)
+        columns = (moments.reshape(-1, dims) @ self.vectors[:, used]).reshape(count, dims, -1)
+        turned = self.vectors.T @ (columns - np.tensordot(weights, columns, 1))
+        is_free = (self.clipped > 0) & (self.clipped < 1 - _EDGE)
+        apart = self.values[:, None] - self.values[used]
+        slopes = np.outer(is_free, is_free[used]).astype(float)
+        rise = self.clipped[:, None] - self.clipped[used]
+        np.divide(rise, apart, out=slopes, where=np.abs(apart) > 1e-9)
+        slopes[: used.start] *= 2
+        flat = (turned * np.sqrt(slopes.clip(0))).reshape(count, -1)
+        # The shift takes out the mean of the free eigenvalues.
+        traces = turned[:, used].diagonal(axis1=1, axis2=2) @ is_free[used]
+        return np.asarray(flat @ flat.T - np.outer(traces, traces) / max(is_free.sum(), 1))
+
+
+def second_moment(vectors: Floats, weights: Floats) -> Floats:
+    """Add up the weighted outer products of the rows."""
+    return np.asarray((vectors.T * weights) @ vectors)

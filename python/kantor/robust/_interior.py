@@ -1,0 +1,200 @@
+"""A primal-dual interior-point method for the game on a set of pairs.
+
+The adversary's move lives in a cone, and enters Newton's system as a diagonal and a border of a few
+rows. The steps are Mehrotra's predictor and corrector. Nothing here is trusted: the caller checks
+the plan and the cost that come out.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from kantor._arrays import Floats
+from kantor.robust._network import SINGULAR, Network
+from kantor.robust._restricted import Estimate, RestrictedGame
+
+_MOST_STEPS = 80
+_TO_BOUNDARY = 0.99
+_LEAST_STEP = 1e-4
+# A proximal term on the masses keeps the normal equations accurate where many plans tie.
+_DAMPING = 1e-9
+# A round starts at this multiple of the relative gap g, and ends at ``g * min(g, _MOST_SHARE)``.
+_RESTART = 3.0
+_MOST_SHARE = 0.1
+# After a round that gained nothing, the next starts this much further back on the path.
+_RETREAT = 100.0
+# The last round goes well within the tolerance, which shows the optimal support.
+_LAST_SHARE = 1e-2
+
+#: The adversary's share of the gap on the central path, where that of all pairs is 1.
+CONE_WEIGHT = 0.3
+
+
+class Curvature(NamedTuple):
+    """How the adversary answers a change ``dp`` of the masses.
+
+    The cost changes by ``diagonal * dp + left @ border + offset``, where the few unknowns of the
+    border meet ``dp @ right - corner @ border = demand``.
+    """
+
+    diagonal: Floats | float
+    left: Floats
+    right: Floats
+    corner: Floats
+
+
+class Cone(Protocol):
+    """The adversary's move, which is dual to the slack of a bound on the plan's worst case."""
+
+    def cost(self) -> Floats:
+        """Return the cost of each pair under the present move."""
+
+    def gap(self, step: float = 0.0) -> float:
+        """Return the product of the move and the slack, some way along the last direction."""
+
+    def curvature(self, masses: Floats) -> Curvature:
+        """Linearise at these masses, and forget the last direction."""
+
+    def aim(self, level: float) -> tuple[Floats | float, Floats]:
+        """Return the offset and demand that lead to the central path at this level.
+
+        They include the second-order term of the last direction.
+        """
+
+    def direct(self, change: Floats, border: Floats) -> tuple[Floats, float]:
+        """Set the direction. Return the change of cost, and the step that reaches the boundary."""
+
+    def move(self, step: float) -> None:
+        """Go along the direction."""
+
+
+def reach(values: Floats, changes: Floats) -> float:
+    """Return the step at which the first of some positive values falls to zero."""
+    return 1 / max(float(-(changes / values).min()), 1e-9)
+
+
+class InteriorPoint:
+    """Follows the path on which ``masses * slacks = level * weights``.
+
+    With weights in proportion to what each pair can carry, light points are solved as accurately
+    as heavy ones.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        marginals: Floats,
+        cone: Cone,
+        weights: Floats,
+        start: tuple[Floats, Floats, Floats],
+    ) -> None:
+        self.network = network
+        self.marginals = marginals
+        self.cone = cone
+        self.weights = weights
+        self.masses, self.slacks, self.potentials = start
+        self.total_weight = weights.sum() + CONE_WEIGHT
+
+    def gap(self) -> float:
+        return float(self.masses @ self.slacks) + self.cone.gap()
+
+    def run(self, gap: float) -> None:
+        """Step until the gap is this small, or rounding bars the way."""
+        # The residuals of the start shrink by the length of each step.
+        unresolved = self.gap()
+        for _ in range(_MOST_STEPS):
+            try:
+                step = self.step()
+            except SINGULAR:
+                return
+            unresolved *= 1 - step
+            if step < _LEAST_STEP or max(self.gap(), unresolved) <= gap:
+                return
+
+    def step(self) -> float:
+        """Take one step, and return its length."""
+        network, cone, masses, slacks = self.network, self.cone, self.masses, self.slacks
+        diagonal, left, right, corner = cone.curvature(masses)
+        damping = _DAMPING / self.weights
+        ease = 1 / (slacks / masses + diagonal + damping)
+        solve = network.factorise(ease)
+        # Without the part that potentials can absorb, the border's system has no cancellation.
+        absorbed = solve(network.sums(ease[:, None] * left))
+        rest = left - network.spread(absorbed)
+        free = ease[:, None] * rest
+        system, pivots, _ = lapack.dgetrf(corner + (rest if right is left else right).T @ free)
+        missing = self.marginals - network.sums(masses)
+        excess = cone.cost() - network.spread(self.potentials) - slacks
+
+        def direction(level: float, second_order: Floats | float) -> tuple[Any, ...]:
+            offset, demand = cone.aim(level)
+            push = (level * self.weights - second_order) / masses - slacks - excess - offset
+            shift = solve(missing - network.sums(ease * push))
+            change = ease * (network.spread(shift) + push)
+            border = lapack.dgetrs(system, pivots, change @ right - demand)[0]
+            change -= free @ border
+            shift += absorbed @ border
+            cost_change, room = cone.direct(change, border)
+            slack_change = cost_change - network.spread(shift) + excess + damping * change
+            room = min(room, reach(masses, change), reach(slacks, slack_change))
+            return change, slack_change, shift, room
+
+        gap = self.gap()
+        change, slack_change, _, room = direction(0.0, 0.0)
+        step = min(room, 1.0)
+        predicted = (masses + step * change) @ (slacks + step * slack_change) + cone.gap(step)
+        level = min(predicted / gap, 1) ** 2 * gap / self.total_weight
+        change, slack_change, shift, room = direction(level, change * slack_change)
+        if not np.isfinite(change @ slack_change):
+            return 0.0
+        step = min(_TO_BOUNDARY * room, 1.0)
+        self.masses = masses + step * change
+        self.slacks = slacks + step * slack_change
+        self.potentials = self.potentials + step * shift
+        cone.move(step)
+        return step
+
+
+class InteriorGame(RestrictedGame):
+    """A game on cost matrices, whose rounds are solved by interior points."""
+
+    #: The cost that was solved for last.
+    cost: Floats
+
+    def cone(self, masses: Floats, unit: float, level: float) -> Cone:
+        """Return the adversary on `pairs`, near the central path, with costs in this unit."""
+        raise NotImplementedError
+
+    def read_move(self, cone: Any) -> Any:
+        """Return the move that the cone has reached."""
+        raise NotImplementedError
+
+    def exposure(self) -> Floats | float:
+        """Return how far the adversary could single out each of the `pairs`, if it can."""
+        return 0.0
+
+    def block(self, rows: slice, cols: slice) -> Floats:
+        return self.cost[rows, cols]
+
+    def solve_round(self, network: Network, potentials: Floats) -> Estimate:
+        scale = max(self.size, self.gap)
+        unit, gap = scale / self.total, self.gap / scale
+        weights = network.capacities(self.marginals)
+        weights /= weights.sum()
+        # The path is joined near the best plan, at a level that suits the gap.
+        level = min(_RESTART * gap * _RETREAT**self.idle_rounds, _RESTART * max(gap, 1))
+        masses = self.best_plan.on(self.pairs) / self.total
+        reduced = self.cone(masses, unit, level).cost() - network.spread(potentials / unit)
+        slacks = np.abs(reduced) + np.sqrt(level) + np.sqrt(weights) * self.exposure() / unit
+        masses += weights * level / slacks
+        cone = self.cone(masses, unit, level)
+        start = masses, level * weights / masses, potentials / unit
+        path = InteriorPoint(network, self.marginals, cone, weights, start)
+        last = _LAST_SHARE * (self.allowed_gap + self.rounding) / scale
+        path.run(max(gap * min(gap, _MOST_SHARE) * 0.1**self.idle_rounds, last))
+        self.move = self.read_move(cone)
+        is_used = path.masses / weights > path.slacks
+        return Estimate(path.masses, is_used, unit * path.slacks, unit * path.potentials)

@@ -1,0 +1,149 @@
+"""An adversary who picks a quadratic form.
+
+Under the cost ``(x - y)' Ω (x - y)`` a plan pays ``<Ω, V>``, where V is the second moment of its
+displacements. Where the clouds differ in a few directions, the optimum mixes a few plans and the
+bundle method soon finds them. In noise it mixes hundreds, and splitting on a set of pairs is far
+faster. If the eigenvalues of V then coalesce, splitting slows down too, and interior points finish
+where their border is of a bearable size. Each method hands its best moves to the next.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from kantor._arrays import Floats
+from kantor._transport import Transport
+from kantor.robust._bundle import Bundle
+from kantor.robust._forms import Fantope, Form, Forms, second_moment
+from kantor.robust._game import Pairs, Plan
+from kantor.robust._interior import InteriorGame
+from kantor.robust._network import Network
+from kantor.robust._restricted import Estimate
+from kantor.robust._semidefinite import Semidefinite
+from kantor.robust._splitting import Splitting
+
+# The bundle method goes on while the gap falls by this factor in each stretch of steps.
+_LEAST_GAIN = 4.0
+_STRETCH = 8
+# In few dimensions it needs few plans, whatever the data.
+_MOST_EASY_DIMENSIONS = 6
+_MOST_BUNDLE_BYTES = 2**29
+# A round of splitting aims at this share of the gap, and at no less than this share of `tol`.
+_ROUND_SHARE = 0.03
+_LAST_SHARE = 0.3
+_MOST_SPLITTING_STEPS = 3000
+# A round of interior points costs about this many steps of splitting for each column of the border.
+_STEPS_PER_COLUMN = 1.5
+_LEAST_SPLITTING_STEPS = 150
+_MOST_BORDER_ENTRIES = 2**24
+# The error of a displacement, as a share of the clouds' extent.
+_ROUNDING = 1e-14
+
+
+class Quadratic(InteriorGame):
+    """The move is a form. The clouds have an extent of about 1, and weights of total 1."""
+
+    def __init__(self, x: Floats, y: Floats, forms: Forms, tol: float) -> None:
+        super().__init__((len(x), len(y)), tol)
+        self.x, self.y, self.forms = x, y, forms
+        self.move = forms.project(np.eye(x.shape[1]))
+        self.is_restricted = False
+        self.needs_interior = False
+        self.bundle: Bundle | None = None
+        #: The gap after each step of that bundle.
+        self.gaps: list[float] = []
+        #: That of the splitting, relative to the cost.
+        self.stride = 3.0
+
+    @property
+    def rounding(self) -> float:
+        return super().rounding + _ROUNDING * (math.sqrt(self.size) + _ROUNDING)
+
+    def linearise(self) -> tuple[Floats, Floats]:
+        root = self.move.root()
+        self.clouds = self.x @ root, self.y @ root
+        return self.clouds
+
+    def block(self, rows: slice, cols: slice) -> Floats:
+        x, y = self.clouds[0][rows], self.clouds[1][cols]
+        return np.asarray(
+            -2 * x @ y.T + np.square(x).sum(axis=1)[:, None] + np.square(y).sum(axis=1)
+        )
+
+    def displacements(self, pairs: Pairs) -> Floats:
+        rows, cols = np.divmod(pairs, self.shape[1])
+        return np.asarray(self.x[rows] - self.y[cols])
+
+    def moment(self, plan: Plan) -> Floats:
+        return second_moment(self.displacements(plan.pairs), plan.masses)
+
+    def worst_case(self, plan: Plan) -> tuple[float, float]:
+        self.last_moment = self.moment(plan)
+        value = max(self.forms.worst_case(self.last_moment), 0.0)
+        return value, value
+
+    def worst_form(self) -> tuple[Floats, Floats]:
+        """Return the form's eigenvalues and eigenvectors, from the greatest."""
+        root = self.worst.root()
+        form, moment = root @ root.T, self.moment(self.best_plan)
+        # Equal eigenvalues are put in the order of the displacements along them.
+        vectors = np.linalg.eigh(form + 1e-12 * moment / (self.upper or 1.0))[1][:, ::-1]
+        return np.square(vectors.T @ root).sum(axis=1), vectors
+
+    def advance(self, transport: Transport) -> None:
+        if self.is_restricted:
+            super().advance(transport)
+            return
+        has_gained = bool(transport.cost > self.lower)
+        plan = self.take_response(transport)
+        if self.is_over:
+            return
+        moment = self.last_moment
+        if self.bundle is None:
+            self.bundle = Bundle(self.forms, self.best_plan, self.moment(self.best_plan))
+        if plan is not self.bundle.plans[-1]:
+            self.bundle.add(plan, moment)
+        self.move, value = self.bundle.step(self.worst, self.lower, self.upper, has_gained)
+        self.gaps.append(min(value - self.lower, self.gap, *self.gaps[-1:]))
+        is_slow = self.is_bundle_slow(self.bundle)
+        # Adding up the plans takes a while, so it is done only now and then.
+        if is_slow or self.gaps[-1] <= self.allowed_gap or self.solves % _STRETCH == 0:
+            self.offer_plan(self.bundle.mixture())
+        if is_slow:
+            self.is_restricted, self.bundle, self.gaps = True, None, []
+            self.move = self.worst
+
+    def is_bundle_slow(self, bundle: Bundle) -> bool:
+        if bundle.moments.nbytes > _MOST_BUNDLE_BYTES:
+            return True
+        if self.x.shape[1] <= _MOST_EASY_DIMENSIONS or len(self.gaps) <= _STRETCH:
+            return False
+        return _LEAST_GAIN * self.gaps[-1] > self.gaps[-1 - _STRETCH]
+
+    def solve_round(self, network: Network, potentials: Floats) -> Estimate:
+        dims = self.x.shape[1]
+        columns = dims * (dims + 1) // 2
+        entries = columns * (columns + len(self.pairs))
+        fits = isinstance(self.forms, Fantope) and entries <= _MOST_BORDER_ENTRIES
+        budget = int(_STEPS_PER_COLUMN * columns) if fits else _MOST_SPLITTING_STEPS
+        if fits and (self.needs_interior or budget < _LEAST_SPLITTING_STEPS):
+            return super().solve_round(network, potentials)
+
+        moves, stride = self.displacements(self.pairs), self.stride / self.upper
+        splitting = Splitting(network, self.marginals, moves, self.forms, stride)
+        aim = max(_ROUND_SHARE * self.gap, _LAST_SHARE * self.allowed_gap) / 2**self.idle_rounds
+        estimate = splitting.run(self.best_plan.on(self.pairs), self.move, potentials, aim, budget)
+        self.move, self.stride = splitting.form, splitting.stride * self.upper
+        self.needs_interior = not splitting.has_converged
+        self.is_restricted = splitting.has_converged or fits
+        return estimate
+
+    def cone(self, masses: Floats, unit: float, level: float) -> Semidefinite:
+        moves = self.displacements(self.pairs) / math.sqrt(unit)
+        rank = round(self.move.matrix.trace())
+        return Semidefinite(moves, rank, self.move.matrix, masses, level)
+
+    def read_move(self, cone: Semidefinite) -> Form:
+        return self.forms.project(cone.sides[0])

@@ -1,0 +1,103 @@
+"""An adversary who mixes a finite set of costs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kantor._arrays import Floats
+from kantor.robust._game import Plan
+from kantor.robust._interior import CONE_WEIGHT, Curvature, InteriorGame, reach
+
+# The entries mixed at a time, which bounds the copy that single precision needs.
+_BLOCK = 2**20
+# Every weight is positive, so that a pair which one cost forbids stays forbidden.
+_LEAST_WEIGHT = 1e-30
+# Penalties are cut off here, in units of the optimum, so that their squares stay in range.
+_MOST_COST = 1e40
+# The costs that join the rounds for each plan seen, if there are more than this.
+_BATCH = 128
+
+
+class Simplex:
+    """Weights on the costs, dual to the slacks in ``masses @ costs + slacks = bound``."""
+
+    def __init__(self, costs: Floats, masses: Floats, shares: Floats, level: float) -> None:
+        count = costs.shape[1]
+        self.each = CONE_WEIGHT / count
+        self.costs = costs
+        # The last unknown of the border is the bound, which does not enter the cost.
+        self.border = np.pad(costs, ((0, 0), (0, 1)))
+        values = masses @ costs
+        self.bound = values.max()
+        shares = shares + self.each * level / (self.bound - values + level)
+        self.shares = shares / shares.sum()
+        self.slacks = level * self.each / self.shares
+
+    def cost(self) -> Floats:
+        return self.costs @ self.shares
+
+    def gap(self, step: float = 0.0) -> float:
+        if step == 0:
+            return float(self.shares @ self.slacks)
+        shares = self.shares + step * self.share_change
+        return float(shares @ (self.slacks + step * self.slack_change))
+
+    def curvature(self, masses: Floats) -> Curvature:
+        self.excess = self.bound - masses @ self.costs - self.slacks
+        self.share_change = self.slack_change = np.zeros_like(self.shares)
+        corner = np.diag(np.append(self.slacks / self.shares, 0))
+        corner[-1, :-1] = corner[:-1, -1] = 1
+        return Curvature(0.0, self.border, self.border, corner)
+
+    def aim(self, level: float) -> tuple[float, Floats]:
+        product = level * self.each - self.share_change * self.slack_change
+        self.wanted = product / self.shares - self.slacks
+        return 0.0, np.append(self.excess - self.wanted, self.shares.sum() - 1)
+
+    def direct(self, change: Floats, border: Floats) -> tuple[Floats, float]:
+        self.share_change, self.bound_change = border[:-1], border[-1]
+        self.slack_change = self.wanted - self.slacks / self.shares * self.share_change
+        room = min(reach(self.shares, self.share_change), reach(self.slacks, self.slack_change))
+        return self.costs @ self.share_change, room
+
+    def move(self, step: float) -> None:
+        self.shares = self.shares + step * self.share_change
+        self.slacks = self.slacks + step * self.slack_change
+        self.bound += step * self.bound_change
+
+
+class Scenarios(InteriorGame):
+    """The move is a weight for each cost."""
+
+    def __init__(self, costs: Floats, tol: float) -> None:
+        count, rows, cols = costs.shape
+        super().__init__((rows, cols), tol)
+        self.costs = costs.reshape(count, -1)
+        self.move = np.full(count, 1 / count)
+        self.cost = np.empty(self.shape)
+        #: The costs that have been among the worst for some plan.
+        self.is_active = np.zeros(count, bool)
+
+    def linearise(self) -> Floats:
+        mixed = self.cost.reshape(-1)
+        width = max(_BLOCK // len(self.costs), 1)
+        with np.errstate(invalid="ignore"):  # BLAS may multiply an infinity by its padding
+            for start in range(0, len(mixed), width):
+                block = slice(start, start + width)
+                mixed[block] = self.move @ self.costs[:, block]
+        return self.cost
+
+    def worst_case(self, plan: Plan) -> tuple[float, float]:
+        costs = self.costs.take(plan.pairs, axis=1)
+        values = costs @ plan.masses
+        self.is_active[values.argsort()[-_BATCH:]] = True
+        return float(values.max()), float(np.abs(costs[values.argmax()]) @ plan.masses)
+
+    def cone(self, masses: Floats, unit: float, level: float) -> Simplex:
+        costs = self.costs[np.flatnonzero(self.is_active), self.pairs[:, None]] / np.float64(unit)
+        return Simplex(np.minimum(costs, _MOST_COST), masses, self.move[self.is_active], level)
+
+    def read_move(self, cone: Simplex) -> Floats:
+        shares = np.full(len(self.costs), _LEAST_WEIGHT)
+        shares[self.is_active] += cone.shares
+        return np.asarray(shares / shares.sum())
