@@ -25,7 +25,9 @@ _NEWTON_SHARE = 0.1
 # Strides are relative to the cost.
 _FIRST_STRIDE = 3.0
 _STRIDES = (1e-3, 1e8)
-_UP, _DOWN, _BAL = 1.5, 1.2, 3
+_LENGTHEN, _SHORTEN = 1.5, 1.2
+# The stride grows when the first part of the gap is this many times the second.
+_IMBALANCE = 3
 
 
 class Trial(NamedTuple):
@@ -68,10 +70,10 @@ class Bundle:
         worst_case = self.forms.worst_case(trial.moment)
         # The gap has two parts: what the stride holds back, and what the plans seen still promise.
         promised = float(trial.costs @ trial.weights)
-        if worst_case - promised > _BAL * (promised - lower):
-            self.stride = min(self.stride * _UP, _STRIDES[1])
+        if worst_case - promised > _IMBALANCE * (promised - lower):
+            self.stride = min(self.stride * _LENGTHEN, _STRIDES[1])
         elif not has_gained:
-            self.stride = max(self.stride / _DOWN, _STRIDES[0])
+            self.stride = max(self.stride / _SHORTEN, _STRIDES[0])
         return trial.form, worst_case
 
     def mixture(self) -> Plan:

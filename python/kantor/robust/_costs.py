@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from statistics import NormalDist
 
@@ -234,7 +235,11 @@ class _UncertainSolve(RobustSolve[UncertainTransport]):
     def solve_one(self, arrays: Arrays) -> tuple[Arrays, str | None]:
         nominal = np.ascontiguousarray(arrays["cost"], np.float64)
         axes = np.empty_like(nominal)
-        np.multiply(arrays["deviation"], np.float64(self.radius), out=axes)
+        with np.errstate(over="ignore"):
+            np.multiply(arrays["deviation"], np.float64(self.radius), out=axes)
+        # An infinite corner would pass for a forbidden pair.
+        if math.isinf(float(nominal.max(where=nominal < np.inf, initial=0)) + float(axes.max())):
+            raise OverflowError("cost + radius * deviation is too large for float64; rescale them")
         game = self.region(nominal, axes, self.tol)
         result, shortfall = self.play(game, arrays["a"], arrays["b"])
         return result | {"worst_cost": game.worst_cost()}, shortfall

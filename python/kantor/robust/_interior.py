@@ -17,14 +17,16 @@ from kantor.robust._network import SINGULAR, Network
 from kantor.robust._restricted import Estimate, RestrictedGame
 
 _MOST_STEPS = 80
-_TO_BOUNDARY = 0.99
-_LEAST_STEP = 1e-4
+# A step goes this share of the way to the boundary, or the second share if that is near.
+_TO_BOUNDARY, _TO_NEAR_BOUNDARY = 0.99, 0.9
+_CLEAR_ROOM = 0.5
+_JAMMED_STEP = 0.1
 # A proximal term on the masses keeps the normal equations accurate where many plans tie.
 _DAMPING = 1e-9
 # A round starts at this multiple of the relative gap g, and ends at ``g * min(g, _MOST_SHARE)``.
 _RESTART = 3.0
 _MOST_SHARE = 0.1
-# After a round that gained nothing, the next starts this much further back on the path.
+# After a round that gained nothing, the next starts this much further back, and is damped more.
 _RETREAT = 100.0
 # The last round goes well within the tolerance, which shows the optimal support.
 _LAST_SHARE = 1e-2
@@ -90,11 +92,13 @@ class InteriorPoint:
         cone: Cone,
         weights: Floats,
         start: tuple[Floats, Floats, Floats],
+        damping: float,
     ) -> None:
         self.network = network
         self.marginals = marginals
         self.cone = cone
         self.weights = weights
+        self.damping = damping / weights
         self.masses, self.slacks, self.potentials = start
         self.total_weight = weights.sum() + CONE_WEIGHT
 
@@ -104,22 +108,21 @@ class InteriorPoint:
     def run(self, gap: float) -> None:
         """Step until the gap is this small, or rounding bars the way."""
         # The residuals of the start shrink by the length of each step.
-        unresolved = self.gap()
+        unresolved, step = self.gap(), 1.0
         for _ in range(_MOST_STEPS):
             try:
-                step = self.step()
+                step = self.step(step < _JAMMED_STEP)
             except SINGULAR:
                 return
             unresolved *= 1 - step
-            if step < _LEAST_STEP or max(self.gap(), unresolved) <= gap:
+            if max(self.gap(), unresolved) <= gap:
                 return
 
-    def step(self) -> float:
-        """Take one step, and return its length."""
+    def step(self, is_jammed: bool) -> float:
+        """Take one step, and return its length. Out of a jam it heads for the central path."""
         network, cone, masses, slacks = self.network, self.cone, self.masses, self.slacks
         diagonal, left, right, corner = cone.curvature(masses)
-        damping = _DAMPING / self.weights
-        ease = 1 / (slacks / masses + diagonal + damping)
+        ease = 1 / (slacks / masses + diagonal + self.damping)
         solve = network.factorise(ease)
         # Without the part that potentials can absorb, the border's system has no cancellation.
         absorbed = solve(network.sums(ease[:, None] * left))
@@ -138,19 +141,22 @@ class InteriorPoint:
             change -= free @ border
             shift += absorbed @ border
             cost_change, room = cone.direct(change, border)
-            slack_change = cost_change - network.spread(shift) + excess + damping * change
+            slack_change = cost_change - network.spread(shift) + excess + self.damping * change
             room = min(room, reach(masses, change), reach(slacks, slack_change))
             return change, slack_change, shift, room
 
         gap = self.gap()
-        change, slack_change, _, room = direction(0.0, 0.0)
-        step = min(room, 1.0)
-        predicted = (masses + step * change) @ (slacks + step * slack_change) + cone.gap(step)
-        level = min(predicted / gap, 1) ** 2 * gap / self.total_weight
-        change, slack_change, shift, room = direction(level, change * slack_change)
+        if is_jammed:
+            change, slack_change, shift, room = direction(gap / self.total_weight / 2, 0.0)
+        else:
+            change, slack_change, _, room = direction(0.0, 0.0)
+            step = min(room, 1.0)
+            predicted = (masses + step * change) @ (slacks + step * slack_change) + cone.gap(step)
+            level = min(predicted / gap, 1) ** 2 * gap / self.total_weight
+            change, slack_change, shift, room = direction(level, change * slack_change)
         if not np.isfinite(change @ slack_change):
-            return 0.0
-        step = min(_TO_BOUNDARY * room, 1.0)
+            raise np.linalg.LinAlgError("the direction is not finite")
+        step = min((_TO_BOUNDARY if room > _CLEAR_ROOM else _TO_NEAR_BOUNDARY) * room, 1.0)
         self.masses = masses + step * change
         self.slacks = slacks + step * slack_change
         self.potentials = self.potentials + step * shift
@@ -172,9 +178,9 @@ class InteriorGame(RestrictedGame):
         """Return the move that the cone has reached."""
         raise NotImplementedError
 
-    def exposure(self) -> Floats | float:
-        """Return how far the adversary could single out each of the `pairs`, if it can."""
-        return 0.0
+    def exposure(self) -> Floats:
+        """Return how much the adversary could make each of the `pairs` cost beyond the others."""
+        raise NotImplementedError
 
     def block(self, rows: slice, cols: slice) -> Floats:
         return self.cost[rows, cols]
@@ -192,7 +198,8 @@ class InteriorGame(RestrictedGame):
         masses += weights * level / slacks
         cone = self.cone(masses, unit, level)
         start = masses, level * weights / masses, potentials / unit
-        path = InteriorPoint(network, self.marginals, cone, weights, start)
+        damping = _DAMPING * _RETREAT ** (self.idle_rounds % 3)
+        path = InteriorPoint(network, self.marginals, cone, weights, start, damping)
         last = _LAST_SHARE * (self.allowed_gap + self.rounding) / scale
         path.run(max(gap * min(gap, _MOST_SHARE) * 0.1**self.idle_rounds, last))
         self.move = self.read_move(cone)

@@ -16,6 +16,7 @@ from kantor._libraries import Inputs
 from kantor._operation import CORE_AXES, Arrays, Spec, Values
 from kantor._problem import Problem
 from kantor._solver import Solver
+from kantor.robust._blas import SERIAL_BLAS
 from kantor.robust._game import Game
 from kantor.robust._results import RobustTransport
 
@@ -68,7 +69,7 @@ class RobustSolve(Solver, Generic[_Result]):
         """Play to the end, and return what all games have in common."""
         shortfall = None
         bar = _native.progress_bar((), "solves") if self.has_own_bar else nullcontext()
-        with bar as game.report:
+        with SERIAL_BLAS, bar as game.report:
             try:
                 threads = self.problem.threads or None
                 frank_wolfe(game, tol=self.tol, max_iter=self.max_iter, threads=threads, a=a, b=b)

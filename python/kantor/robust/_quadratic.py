@@ -27,7 +27,8 @@ from kantor.robust._splitting import Splitting
 # The bundle method goes on while the gap falls by this factor in each stretch of steps.
 _LEAST_GAIN = 4.0
 _STRETCH = 8
-# In few dimensions it needs few plans, whatever the data.
+# In few dimensions it needs few plans, whatever the data, and is given longer.
+_EASY_STRETCH = 20
 _MOST_EASY_DIMENSIONS = 6
 _MOST_BUNDLE_BYTES = 2**29
 # A round of splitting aims at this share of the gap, and at no less than this share of `tol`.
@@ -118,9 +119,8 @@ class Quadratic(InteriorGame):
     def is_bundle_slow(self, bundle: Bundle) -> bool:
         if bundle.moments.nbytes > _MOST_BUNDLE_BYTES:
             return True
-        if self.x.shape[1] <= _MOST_EASY_DIMENSIONS or len(self.gaps) <= _STRETCH:
-            return False
-        return _LEAST_GAIN * self.gaps[-1] > self.gaps[-1 - _STRETCH]
+        stretch = _EASY_STRETCH if self.x.shape[1] <= _MOST_EASY_DIMENSIONS else _STRETCH
+        return len(self.gaps) > stretch and _LEAST_GAIN * self.gaps[-1] > self.gaps[-1 - stretch]
 
     def solve_round(self, network: Network, potentials: Floats) -> Estimate:
         dims = self.x.shape[1]
@@ -144,6 +144,9 @@ class Quadratic(InteriorGame):
         moves = self.displacements(self.pairs) / math.sqrt(unit)
         rank = round(self.move.matrix.trace())
         return Semidefinite(moves, rank, self.move.matrix, masses, level)
+
+    def exposure(self) -> Floats:
+        return np.zeros(len(self.pairs))
 
     def read_move(self, cone: Semidefinite) -> Form:
         return self.forms.project(cone.sides[0])

@@ -91,11 +91,22 @@ class Scenarios(InteriorGame):
         costs = self.costs.take(plan.pairs, axis=1)
         values = costs @ plan.masses
         self.is_active[values.argsort()[-_BATCH:]] = True
-        return float(values.max()), float(np.abs(costs[values.argmax()]) @ plan.masses)
+        # A negative cost pulls the lower bound down even at the least weight.
+        size = np.abs(costs[values.argmax()]) @ plan.masses - 1e15 * _LEAST_WEIGHT * min(
+            values.min(), 0
+        )
+        return float(values.max()), float(size)
 
     def cone(self, masses: Floats, unit: float, level: float) -> Simplex:
         costs = self.costs[np.flatnonzero(self.is_active), self.pairs[:, None]] / np.float64(unit)
         return Simplex(np.minimum(costs, _MOST_COST), masses, self.move[self.is_active], level)
+
+    def exposure(self) -> Floats:
+        return np.asarray(
+            np.maximum(
+                self.costs.take(self.pairs, axis=1).max(axis=0) - self.cost.take(self.pairs), 0
+            )
+        )
 
     def read_move(self, cone: Simplex) -> Floats:
         shares = np.full(len(self.costs), _LEAST_WEIGHT)
