@@ -187,7 +187,7 @@ class _MinimaxSolve(RobustSolve[MinimaxTransport]):
     def solve_one(self, arrays: Arrays) -> tuple[Arrays, str | None]:
         game = Scenarios(_arrays.as_floats(arrays["costs"]), self.tol)
         result, shortfall = self.play(game, arrays["a"], arrays["b"])
-        return result | {"weights": game.worst}, shortfall
+        return result | {"weights": game.worst.positive()}, shortfall
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
         gradients = self.weight_gradients(arrays, cotangents[0], wanted)

@@ -48,7 +48,7 @@ class Ball:
         self.dual = _mirrored(self.slack) / self.slack[0]
 
     def cost(self) -> Floats:
-        return self.nominal - self.axes * self.dual[1:]
+        return np.asarray(self.nominal - self.axes * self.dual[1:])
 
     def gap(self, step: float = 0.0) -> float:
         if step == 0:
@@ -111,7 +111,7 @@ def _room(vector: Floats) -> float:
 
 def _reach(vector: Floats, change: Floats) -> float:
     """Return the step at which a vector leaves the cone."""
-    room, slope = _room(vector), vector @ _mirrored(change)
+    room, slope = _room(vector), float(vector @ _mirrored(change))
     closing = np.sqrt(max(slope**2 - room * _room(change), 0)) - slope
     return max(float(room / closing), 0.0) if closing > 0 else math.inf
 

@@ -7,44 +7,34 @@ from typing import Protocol
 import numpy as np
 
 from kantor._arrays import Floats
+from kantor.robust._bundle import Move, Moves
 
 # An eigenvalue this near to 0 or 1 is there but for rounding.
 _EDGE = 1e-14
 
 
-class Form(Protocol):
+class Form(Move, Protocol):
     """The nearest form of a set to a symmetric matrix."""
 
-    matrix: Floats
-
     def root(self) -> Floats:
-        """Return R such that ``R @ R.T`` is the matrix, less any negative eigenvalues."""
+        """Return R such that ``R @ R.T`` is the form, less any negative eigenvalues."""
 
     def squares(self, vectors: Floats) -> Floats:
         """Return the form's value at each row."""
 
-    def curvature(self, moments: Floats, weights: Floats) -> Floats:
-        """Return ``<A, J B>`` for every two moments, each less the weighted mean of them all.
 
-        J is the derivative of the projection.
-        """
-
-
-class Forms(Protocol):
+class Forms(Moves, Protocol):
     """A convex set of positive semi-definite matrices."""
 
-    def project(self, matrix: Floats) -> Form:
+    def project(self, array: Floats) -> Form:
         """Return the nearest of them."""
-
-    def worst_case(self, moment: Floats) -> float:
-        """Return their greatest inner product with a moment."""
 
 
 class FrobeniusBall:
     """The forms of Frobenius norm at most 1."""
 
-    def project(self, matrix: Floats) -> Form:
-        return _Rescaled(matrix)
+    def project(self, array: Floats) -> Form:
+        return _Rescaled(array)
 
     def worst_case(self, moment: Floats) -> float:
         return float(np.linalg.norm(moment))
@@ -55,19 +45,19 @@ class _Rescaled:
 
     def __init__(self, matrix: Floats) -> None:
         self.norm = max(float(np.linalg.norm(matrix)), 1.0)
-        self.matrix = matrix / self.norm
+        self.array = matrix / self.norm
 
     def root(self) -> Floats:
-        values, vectors = np.linalg.eigh(self.matrix)
+        values, vectors = np.linalg.eigh(self.array)
         return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
 
     def squares(self, vectors: Floats) -> Floats:
-        return np.asarray(np.einsum("ij,ij->i", vectors @ self.matrix, vectors))
+        return np.asarray(np.einsum("ij,ij->i", vectors @ self.array, vectors))
 
     def curvature(self, moments: Floats, weights: Floats) -> Floats:
         flat = moments.reshape(len(moments), -1)
         flat = flat - weights @ flat
-        radial = flat @ self.matrix.ravel()
+        radial = flat @ self.array.ravel()
         return np.asarray((flat @ flat.T - np.outer(radial, radial)) / self.norm)
 
 
@@ -77,8 +67,8 @@ class Fantope:
     def __init__(self, rank: int) -> None:
         self.rank = rank
 
-    def project(self, matrix: Floats) -> Form:
-        return _Clipped(matrix, self.rank)
+    def project(self, array: Floats) -> Form:
+        return _Clipped(array, self.rank)
 
     def worst_case(self, moment: Floats) -> float:
         return float(np.linalg.eigvalsh(moment)[-self.rank :].sum())
@@ -89,16 +79,11 @@ class _Clipped:
 
     def __init__(self, matrix: Floats, rank: int) -> None:
         values, self.vectors = np.linalg.eigh(matrix)
-        # The shift is within 1 of this eigenvalue, and the trace is piecewise linear in it.
         self.values = values - values[-rank]
-        near = self.values.clip(-2, 2)
-        knots = np.unique(np.concatenate([near, near - 1]))[::-1]
-        traces = (near - knots[:, None]).clip(0, 1).sum(axis=1)
-        self.clipped = (near - np.interp(rank, traces, knots)).clip(0, 1)
-        self.clipped[self.clipped < _EDGE] = 0
+        self.clipped = clip_to_total(self.values, rank)
         self.used = slice(np.count_nonzero(self.clipped == 0), None)
         root = self.root()
-        self.matrix = root @ root.T
+        self.array: Floats = root @ root.T
 
     def root(self) -> Floats:
         return np.asarray(self.vectors[:, self.used] * np.sqrt(self.clipped[self.used]))
@@ -123,6 +108,21 @@ class _Clipped:
         # The shift takes out the mean of the free eigenvalues.
         traces = turned[:, used].diagonal(axis1=1, axis2=2) @ is_free[used]
         return np.asarray(flat @ flat.T - np.outer(traces, traces) / max(is_free.sum(), 1))
+
+
+def clip_to_total(values: Floats, total: int) -> Floats:
+    """Shift values and clip them to [0, 1], so that they add up to a total.
+
+    They must be measured from the `total`-th greatest, which the shift is within 1 of.
+    """
+    near = values.clip(-2, 2)
+    # The sum is piecewise linear in the shift, and its slope changes by 1 at each knot.
+    knots = np.concatenate([near, near - 1])
+    order = np.argsort(-knots)
+    slopes = np.where(order < len(near), 1, -1).cumsum()
+    sums = np.append(0, np.cumsum(slopes[:-1] * -np.diff(knots[order])))
+    clipped = (near - np.interp(total, sums, knots[order])).clip(0, 1)
+    return np.where(clipped < _EDGE, 0, clipped)
 
 
 def second_moment(vectors: Floats, weights: Floats) -> Floats:

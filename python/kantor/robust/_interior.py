@@ -24,8 +24,9 @@ _JAMMED_STEP = 0.1
 # A proximal term on the masses keeps the normal equations accurate where many plans tie.
 _DAMPING = 1e-9
 # A round starts at this multiple of the relative gap g, and ends at ``g * min(g, _MOST_SHARE)``.
-_RESTART = 3.0
-_MOST_SHARE = 0.1
+_RESTART = 10.0
+_MOST_SHARE = 0.3
+_HIGHEST_LEVEL = 3.0
 # After a round that gained nothing, the next starts this much further back, and is damped more.
 _RETREAT = 100.0
 # The last round goes well within the tolerance, which shows the optimal support.
@@ -191,7 +192,7 @@ class InteriorGame(RestrictedGame):
         weights = network.capacities(self.marginals)
         weights /= weights.sum()
         # The path is joined near the best plan, at a level that suits the gap.
-        level = min(_RESTART * gap * _RETREAT**self.idle_rounds, _RESTART * max(gap, 1))
+        level = min(_RESTART * gap * _RETREAT**self.idle_rounds, _HIGHEST_LEVEL)
         masses = self.best_plan.on(self.pairs) / self.total
         reduced = self.cone(masses, unit, level).cost() - network.spread(potentials / unit)
         slacks = np.abs(reduced) + np.sqrt(level) + np.sqrt(weights) * self.exposure() / unit

@@ -95,14 +95,16 @@ class Network:
             long, short, ends = short, long, ends[::-1]
         root = np.sqrt(diagonal[long])
         shape = max(self.shape), min(self.shape)
-        links = sparse.coo_array((weights / root[ends[0]], ends), shape)
-        back = links.T
+        entries = weights / root[ends[0]]
         density = len(weights) / (shape[0] * shape[1])
         if shape[1] >= _LEAST_SPARSE_NODES and _PRODUCT_ADVANTAGE * density**2 < 1:
-            complement = (back @ -links).toarray(order="F")
+            links = sparse.csr_array((entries, ends), shape)
+            complement = (links.T @ -links).toarray(order="F")
         else:
-            complement = blas.dsyrk(-1.0, links.toarray().T, lower=True)
-        complement[np.diag_indices(shape[1])] += diagonal[short]
+            links = np.zeros(shape)
+            links[ends] = entries
+            complement = blas.dsyrk(-1.0, links.T, lower=True)
+        complement.flat[:: shape[1] + 1] += diagonal[short]
         factor, failed = lapack.dpotrf(complement, lower=True, clean=False, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("the normal equations are singular")
@@ -111,7 +113,7 @@ class Network:
             scale = root if right.ndim == 1 else root[:, None]
             scaled = right[long] / scale
             result = np.empty_like(right)
-            result[short] = lapack.dpotrs(factor, right[short] - back @ scaled, lower=True)[0]
+            result[short] = lapack.dpotrs(factor, right[short] - links.T @ scaled, lower=True)[0]
             result[long] = (scaled - links @ result[short]) / scale
             return result
 

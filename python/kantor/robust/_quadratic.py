@@ -14,23 +14,19 @@ import math
 import numpy as np
 
 from kantor._arrays import Floats
-from kantor._transport import Transport
-from kantor.robust._bundle import Bundle
 from kantor.robust._forms import Fantope, Form, Forms, second_moment
 from kantor.robust._game import Pairs, Plan
-from kantor.robust._interior import InteriorGame
 from kantor.robust._network import Network
 from kantor.robust._restricted import Estimate
 from kantor.robust._semidefinite import Semidefinite
 from kantor.robust._splitting import Splitting
+from kantor.robust._staged import StagedGame
 
-# The bundle method goes on while the gap falls by this factor in each stretch of steps.
-_LEAST_GAIN = 4.0
-_STRETCH = 8
-# In few dimensions it needs few plans, whatever the data, and is given longer.
-_EASY_STRETCH = 20
+# The bundle method's patience. In few dimensions it needs few plans, whatever the data.
+_STRETCH, _EASY_STRETCH = 8, 20
 _MOST_EASY_DIMENSIONS = 6
-_MOST_BUNDLE_BYTES = 2**29
+# The first stride of either method, relative to the cost.
+_FIRST_STRIDE = 3.0
 # A round of splitting aims at this share of the gap, and at no less than this share of `tol`.
 _ROUND_SHARE = 0.03
 _LAST_SHARE = 0.3
@@ -43,20 +39,17 @@ _MOST_BORDER_ENTRIES = 2**24
 _ROUNDING = 1e-14
 
 
-class Quadratic(InteriorGame):
+class Quadratic(StagedGame):
     """The move is a form. The clouds have an extent of about 1, and weights of total 1."""
 
     def __init__(self, x: Floats, y: Floats, forms: Forms, tol: float) -> None:
-        super().__init__((len(x), len(y)), tol)
+        stretch = _EASY_STRETCH if x.shape[1] <= _MOST_EASY_DIMENSIONS else _STRETCH
+        super().__init__((len(x), len(y)), tol, forms, stretch)
         self.x, self.y, self.forms = x, y, forms
         self.move = forms.project(np.eye(x.shape[1]))
-        self.is_restricted = False
         self.needs_interior = False
-        self.bundle: Bundle | None = None
-        #: The gap after each step of that bundle.
-        self.gaps: list[float] = []
         #: That of the splitting, relative to the cost.
-        self.stride = 3.0
+        self.stride = _FIRST_STRIDE
 
     @property
     def rounding(self) -> float:
@@ -81,8 +74,7 @@ class Quadratic(InteriorGame):
         return second_moment(self.displacements(plan.pairs), plan.masses)
 
     def worst_case(self, plan: Plan) -> tuple[float, float]:
-        self.last_moment = self.moment(plan)
-        value = max(self.forms.worst_case(self.last_moment), 0.0)
+        value = max(self.forms.worst_case(self.moment(plan)), 0.0)
         return value, value
 
     def worst_form(self) -> tuple[Floats, Floats]:
@@ -93,34 +85,8 @@ class Quadratic(InteriorGame):
         vectors = np.linalg.eigh(form + 1e-12 * moment / (self.upper or 1.0))[1][:, ::-1]
         return np.square(vectors.T @ root).sum(axis=1), vectors
 
-    def advance(self, transport: Transport) -> None:
-        if self.is_restricted:
-            super().advance(transport)
-            return
-        has_gained = bool(transport.cost > self.lower)
-        plan = self.take_response(transport)
-        if self.is_over:
-            return
-        moment = self.last_moment
-        if self.bundle is None:
-            self.bundle = Bundle(self.forms, self.best_plan, self.moment(self.best_plan))
-        if plan is not self.bundle.plans[-1]:
-            self.bundle.add(plan, moment)
-        self.move, value = self.bundle.step(self.worst, self.lower, self.upper, has_gained)
-        self.gaps.append(min(value - self.lower, self.gap, *self.gaps[-1:]))
-        is_slow = self.is_bundle_slow(self.bundle)
-        # Adding up the plans takes a while, so it is done only now and then.
-        if is_slow or self.gaps[-1] <= self.allowed_gap or self.solves % _STRETCH == 0:
-            self.offer_plan(self.bundle.mixture())
-        if is_slow:
-            self.is_restricted, self.bundle, self.gaps = True, None, []
-            self.move = self.worst
-
-    def is_bundle_slow(self, bundle: Bundle) -> bool:
-        if bundle.moments.nbytes > _MOST_BUNDLE_BYTES:
-            return True
-        stretch = _EASY_STRETCH if self.x.shape[1] <= _MOST_EASY_DIMENSIONS else _STRETCH
-        return len(self.gaps) > stretch and _LEAST_GAIN * self.gaps[-1] > self.gaps[-1 - stretch]
+    def unit(self) -> float:
+        return self.upper / _FIRST_STRIDE
 
     def solve_round(self, network: Network, potentials: Floats) -> Estimate:
         dims = self.x.shape[1]
@@ -142,8 +108,8 @@ class Quadratic(InteriorGame):
 
     def cone(self, masses: Floats, unit: float, level: float) -> Semidefinite:
         moves = self.displacements(self.pairs) / math.sqrt(unit)
-        rank = round(self.move.matrix.trace())
-        return Semidefinite(moves, rank, self.move.matrix, masses, level)
+        rank = round(self.move.array.trace())
+        return Semidefinite(moves, rank, self.move.array, masses, level)
 
     def exposure(self) -> Floats:
         return np.zeros(len(self.pairs))

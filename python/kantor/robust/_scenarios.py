@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from kantor._arrays import Floats
+from kantor.robust._forms import clip_to_total
 from kantor.robust._game import Plan
-from kantor.robust._interior import CONE_WEIGHT, Curvature, InteriorGame, reach
+from kantor.robust._interior import CONE_WEIGHT, Curvature, reach
+from kantor.robust._staged import StagedGame
 
 # The entries mixed at a time, which bounds the copy that single precision needs.
 _BLOCK = 2**20
@@ -16,6 +20,10 @@ _LEAST_WEIGHT = 1e-30
 _MOST_COST = 1e40
 # The costs that join the rounds for each plan seen, if there are more than this.
 _BATCH = 128
+# That of the bundle method, in even weights for each first gap.
+_FIRST_STRIDE = 0.5
+# Interior points cost more on a larger problem, so the bundle method is given longer there.
+_LONGEST_STRETCH = 10
 
 
 class Simplex:
@@ -34,7 +42,7 @@ class Simplex:
         self.slacks = level * self.each / self.shares
 
     def cost(self) -> Floats:
-        return self.costs @ self.shares
+        return np.asarray(self.costs @ self.shares)
 
     def gap(self, step: float = 0.0) -> float:
         if step == 0:
@@ -66,25 +74,59 @@ class Simplex:
         self.bound += step * self.bound_change
 
 
-class Scenarios(InteriorGame):
-    """The move is a weight for each cost."""
+class Mixture:
+    """Weights on the costs."""
+
+    def __init__(self, array: Floats) -> None:
+        self.array = array
+
+    def curvature(self, moments: Floats, weights: Floats) -> Floats:
+        free = moments[:, self.array > 0]
+        free = free - weights @ free
+        free -= free.mean(axis=1, keepdims=True)
+        return np.asarray(free @ free.T)
+
+    def positive(self) -> Floats:
+        """Return the weights, with none below the least."""
+        return np.asarray(self.array / self.array.sum() + _LEAST_WEIGHT)
+
+
+class Mixtures:
+    """All such weights."""
+
+    def project(self, array: Floats) -> Mixture:
+        return Mixture(clip_to_total(array - array.max(), 1))
+
+    def worst_case(self, moment: Floats) -> float:
+        return float(moment.max())
+
+
+class Scenarios(StagedGame):
+    """The move is a weight for each cost, and a plan's moment is what it pays under each."""
 
     def __init__(self, costs: Floats, tol: float) -> None:
         count, rows, cols = costs.shape
-        super().__init__((rows, cols), tol)
+        stretch = min(math.isqrt(min(rows, cols)) // 3, _LONGEST_STRETCH)
+        super().__init__((rows, cols), tol, Mixtures(), stretch)
         self.costs = costs.reshape(count, -1)
-        self.move = np.full(count, 1 / count)
+        self.move = Mixture(np.full(count, 1 / count))
         self.cost = np.empty(self.shape)
         #: The costs that have been among the worst for some plan.
         self.is_active = np.zeros(count, bool)
 
+    def moment(self, plan: Plan) -> Floats:
+        return np.asarray(self.costs.take(plan.pairs, axis=1) @ plan.masses)
+
+    def unit(self) -> float:
+        return self.gap * len(self.costs) / _FIRST_STRIDE
+
     def linearise(self) -> Floats:
-        mixed = self.cost.reshape(-1)
+        mixed, weights = self.cost.reshape(-1), self.move.positive()
         width = max(_BLOCK // len(self.costs), 1)
         with np.errstate(invalid="ignore"):  # BLAS may multiply an infinity by its padding
             for start in range(0, len(mixed), width):
                 block = slice(start, start + width)
-                mixed[block] = self.move @ self.costs[:, block]
+                mixed[block] = weights @ self.costs[:, block]
         return self.cost
 
     def worst_case(self, plan: Plan) -> tuple[float, float]:
@@ -99,7 +141,9 @@ class Scenarios(InteriorGame):
 
     def cone(self, masses: Floats, unit: float, level: float) -> Simplex:
         costs = self.costs[np.flatnonzero(self.is_active), self.pairs[:, None]] / np.float64(unit)
-        return Simplex(np.minimum(costs, _MOST_COST), masses, self.move[self.is_active], level)
+        return Simplex(
+            np.minimum(costs, _MOST_COST), masses, self.move.array[self.is_active], level
+        )
 
     def exposure(self) -> Floats:
         return np.asarray(
@@ -108,7 +152,7 @@ class Scenarios(InteriorGame):
             )
         )
 
-    def read_move(self, cone: Simplex) -> Floats:
-        shares = np.full(len(self.costs), _LEAST_WEIGHT)
-        shares[self.is_active] += cone.shares
-        return np.asarray(shares / shares.sum())
+    def read_move(self, cone: Simplex) -> Mixture:
+        shares = np.zeros(len(self.costs))
+        shares[self.is_active] = cone.shares
+        return Mixture(shares)

@@ -73,7 +73,7 @@ class Splitting:
         slacks = np.maximum(point.slacks - ahead / self.capacities, 0)
         moment = second_moment(self.moves, ahead / self.coupling)
         self.form, self.potentials = self.forms.project(point.matrix + moment), shift / stride
-        return Point(masses, slacks, self.form.matrix, self.form.squares(self.moves))
+        return Point(masses, slacks, self.form.array, self.form.squares(self.moves))
 
     def distances(self, first: Point, second: Point) -> tuple[float, float]:
         """Return the squared distance that each side has moved, in the norms of its steps."""
@@ -100,7 +100,7 @@ class Splitting:
         """Iterate from a start until the gap is about `aim`, or the budget of steps runs out."""
         costs = form.squares(self.moves)
         slacks = np.maximum(costs - self.network.spread(potentials), 0)
-        point = anchor = Point(masses, slacks, form.matrix, costs)
+        point = anchor = Point(masses, slacks, form.array, costs)
         length, first, previous = 0, math.inf, math.inf
         for steps in range(1, budget + 1):
             reached = self.step(point)
