@@ -21,6 +21,8 @@ from kantor.robust._network import Network
 # The least number of pairs that each row and column proposes, at first and in later rounds.
 _FIRST_WIDTH = 5
 _LEAST_WIDTH = 2
+# After this many rounds the reduced costs have proved a poor guide, and more pairs are tried.
+_USUAL_ROUNDS = 6
 # A pair is of interest while its reduced cost is below this many gaps.
 _REACH = 3.0
 # The reduced costs that are formed at a time.
@@ -46,7 +48,7 @@ class RestrictedGame(Game):
         #: Those of the last round, which price pairs better than a vertex's degenerate ones.
         self.potentials: Floats | None = None
         self.width = _FIRST_WIDTH
-        self.idle_rounds = 0
+        self.rounds = self.idle_rounds = 0
 
     def block(self, rows: slice, cols: slice) -> Floats:
         """Return a part of the cost that was solved for last."""
@@ -73,7 +75,9 @@ class RestrictedGame(Game):
             estimate = self.solve_round(network, potentials)
             self.offer_estimate(network, estimate)
         self.potentials = estimate.potentials
-        self.width = max(2 * int(estimate.is_used.sum()) // network.nodes, _LEAST_WIDTH)
+        self.rounds += 1
+        degree = 2 * int(estimate.is_used.sum()) // network.nodes
+        self.width = max(degree, _LEAST_WIDTH, 2 * (self.rounds - _USUAL_ROUNDS))
         # Pairs are dropped only after a real gain, so the rounds cannot cycle.
         self.idle_rounds = self.idle_rounds + 1 if self.gap > 0.99 * gap else 0
         if self.idle_rounds == 0:
