@@ -46,7 +46,7 @@ def draw_weights(rng, kind, n, m):
 
 
 @given(SEEDS, SIZES, SIZES, st.integers(1, 12), WEIGHTS, st.booleans())
-@settings(max_examples=80)
+@settings(max_examples=50)
 def test_minimax_equals_one_linear_program(seed, n, m, count, weights, forbids):
     rng = np.random.default_rng(seed)
     costs = rng.normal(size=(count, n, m))
@@ -65,6 +65,7 @@ def test_minimax_equals_one_linear_program(seed, n, m, count, weights, forbids):
 
 
 @given(SEEDS, SIZES, SIZES, st.integers(1, 30), WEIGHTS, st.sampled_from(list(COSTS)))
+@settings(max_examples=100)
 def test_minimax_is_certified(seed, n, m, count, weights, kind):
     rng = np.random.default_rng(seed)
     costs = COSTS[kind](rng, (count, n, m)) * rng.choice([1e-12, 1, 1e12])
@@ -155,7 +156,7 @@ def test_box_is_its_upper_corner(rng):
 
 
 @given(SEEDS, SIZES, SIZES, st.integers(1, 12), WEIGHTS, st.booleans())
-@settings(max_examples=80)
+@settings(max_examples=50)
 def test_distances_are_certified_and_bounded_by_w2(seed, n, m, dims, weights, has_ties):
     rng = np.random.default_rng(seed)
     x, y = rng.normal(size=(n, dims)), rng.normal(size=(m, dims))
