@@ -15,6 +15,7 @@ nav:
   - pairwise.md
   - text.md
   - geometry.md
+  - robust.md
   - stats.md
   - plot.md
   - gpu.md

@@ -26,6 +26,7 @@ MODULES = {
         for kind in ("", "debiased-", "image-", "debiased-image-", "cloud-", "gaussian-")
     },
     "two-sample": "geometry",
+    **dict.fromkeys(["minimax", "large-minimax", "ellipsoid", "mahalanobis", "subspace"], "robust"),
     "gpu": "gpu",
 }
 

@@ -20,8 +20,8 @@ Values: TypeAlias = Sequence[NDArray[Any]]
 #: How many trailing axes of each argument belong to one problem; the others are the batch.
 CORE_AXES = {
     **dict.fromkeys(["a", "b", "init_f", "init_g"], 1),
-    **dict.fromkeys(["cost", "x", "y", "v", "logits", "target", "labels"], 2),
-    **dict.fromkeys(["x_cov", "y_cov"], 3),
+    **dict.fromkeys(["cost", "x", "y", "v", "logits", "target", "labels", "deviation"], 2),
+    **dict.fromkeys(["x_cov", "y_cov", "costs"], 3),
 }
 
 
