@@ -17,6 +17,7 @@ nav:
   - text.md
   - metric_learning.md
   - geometry.md
+  - robust.md
   - stats.md
   - plot.md
   - gpu.md

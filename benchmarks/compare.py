@@ -31,6 +31,7 @@ MODULES = {
     "two-sample": "geometry",
     **{f"{kind}graphs": "graphs" for kind in ("", "small-", "sparse-", "large-")},
     "trees": "graphs",
+    **dict.fromkeys(["minimax", "large-minimax", "ellipsoid", "mahalanobis", "subspace"], "robust"),
     "gpu": "gpu",
 }
 
