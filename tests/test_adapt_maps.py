@@ -12,9 +12,9 @@ from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 from benchmarks import adapt_workloads as workloads
-from kantor._gaussian_map import gaussian_map_matrix
+from kantor._gaussian.map import gaussian_map_matrix
+from kantor._nearest import searcher
 from kantor.adapt import GaussianAdapter, MappingAdapter, TransportAdapter
-from kantor.adapt._displacement import searcher
 
 EXACT = {"penalty": None, "epsilon": None}
 ADAPTERS = [

@@ -247,6 +247,9 @@ def test_the_checks_of_scikit_learn(kind):
             check(estimator)
 
 
-def test_kantor_and_its_bounds_load_without_scikit_learn():
-    code = "import sys, kantor.bounds, kantor._gaussian_map; sys.exit('sklearn' in sys.modules)"
+def test_bounds_and_maps_work_without_scikit_learn():
+    code = (
+        "import sys, kantor.bounds, kantor.geometry as g; g.barycentric_map([0], [1])([2]);"
+        "sys.exit('sklearn' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,4 +1,5 @@
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -81,7 +82,59 @@ def test_light_atoms_on_a_line_count_wherever_they_lie():
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize(("dtype", "light"), [(np.float64, 1e-20), (np.float32, 1e-9)])
+@pytest.mark.parametrize(
+    ("dtype", "light"), [(np.float64, 1e-20), (np.float64, 1e-300), (np.float32, 1e-9)]
+)
 def test_a_light_tail_must_balance(sign, dtype, light):
     x, a, b = sign * np.array([0, 9]), dtype([light, 1]), dtype([2 * light, 1])
     assert bottleneck(x, x, a, b) == 9
+
+
+def by_hall(distances, a, b):
+    """In exact arithmetic: no set may outweigh what it reaches by more than rounding."""
+
+    def fits(near, a, b):
+        a, b = (np.array([Fraction(w) / sum(map(Fraction, side)) for w in side]) for side in (a, b))
+        subsets = map(np.array, itertools.product([False, True], repeat=len(a)))
+        return all(a[s].sum() <= b[near[s].any(axis=0)].sum() * (1 + 1e-12) for s in subsets)
+
+    return next(
+        limit
+        for limit in np.unique(distances)
+        if fits(distances <= limit, a, b) and fits(limit >= distances.T, b, a)
+    )
+
+
+@pytest.mark.kernels
+@settings(max_examples=100)
+@given(st.integers(0, 2**32), st.integers(1, 2))
+def test_weights_of_every_scale_must_balance(seed, dims):
+    rng = np.random.default_rng(seed)
+    count = rng.integers(2, 6)
+    x = rng.integers(0, 40, (count, dims))
+    y = x + rng.integers(-2, 3, x.shape)
+    a = np.append(1, rng.choice([1, 1e-5, 1e-20, 1e-40, 1e-50, 1e-300], count - 1))
+    b = a * np.where(a < 1e-10, rng.choice([1, 1, 2, 0.999], count), 1)
+    assert bottleneck(x, y, a, b) == pytest.approx(by_hall(cdist(x, y), a, b))
+
+
+@pytest.mark.parametrize("dims", [1, 2])
+@pytest.mark.parametrize("light", [1e-20, 1e-40, 1e-300])
+def test_light_points_between_heavy_ones(dims, light):
+    x, y = (np.outer(line, np.eye(dims)[0]) for line in ([0, 40, 41, 100], [0, 40, 100]))
+    a = [1, 0.1 * light, 0.2 * light, 1]
+    assert bottleneck(x, y, a, [1, 0.3 * light, 1]) == 1
+    assert bottleneck(x, y, a, [1, 0.29 * light, 1]) == 40
+
+
+def test_gaussian_tails_in_the_plane():
+    x = np.outer(np.arange(-30, 31), [0.6, 0.8])
+    narrow, wide = (np.exp(-np.square(x).sum(axis=1) / width) for width in (2, 8))
+    assert bottleneck(x, x, narrow, wide) == pytest.approx(15)
+
+
+@pytest.mark.kernels
+def test_many_equal_weights_on_a_line_leak_nothing(rng):
+    x, y = rng.normal(size=(2, 30_000))
+    assert bottleneck(x, y) == np.abs(np.sort(x) - np.sort(y)).max()
+    assert bottleneck(x, np.tile(x, 3)) == 0

@@ -86,7 +86,7 @@ def test_combined(alpha, of_source, of_target):
 def test_all_weight_on_the_target_removes_the_shift(form):
     labels = {"n_source_labels": 0, "n_target_labels": 100}
     terms = combined_bound(X, Z, target_weight=1, joint_risk=0.5, **labels, **MIXED, **form).terms
-    assert terms["shift"] == terms["shift sampling"] == terms["joint risk"] == 0
+    assert terms["shift"] == terms["shift_sampling"] == terms["joint_risk"] == 0
 
 
 def test_multi_source():
@@ -114,7 +114,7 @@ def test_jdot(rng):
     names = [np.where(values > 0.5, "a", "b") for values in (y, predicted)]
     terms = jdot_bound(X, names[0], Z, names[1], diameter=1, loss="zero_one", **JOINT).terms
     expected = highs(distances + (names[0][:, None] != names[1]), uniform(9), uniform(16))
-    assert terms["joint shift"] == pytest.approx(expected)
+    assert terms["joint_shift"] == pytest.approx(expected)
 
 
 def test_equal_features_with_flipped_labels_leave_only_the_joint_risk():
@@ -131,7 +131,7 @@ def test_coverage_where_the_bounds_are_tight(rng):
         x, held_out, z = (rng.random(100) < share for share in (0.1, 0.1, 0.5))
         bound = single_source_bound(x, z, source_risk=held_out, joint_risk=0, diameter=1, **SHARED)
         single.append(bound.value)
-        bare.append(bound.terms["source risk"] + bound.terms["shift"])
+        bare.append(bound.terms["source_risk"] + bound.terms["shift"])
         options["loss_lipschitz"] = 1
         joint.append(jdot_bound(x, x / -2, z, z / 2, diameter=1, **options).value)
     assert np.mean(np.array(bare) >= 0.5) < 0.7
@@ -152,7 +152,7 @@ def test_coverage_where_the_bounds_are_tight(rng):
         ({"source_risk": [0.5, 2]}, "source_risk exceeds max_loss"),
         ({"source_risk": np.nan}, "source_risk contains NaN"),
         ({"source_risk": []}, "source_risk has no"),
-        ({"X_target": np.eye(2)}, "X has 1 features and X_target 2"),
+        ({"X_target": np.eye(2)}, "X has 1 coordinates per point and X_target has 2"),
     ],
 )
 def test_bad_input_is_named(change, message):

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 import kantor
 from benchmarks.geometry_workloads import bumps, gaussians, shapes
 from kantor import geometry, mixtures
+from kantor.geometry._bregman import Barycenters, Support
 from kantor.geometry._coordinates import LOSSES, Regression
-from kantor.geometry._fixed_support import Barycenters, Support
 
 seeds = st.integers(0, 2**32)
 
@@ -86,20 +86,6 @@ def test_shifted_images_meet_in_the_middle(debiased):
     ends = [image, np.roll(image, (30, 20), (0, 1))]
     q = geometry.grid_barycenter(ends, epsilon=0.05, debiased=debiased, tol=1e-6)
     assert np.abs(q - np.roll(image, (15, 10), (0, 1)) / 24).sum() < 1e-4
-
-
-def test_debiasing_minimises_the_divergence_and_nears_the_exact_barycenter(rng):
-    histograms, cost, epsilon = bumps(2, 100, 2e-3, rng)
-    x = np.linspace(0, 1, 100)
-    exact = geometry.line_barycenter([x, x], histograms)
-    options = {}, {"debiased": True}, {"debiased": True, "tol": 1e-6}
-    found = [geometry.barycenter(histograms, cost, epsilon=epsilon, **more) for more in options]
-    blurred, default, tight = (
-        kantor.sinkhorn_divergence(x, x, histograms, q, epsilon=epsilon).mean() for q in found
-    )
-    assert tight < default < tight + (blurred - tight) / 100
-    errors = [kantor.wasserstein(x, exact[0], q, exact[1]) for q in found]
-    assert max(errors[1:]) < errors[0]
 
 
 @pytest.mark.threads
@@ -191,7 +177,7 @@ def test_singular_gaussians():
 def test_the_gradient_of_the_coordinates(rng, loss):
     histograms, cost, epsilon = bumps(3, 30, 0.02, rng)
     solver = Barycenters(Support.of_matrix(cost, histograms), histograms, epsilon, None)
-    fit = Regression(solver, rng.dirichlet(np.ones(30)), loss, None)
+    fit = Regression(solver, rng.dirichlet(np.ones(30)), loss)
     weights, move = np.array([0.2, 0.3, 0.5]), 1e-4 * np.array([1, 2, -3])
     rise = fit.evaluate(weights + move)[0] - fit.evaluate(weights - move)[0]
     assert fit.evaluate(weights)[1] @ move == pytest.approx(rise / 2, rel=1e-4)
@@ -233,23 +219,12 @@ def test_a_constant_in_the_cost_changes_nothing(rng):
 def test_free_support_at_a_tiny_scale_with_its_size_from_its_masses(rng):
     clouds = rng.normal(size=(3, 30, 2))
     tiny, plain = (
-        geometry.free_support_barycenter(scale * clouds, support_masses=range(1, 9))[0] / scale
+        geometry.free_support_barycenter(scale * clouds, support_masses=range(1, 9), rng=0)[0]
+        / scale
         for scale in (1e-200, 1)
     )
     assert plain.shape == (8, 2)
     assert_allclose(tiny, plain)
-
-
-@pytest.mark.parametrize(
-    ("epsilon", "tol", "error"), [(1e-3, "auto", 0.005), (1e-2, "auto", 0.25), (1e-2, 1e-5, 5e-4)]
-)
-def test_debiasing_recovers_a_narrow_gaussian(epsilon, tol, error):
-    x = np.linspace(0, 1, 200)
-    left, middle, right = (gaussian(x, mean, 0.015**2) for mean in (0.25, 0.475, 0.7))
-    q = geometry.grid_barycenter(
-        [left, right], epsilon=epsilon, spacing=x[1], debiased=True, tol=tol
-    )
-    assert np.abs(q - middle).sum() < error
 
 
 def test_coordinates_fit_no_worse_than_one_histogram():

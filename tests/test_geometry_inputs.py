@@ -12,7 +12,7 @@ CALLS = {
     "barycenter": lambda x: geometry.barycenter(x, x, epsilon=1),
     "grid_barycenter": lambda x: geometry.grid_barycenter(x, epsilon=1),
     "gaussian_barycenter": lambda x: geometry.gaussian_barycenter(x, [EYE.tolist()] * 3)[0],
-    "free_support": lambda x: geometry.free_support_barycenter([x, x + 1])[0],
+    "free_support": lambda x: geometry.free_support_barycenter([x, x + 1], rng=0)[0],
     "entropic_map": lambda x: geometry.entropic_map(x, x + 1, epsilon=1)(x),
     "quantise": lambda x: geometry.quantise(x, 2, rng=0).points,
 }

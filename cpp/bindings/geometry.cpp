@@ -1,10 +1,12 @@
-// What `kantor.geometry` needs natively. Python has checked every shape and entry.
+// What `kantor.geometry` and the bottleneck distance need natively. Python has checked the input.
+#include <span>
 #include <tuple>
 #include <vector>
 
 #include "bindings/call.hpp"
 #include "geometry/aligned_mean.hpp"
 #include "geometry/barycenter.hpp"
+#include "geometry/bottleneck.hpp"
 
 namespace kantor::bindings {
 namespace {
@@ -76,12 +78,27 @@ Contiguous aligned_mean(const Contiguous& factors, const Contiguous& weights,
   return mean;
 }
 
+std::span<const double> entries_of(const Contiguous& array) {
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+py::tuple longest_forced_step(const Contiguous& x, const Contiguous& a, const Contiguous& y,
+                              const Contiguous& b, double enough, const Call& call) {
+  const geometry::SortedAtoms sources{entries_of(x), entries_of(a)};
+  const geometry::SortedAtoms targets{entries_of(y), entries_of(b)};
+  const geometry::Step step = without_gil(call, [&](Team& team) {
+    return geometry::longest_forced_step(sources, targets, enough, team.watch());
+  });
+  return py::make_tuple(step.length, step.from, step.to);
+}
+
 }  // namespace
 
 void bind_geometry(py::module_& module) {
   module.attr("MOST_ALIGNED_DIMS") = geometry::kMostAlignedDims;
   module.def("aligned_mean", &aligned_mean);
   module.def("entropic_barycenter", &entropic_barycenter);
+  module.def("longest_forced_step", &longest_forced_step);
 }
 
 }  // namespace kantor::bindings

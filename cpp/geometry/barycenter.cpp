@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "sinkhorn/anderson.hpp"
@@ -13,6 +14,9 @@ namespace kantor::geometry {
 namespace {
 
 using sinkhorn::HostEngine;
+
+// The share of the tolerance that the duality gap spends on a margin over all bins.
+constexpr double kMarginShare = 0.7;
 
 struct Score {
   double error = 0;
@@ -171,6 +175,39 @@ class Iteration {
       step[j] = (mean_[j] - blurred[j]) / 2;
     }
     compare(marginal, 1, score);
+    // The marginals weigh each bin by its mass, and are blind to an empty one that should fill.
+    if (score.error <= problem_.tolerance) score.error = std::max(score.error, duality_gap());
+  }
+
+  // Bounds how far the barycenter's objective is above the least, in epsilons.
+  //
+  // With `d = exp(tilt)` and `m = exp(mean)`, the objective is at most `c + log(d'Kd) / 2 -
+  // log(m'd)` for a constant c. If K is positive semidefinite with a unit diagonal, the least is at
+  // least `c - log(e'Ke) / 2` for any e with `Ke >= m`. That e is a multiple of d, plus whatever
+  // each bin still lacks.
+  double duality_gap() const {
+    const double* const blurred = &u_[problem_.count * cols_];
+    std::vector<double> powers(tilt_, tilt_ + cols_);
+    powers.insert(powers.end(), blurred, blurred + cols_);
+    powers.insert(powers.end(), mean_.begin(), mean_.end());
+    double* const d = powers.data();
+    double* const kd = d + cols_;
+    double* const m = kd + cols_;
+    for (double* part : {d, kd, m}) HostEngine::exp(part, problem_.cols);
+
+    const double own = std::inner_product(d, d + cols_, kd, 0.0);
+    const double mass = std::inner_product(d, d + cols_, m, 0.0);
+    const double multiple = mass / own * (1 + kMarginShare * problem_.tolerance);
+    double lacking = 0;
+    double cross = 0;
+    for (Size j = 0; j < cols_; ++j) {
+      const double lack = std::max(m[j] - multiple * kd[j], 0.0);
+      lacking += lack;
+      cross += lack * kd[j];
+    }
+    const double energy = multiple * (multiple * own + 2 * cross) + lacking * lacking;
+    const double gap = std::log(energy * own / (mass * mass)) / 2;
+    return std::isnan(gap) ? kInfinity : gap;
   }
 
   // Measures the error of a marginal from its log, and leaves there its weight in the acceleration.

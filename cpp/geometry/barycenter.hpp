@@ -16,14 +16,16 @@ struct BarycenterProblem {
 
   double first_epsilon = 1;  // where annealing starts
   double epsilon = 1;
-  bool is_debiased = false;
+  bool is_debiased = false;  // needs a cost with a zero diagonal and a semidefinite kernel
   double tolerance = 0;
   std::int64_t max_iterations = 0;
 };
 
 struct BarycenterReport {
   Status status = Status::ok;
-  double error = kInfinity;  // the greatest L1 distance of a plan's marginal from the barycenter
+  // The greatest L1 distance of a plan's marginal from the barycenter or, if it is debiased and
+  // that is more, the duality gap in epsilons.
+  double error = kInfinity;
   std::int64_t iterations = 0;
 };
 

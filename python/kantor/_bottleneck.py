@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+import math
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kantor import _arrays, _failures
+from kantor import _arrays, _failures, _native
 from kantor._arrays import Floats
 from kantor._errors import InfeasibleError
 from kantor._exact import ExactDistance, ExactSolve
+from kantor._host import native_call
 from kantor._operation import Arrays, Values
 from kantor._problem import Problem
 
@@ -20,6 +22,15 @@ MOST_PAIRS = 2**27
 
 # The plan that is cheapest at the power `2 ** _SQUARINGS` has few steps longer than they must be.
 _SQUARINGS = 3
+
+# The solver holds masses to 2**-124 of their total, which leaves a weight this light its digits.
+_LEAST_RESOLVED = 2.0**-44
+# Otherwise each solve answers for weights down to this share of its heaviest, and rounds to this.
+_SCALE_RATIO = 2.0**-30
+_GRAIN = 2.0**-90
+
+#: A length, and the row and column that lie so far apart.
+_Step: TypeAlias = tuple[float, Any, Any]
 
 
 class BottleneckDistance(ExactDistance):
@@ -58,54 +69,77 @@ class BottleneckDistance(ExactDistance):
         return np.broadcast_to(weights, (*self.batch, length))
 
 
-def cumulative_shares(weights: Floats) -> Floats:
-    """Return the running total over the whole, from 0 to exactly 1, with no drift from rounding."""
-    sums = np.cumsum(np.append(0, weights), dtype=np.longdouble)
-    return np.asarray(sums / sums[-1], np.float64)
+def _shares(weights: Floats) -> Floats:
+    """Scale to a common total, so large that the lightest weights keep their digits."""
+    scaled = np.ldexp(weights, 900 - np.frexp(weights.max())[1])
+    return np.asarray(np.maximum(scaled * (2.0**900 / scaled.sum()), 2.0**-900))
 
 
-def _on_line(
-    problem: Problem, x: Floats, y: Floats, a: Floats, b: Floats
-) -> tuple[float, int, int]:
-    """Find the longest step in sorted order. Masses that differ by rounding count as equal."""
-    rows, cols = np.argsort(x[:, 0]), np.argsort(y[:, 0])
-    first, second = (x[rows, 0], a[rows]), (y[cols, 0], b[cols])
-    slack = max(2 * problem.precision, 16 * 2.0**-52)
-    with np.errstate(over="ignore"):
-        forth, row, met_col = _forced_step(*first, *second, slack)
-        back, col, met_row = _forced_step(*second, *first, slack)
+def _kept(problem: Problem) -> float:
+    """Return the share of a weight that must find a place; the rest may be rounding."""
+    return 1 - max(2 * problem.precision, 16 * 2.0**-52)
+
+
+def _on_line(problem: Problem, x: Floats, y: Floats, a: Floats, b: Floats) -> _Step:
+    """Place each side in the other. If both fit within a length, one plan serves both."""
+    (rows, x, a), (cols, y, b) = _in_order(x, a), _in_order(y, b)
+    kept, call = _kept(problem), native_call(None)
+    forth, row, met_col = _native.longest_forced_step(x, kept * a, y, b, 0.0, call)
+    back, col, met_row = _native.longest_forced_step(y, kept * b, x, a, forth, call)
     return (forth, rows[row], cols[met_col]) if forth >= back else (back, rows[met_row], cols[col])
 
 
-def _forced_step(
-    x: Floats, a: Floats, y: Floats, b: Floats, slack: float
-) -> tuple[float, int, int]:
-    """Find the longest step that the atoms of `x` cannot avoid. Both sides are sorted."""
-
-    def farthest(a: Floats, b: Floats) -> NDArray[np.intp]:
-        return np.searchsorted(cumulative_shares(b)[1:-1], cumulative_shares(a)[1:] * (1 - slack))
-
-    # Sums from each end keep the digits of the tail at that end.
-    highest, lowest = farthest(a, b), len(y) - 1 - farthest(a[::-1], b[::-1])[::-1]
-    # An atom too light to show in either sum must still reach its nearest partner.
-    above = np.searchsorted(y[:-1], x)
-    below = np.maximum(above - 1, 0)
-    nearest = np.where(x - y[below] < y[above] - x, below, above)
-    lengths = np.stack([y[highest] - x, x - y[lowest], np.abs(y[nearest] - x)])
-    kind, atom = divmod(int(lengths.argmax()), len(x))
-    return abs(lengths[kind, atom]), atom, (highest, lowest, nearest)[kind][atom]
+def _in_order(points: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
+    order = np.argsort(points[:, 0])
+    return order, points[:, 0][order], _shares(weights)[order]
 
 
-def _in_space(
-    problem: Problem, x: Floats, y: Floats, a: Floats, b: Floats
-) -> tuple[float, int, int]:
-    """Search the distances for the least at which a plan exists."""
+def _in_space(problem: Problem, x: Floats, y: Floats, a: Floats, b: Floats) -> _Step:
     distances, unit = _distances(x, y, problem.metric)
-    pair = dataclasses.replace(problem, batch=(), rows=len(x), cols=len(y), metric=None)
-    solver = ExactSolve(pair, _arrays.FLOAT64)
-    cost = np.empty_like(distances)
+    if all(weights.min() >= _LEAST_RESOLVED * weights.max() for weights in (a, b)):
+        length, row, col = _search(problem, distances, a, b, 0.0)
+    else:
+        a, b = _shares(a), _shares(b)
+        forth = _scale_by_scale(problem, distances, a, b, 0.0)
+        back = _scale_by_scale(problem, distances.T, b, a, forth[0])
+        length, row, col = forth if forth[0] >= back[0] else (back[0], back[2], back[1])
+    return length * unit, row, col
 
-    def longest_step(limit: float) -> tuple[float, int, int]:
+
+def _scale_by_scale(
+    problem: Problem, distances: Floats, a: Floats, b: Floats, enough: float
+) -> _Step:
+    """Find the longest step needed to place `a` in `b`, when no one solve resolves all weights.
+
+    By Hall's theorem it is forced by some set of rows that outweighs the columns within its reach.
+    That set shows in a solve without the rows above its own scale, where far lighter rows can be
+    rounded down, and heavy columns cut down to a weight that is still more than enough.
+    """
+    problem = dataclasses.replace(problem, normalise=False)
+    longest: _Step = -1.0, 0, 0
+    top = a.max()
+    while top > 0:
+        grain = np.ldexp(_GRAIN, np.frexp(top)[1])
+        rows = np.flatnonzero((a <= top) & (a >= 2 * grain))
+        demands = np.floor(_kept(problem) * a[rows] / grain)
+        supplies = np.ceil(np.minimum(b, 2 * a[rows].sum()) / grain)
+        # A last row, at no distance from any column, takes what is left.
+        padded = np.vstack([distances[rows], np.zeros(len(b))])
+        demands = np.append(demands, math.fsum([*supplies, *-demands]))
+        length, row, col = _search(problem, padded, demands, supplies, max(enough, longest[0]))
+        if length > longest[0]:
+            longest = length, rows[row], col
+        top = a.max(where=a < _SCALE_RATIO * top, initial=0)
+    return longest
+
+
+def _search(problem: Problem, distances: Floats, a: Floats, b: Floats, enough: float) -> _Step:
+    """Search the distances for the least at which a plan exists, or for one up to `enough`."""
+    pair = dataclasses.replace(problem, batch=(), rows=len(a), cols=len(b), metric=None)
+    solver = ExactSolve(pair, _arrays.FLOAT64)
+    cost = np.empty(distances.shape)
+
+    def longest_step(limit: float) -> _Step:
         with np.errstate(over="ignore", under="ignore"):
             np.divide(distances, limit or 1, out=cost)
             for _ in range(_SQUARINGS):
@@ -115,13 +149,14 @@ def _in_space(
         np.copyto(cost, np.inf, where=distances > limit)
         state = solver.forward({"cost": cost, "a": a, "b": b})[1]
         rows, cols = (state[name][state["masses"] > 0] for name in ("rows", "cols"))
-        longest = distances[rows, cols].argmax()
-        return distances[rows[longest], cols[longest]], rows[longest], cols[longest]
+        # Of equal steps, that of the first row is taken.
+        longest = np.lexsort((rows, -distances[rows, cols]))[0]
+        return float(distances[rows[longest], cols[longest]]), rows[longest], cols[longest]
 
     # Every point must reach its nearest partner; often the hardest such step is the answer.
-    limit = max(distances.min(axis=0).max(), distances.min(axis=1).max())
+    limit = max(distances.min(axis=0).max(), distances.min(axis=1).max(), enough)
     best = None
-    candidates = distances[distances >= limit]
+    candidates = np.append(distances[distances > limit], limit)
     while len(candidates):
         try:
             best = longest_step(limit)
@@ -135,7 +170,7 @@ def _in_space(
                 rank = min(rank, 3 * (distances.size - len(candidates)))
             limit = np.partition(candidates, rank)[rank]
     assert best is not None
-    return float(best[0]) * unit, best[1], best[2]
+    return best
 
 
 def _distances(x: Floats, y: Floats, metric: Any) -> tuple[Floats, float]:

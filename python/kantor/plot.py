@@ -14,7 +14,7 @@ from scipy import sparse
 
 from kantor import _arrays, _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor._libraries import library_of
+from kantor._host import finite_numbers, non_negative
 from kantor._transport import Transport
 
 __all__ = ["geodesic", "plan_lines", "plan_matrix"]
@@ -49,11 +49,16 @@ def plan_lines(
 
     Examples
     --------
+    >>> from matplotlib.figure import Figure
+    >>> from kantor import plot
     >>> x, y = [[0, 0], [1, 0]], [[1, 1], [0, 1]]
     >>> ax = plot.plan_lines(kantor.solve_points(x, y), x, y, ax=Figure().subplots())
     """
     entries = _read_plan(plan)
-    first, second = _in_plane(_read(x, "x"), "x", 1), _in_plane(_read(y, "y"), "y", 0)
+    first, second = (
+        _in_plane(finite_numbers(x, "x"), "x", 1),
+        _in_plane(finite_numbers(y, "y"), "y", 0),
+    )
     if entries.shape != (len(first), len(second)):
         raise ValueError(
             f"plan has shape {entries.shape}, but x has {len(first)} points and y has {len(second)}"
@@ -89,6 +94,8 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
 
     Examples
     --------
+    >>> from matplotlib.figure import Figure
+    >>> from kantor import plot
     >>> ax = plot.plan_matrix(np.eye(3), ax=Figure().subplots())
     """
     entries = _read_plan(plan)
@@ -138,19 +145,21 @@ def geodesic(
 
     Examples
     --------
+    >>> from matplotlib.figure import Figure
+    >>> from kantor import geometry, plot
     >>> path = geometry.interpolate([[0, 0], [1, 0]], [[0, 1], [0, 2]], [0, 0.5, 1])
     >>> ax = plot.geodesic(*path, t=[0, 0.5, 1], ax=Figure().subplots())
     """
-    stages = _read(frames, "frames")
+    stages = finite_numbers(frames, "frames")
     if stages.ndim not in (2, 3) or stages.size == 0:
         raise ValueError(f"frames must have two or three axes and some entries, got {stages.shape}")
-    times = np.empty(0) if t is None else _read(t, "t")
+    times = np.empty(0) if t is None else finite_numbers(t, "t")
     if t is not None and times.shape != (len(stages),):
         raise ValueError(f"t must have a time for each of the {len(stages)} frames")
     if weights is None:
         ax, centres = _image_strip(stages.reshape(len(stages), -1, stages.shape[-1]), ax, style)
     else:
-        ax, centres = _cloud_strip(stages, _read(weights, "weights"), ax, style)
+        ax, centres = _cloud_strip(stages, non_negative(weights, "weights"), ax, style)
     ax.set_xticks(centres[: len(times)], [f"t = {time:.3g}" for time in times])
     ax.set_yticks([])
     ax.tick_params(length=0)
@@ -174,7 +183,6 @@ def _cloud_strip(
     clouds = np.array([_in_plane(stage, "each of frames", 0) for stage in stages])
     if weights.shape != clouds.shape[1:2]:
         raise ValueError(f"weights must have shape {clouds.shape[1:2]}, got {weights.shape}")
-    _checks.refuse(weights, weights < 0, "weights", "has a negative weight")
     low, high = clouds[..., 0].min(), clouds[..., 0].max()
     offsets = np.arange(len(clouds)) * 1.15 * (high - low or 1.0)
     ax = _axes(ax)
@@ -194,21 +202,10 @@ def _axes(ax: Axes | None) -> Axes:
     return current
 
 
-def _read(value: ArrayLike, name: str) -> Floats:
-    array: Floats = _arrays.as_float64(_arrays.as_numbers(_on_host(value), name))
-    _checks.finite(array, name)
-    return array
-
-
-def _on_host(value: ArrayLike) -> ArrayLike:
-    library = library_of(value)
-    return value if library.name == "numpy" else library.to_numpy(value)
-
-
 def _read_plan(plan: Transport | ArrayLike) -> Any:
     if isinstance(plan, Transport):
         plan = plan.sparse_plan()
-    matrix = plan if _arrays.is_sparse(plan) else _read(plan, "plan")
+    matrix = plan if _arrays.is_sparse(plan) else finite_numbers(plan, "plan")
     if matrix.ndim != 2:
         raise ValueError(f"plan must have shape (n, m), got {matrix.shape}")
     entries = sparse.coo_array(matrix, dtype=np.float64)

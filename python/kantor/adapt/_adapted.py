@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.validation import has_fit_parameter
 
+from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
 from kantor.adapt import _inputs
 from kantor.adapt._base import all_or_nothing
@@ -114,8 +115,9 @@ class AdaptedClassifier(ScoresFolds, ClassifierMixin, _Adapted):
 
     Examples
     --------
+    >>> from kantor import adapt
     >>> X, y = [[0], [1], [8], [9]], ["low", "low", "high", "high"]
-    >>> model = AdaptedClassifier().fit(X, y, X_target=[[20], [21], [28], [29]])
+    >>> model = adapt.AdaptedClassifier().fit(X, y, X_target=[[20], [21], [28], [29]])
     >>> model.predict([[22], [27]]).tolist()
     ['low', 'high']
     """
@@ -147,10 +149,7 @@ class AdaptedClassifier(ScoresFolds, ClassifierMixin, _Adapted):
         set. Source points are weighted by their mass in the coupling; for an estimator that takes
         no weights, they are repeated or left out in that proportion.
         """
-        if self.train_on not in ("auto", "source", "target"):
-            raise ValueError(
-                f"train_on must be 'auto', 'source' or 'target', got {self.train_on!r}"
-            )
+        _checks.choice(self.train_on, "train_on", ("auto", "source", "target"))
         _inputs.check_estimator(self.estimator, "classifier")
         source, target = _inputs.read_domains(self, X, X_target)
         classes, codes = _inputs.read_classes(y, len(source), "use AdaptedRegressor for numbers")
@@ -221,7 +220,8 @@ class AdaptedRegressor(ScoresFolds, RegressorMixin, _Adapted):
     Examples
     --------
     >>> from sklearn.linear_model import LinearRegression
-    >>> model = AdaptedRegressor(LinearRegression())
+    >>> from kantor import adapt
+    >>> model = adapt.AdaptedRegressor(LinearRegression())
     >>> model.fit([[0], [1], [2]], [0, 1, 2], X_target=[[14], [10], [12]]).predict([[13]]).round(6)
     array([1.5])
     """

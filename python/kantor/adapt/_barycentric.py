@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kantor._arrays import Floats
-from kantor.adapt._displacement import Displacement, searcher
+from kantor._displacement import Displacement
+from kantor._nearest import searcher
 from kantor.adapt._plans import Coupling
 
 # Below this, the entries of a row have begun to underflow.

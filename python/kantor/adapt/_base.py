@@ -67,18 +67,3 @@ class Adapter(OneToOneFeatureMixin, TransformerMixin, TwoDomains):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-class Affine:
-    """The map ``x -> end + (x - start) @ matrix``."""
-
-    def __init__(self, start: Floats, matrix: Floats, end: Floats) -> None:
-        self.start = start
-        self.matrix = matrix
-        self.end = end
-        self.offset = end - start @ matrix
-
-    def __call__(self, points: Floats) -> Floats:
-        moved = (points - self.start) @ self.matrix
-        moved += self.end
-        return moved

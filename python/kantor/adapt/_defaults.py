@@ -15,8 +15,9 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.neighbors import KNeighborsRegressor
 
 from kantor._arrays import Floats
-from kantor.adapt._costs import extent
-from kantor.adapt._displacement import pool_coincident, searcher
+from kantor._clouds import extent
+from kantor._displacement import pool_coincident
+from kantor._nearest import searcher
 from kantor.adapt._plans import one_hot
 
 _NEIGHBOURS = 5

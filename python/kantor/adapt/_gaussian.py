@@ -9,10 +9,10 @@ from sklearn.covariance import ledoit_wolf_shrinkage, shrunk_covariance
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor._gaussian_map import gaussian_map_matrix
+from kantor._clouds import refuse_large
+from kantor._gaussian.map import Affine, gaussian_map_matrix
 from kantor.adapt import _inputs
-from kantor.adapt._base import Adapter, Affine, all_or_nothing
-from kantor.adapt._costs import refuse_large
+from kantor.adapt._base import Adapter, all_or_nothing
 
 # With fewer points than this for each feature, the small eigenvalues of a covariance are noise.
 _POINTS_PER_FEATURE = 10
@@ -36,7 +36,8 @@ class GaussianAdapter(Adapter):
 
     Examples
     --------
-    >>> adapter = GaussianAdapter().fit([[-1], [1]], X_target=[[7], [13]])
+    >>> from kantor import adapt
+    >>> adapter = adapt.GaussianAdapter().fit([[-1], [1]], X_target=[[7], [13]])
     >>> adapter.transform([[2]]).round(6)
     array([[16.]])
     """
@@ -76,9 +77,7 @@ class GaussianAdapter(Adapter):
     def _covariance(self, centred: Floats) -> Floats:
         count, features = centred.shape
         if not _inputs.is_auto(self.shrinkage):
-            share = _checks.number(self.shrinkage, "shrinkage")
-            if share > 1:
-                raise ValueError(f"shrinkage must be at most 1, got {self.shrinkage!r}")
+            share = _checks.fraction(self.shrinkage, "shrinkage")
         elif 1 < count < _POINTS_PER_FEATURE * features:
             share = float(np.clip(ledoit_wolf_shrinkage(centred, assume_centered=True), 0, 1))
         else:

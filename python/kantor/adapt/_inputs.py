@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from kantor import _arrays, _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._host import finite_numbers, non_negative
 from kantor.adapt._pipeline import refuse_untransformed_target
 
 
@@ -102,10 +103,9 @@ def read_responses(y: ArrayLike, name: str, count: int, of: str) -> Floats:
     """Return a finite number, or a row of them, for each point."""
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None")
-    values = one_each(_arrays.as_numbers(y, name), name, count, of).astype(np.float64)
+    values = one_each(finite_numbers(y, name), name, count, of).copy()
     if values.ndim > 2:
         raise ValueError(f"{name} must have shape ({count},) or ({count}, k), got {values.shape}")
-    _checks.finite(values, name)
     return values
 
 
@@ -141,11 +141,9 @@ def read_weights(weights: ArrayLike | None, name: str, count: int, of: str) -> F
     """Return non-negative weights, equal by default."""
     if weights is None:
         return np.ones(count)
-    array = _arrays.as_numbers(weights, name).astype(np.float64)
+    array = non_negative(weights, name)
     if array.shape != (count,):
         raise ValueError(f"{name} has shape {array.shape}, but there are {count} {of}")
-    _checks.finite(array, name)
-    _checks.refuse(array, array < 0, name, "has a negative weight")
     if not array.any():
         raise ValueError(f"{name} must not be all zero")
     return array

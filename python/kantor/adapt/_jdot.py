@@ -15,15 +15,16 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._clouds import extent, refuse_large, squared_distances
 from kantor._frank_wolfe import Progress, frank_wolfe
 from kantor._transport import Transport
 from kantor.adapt import _inputs
 from kantor.adapt._barycentric import Barycentric
 from kantor.adapt._base import all_or_nothing
-from kantor.adapt._costs import cost_scale, extent, refuse_large, squared_distances
 from kantor.adapt._defaults import KernelRegression
 from kantor.adapt._plans import Coupling, Part, one_hot
 from kantor.adapt._predictor import Predictor, ScoresFolds, if_estimator_has
+from kantor.adapt._solve import cost_scale
 
 # Bounds the log loss, so that no pair is forbidden.
 _LEAST_PROBABILITY = 1e-6
@@ -161,7 +162,8 @@ class JDOTRegressor(ScoresFolds, RegressorMixin, _JDOT):
     Examples
     --------
     >>> from sklearn.linear_model import LinearRegression
-    >>> model = JDOTRegressor(LinearRegression())
+    >>> from kantor import adapt
+    >>> model = adapt.JDOTRegressor(LinearRegression())
     >>> model.fit([[0], [1], [2]], [0, 1, 2], X_target=[[14], [10], [12]]).predict([[13]]).round(6)
     array([1.5])
     """
@@ -223,8 +225,9 @@ class JDOTClassifier(ScoresFolds, ClassifierMixin, _JDOT):
 
     Examples
     --------
+    >>> from kantor import adapt
     >>> X, y = [[0], [1], [8], [9]], [-1, -1, 1, 1]
-    >>> JDOTClassifier().fit(X, y, X_target=[[20], [21], [28], [29]]).predict([[22], [27]])
+    >>> adapt.JDOTClassifier().fit(X, y, X_target=[[20], [21], [28], [29]]).predict([[22], [27]])
     array([-1,  1])
     """
 

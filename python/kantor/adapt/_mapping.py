@@ -8,13 +8,14 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._clouds import extent, refuse_large
 from kantor._frank_wolfe import Hull, frank_wolfe
 from kantor.adapt import _inputs
 from kantor.adapt._base import Adapter, all_or_nothing
-from kantor.adapt._costs import cost_scale, extent, refuse_large
 from kantor.adapt._plans import Coupling, Part
 from kantor.adapt._quadratic import Roughness, working_type
 from kantor.adapt._ridge import KernelMaps, LinearMaps
+from kantor.adapt._solve import cost_scale
 
 
 class MappingAdapter(Adapter):
@@ -60,8 +61,9 @@ class MappingAdapter(Adapter):
 
     Examples
     --------
+    >>> from kantor import adapt
     >>> X = np.random.default_rng(0).normal(size=(200, 2))
-    >>> adapter = MappingAdapter().fit(X, X_target=X[::-1] * [2, 3] + 5)
+    >>> adapter = adapt.MappingAdapter().fit(X, X_target=X[::-1] * [2, 3] + 5)
     >>> adapter.transform([[1, 1]]).round(2)
     array([[7., 8.]])
     """
@@ -136,12 +138,10 @@ class MappingAdapter(Adapter):
         count, features = source.shape
         self.gamma_ = _inputs.number_or(1 / spread, self.gamma, "gamma")
         intercept = bool(self.fit_intercept)
-        if self.kernel == "linear":
+        if _checks.choice(self.kernel, "kernel", ("linear", "rbf")) == "linear":
             refuse_large(features, features, "a linear map", "use fewer features")
             self.ridge_ = _inputs.number_or(spread * features / count, self.ridge, "ridge")
             return LinearMaps(source, self.ridge_, intercept=intercept)
-        if self.kernel == "rbf":
-            refuse_large(count, count, "a kernel map", "fit on a sample")
-            self.ridge_ = _inputs.number_or(0.01, self.ridge, "ridge")
-            return KernelMaps(source, self.ridge_, self.gamma_, intercept=intercept)
-        raise ValueError(f"kernel must be 'linear' or 'rbf', got {self.kernel!r}")
+        refuse_large(count, count, "a kernel map", "fit on a sample")
+        self.ridge_ = _inputs.number_or(0.01, self.ridge, "ridge")
+        return KernelMaps(source, self.ridge_, self.gamma_, intercept=intercept)

@@ -54,8 +54,9 @@ def transported_score(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
 
     Examples
     --------
-    >>> model = AdaptedClassifier().fit([[0], [4]], ["a", "b"], X_target=[[10], [14]])
-    >>> transported_score(model, [[1], [3]], ["a", "b"])
+    >>> from kantor import adapt
+    >>> model = adapt.AdaptedClassifier().fit([[0], [4]], ["a", "b"], X_target=[[10], [14]])
+    >>> adapt.transported_score(model, [[1], [3]], ["a", "b"])
     1.0
     """
     while isinstance(estimator, Pipeline):

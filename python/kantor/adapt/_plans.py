@@ -36,7 +36,8 @@ class Coupling:
 
     Examples
     --------
-    >>> adapter = TransportAdapter(penalty=None, epsilon=None)
+    >>> from kantor import adapt
+    >>> adapter = adapt.TransportAdapter(penalty=None, epsilon=None)
     >>> adapter.fit([[0], [1]], X_target=[[7], [5]]).coupling_.plan()
     array([[0. , 0.5],
            [0.5, 0. ]])

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from kantor._arrays import Array, Floats
-from kantor.adapt._costs import squared_norms
+from kantor._clouds import squared_norms
 
 # Above this many coordinates, a sparse plan times the Gram matrix is the cheaper product.
 _MOST_FACTORED_DIMENSIONS = 64

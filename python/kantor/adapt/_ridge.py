@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from kantor._arrays import Floats
-from kantor.adapt._base import Affine
-from kantor.adapt._costs import squared_distances
+from kantor._clouds import squared_distances
+from kantor._gaussian.map import Affine
 
 _BLOCK_ENTRIES = 2**18
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 import kantor
 from kantor._arrays import Floats
+from kantor._clouds import Extent, squared_distances, squared_norms
 from kantor._frank_wolfe import Hull, Objective, frank_wolfe
-from kantor.adapt._costs import squared_distances, squared_norms
 from kantor.adapt._group_lasso import GroupLasso
 from kantor.adapt._lp_l1 import OFFSET, LpL1
 from kantor.adapt._quadratic import Laplacian, working_type
@@ -42,6 +42,16 @@ class Settings:
     threads: int | None
     #: The cost scale, which is the unit of the solves.
     scale: float
+
+
+def cost_scale(source: Extent, target: Extent) -> float:
+    """Return the size of the differences between costs that decide a plan.
+
+    For clouds of equal spread it is about their mean squared distance once they are centred. A
+    balanced plan sees the cost only through ``x @ y``, so it scales with each cloud in turn.
+    """
+    first, second = source.spread, target.spread
+    return 2 * math.sqrt(first) * math.sqrt(second) or first + second or 1.0
 
 
 def default_strength(

@@ -11,14 +11,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._clouds import extent, refuse_large
 from kantor._errors import InfeasibleError
 from kantor._problem import _relax_pair
 from kantor.adapt import _inputs
 from kantor.adapt._barycentric import Barycentric, refuse_no_mass
 from kantor.adapt._base import Adapter, all_or_nothing
-from kantor.adapt._costs import cost_scale, extent, refuse_large
 from kantor.adapt._plans import Coupling, Part, one_hot
-from kantor.adapt._solve import EPSILON, RELAX, TOLERANCES, Settings, couple, default_strength
+from kantor.adapt._solve import (
+    EPSILON,
+    RELAX,
+    TOLERANCES,
+    Settings,
+    cost_scale,
+    couple,
+    default_strength,
+)
 
 
 class TransportAdapter(Adapter):
@@ -68,8 +76,9 @@ class TransportAdapter(Adapter):
 
     Examples
     --------
+    >>> from kantor import adapt
     >>> X, y = [[0.0], [1.0], [8.0], [9.0]], ["low", "low", "high", "high"]
-    >>> adapter = TransportAdapter().fit(X, y, X_target=[[28.0], [20.0], [29.0], [21.0]])
+    >>> adapter = adapt.TransportAdapter().fit(X, y, X_target=[[28.0], [20.0], [29.0], [21.0]])
     >>> adapter.transform([[0.0], [9.0], [9.5]]).round().ravel()
     array([20., 29., 29.])
     >>> adapter.propagate_labels(y).tolist()

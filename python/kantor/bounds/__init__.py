@@ -2,11 +2,11 @@
 
 from kantor.bounds._adaptation import (
     combined_bound,
-    jdot_bound,
     multi_source_bound,
     single_source_bound,
 )
 from kantor.bounds._bound import Bound
+from kantor.bounds._jdot import jdot_bound
 from kantor.bounds._risk import (
     empirical_risk_bound,
     linear_rademacher,

@@ -1,30 +1,25 @@
 """Bounds on the risk in a target domain.
 
-The first three are by Redko, Habrard and Sebban (2017), and the last is by Courty, Flamary, Habrard
-and Rakotomamonjy (2017). Given `varsigma`, each has its published form, which needs samples beyond
-an unknown size. Given `diameter`, it has a form that holds at every size.
+They are by Redko, Habrard and Sebban (2017). Given `varsigma`, each has its published form, which
+needs samples beyond an unknown size. Given `diameter`, it has a form that holds at every size.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from kantor import _arrays, _checks
+from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor._solve import solve
-from kantor.bounds._bound import Bound
+from kantor._host import non_negative
+from kantor.bounds._bound import Bound, read_delta, read_losses
 from kantor.bounds._shift import (
-    SLACK,
     Geometry,
     Kernel,
     Sampling,
-    check_diameter,
     read_samples,
-    refuse_large,
 )
 
 
@@ -68,25 +63,26 @@ def single_source_bound(
 
     Examples
     --------
+    >>> from kantor import bounds
     >>> X = np.linspace(0, 0.9, 2000)
-    >>> bound = single_source_bound(
+    >>> bound = bounds.single_source_bound(
     ...     X, X + 0.1, source_risk=0.05, joint_risk=0.02, max_loss=1, lipschitz=1, diameter=1
     ... )
     >>> {name: round(term, 3) for name, term in bound.terms.items()}
-    {'source risk': 0.05, 'shift': 0.2, 'shift sampling': 0.077, 'joint risk': 0.02}
+    {'source_risk': 0.05, 'shift': 0.2, 'shift_sampling': 0.077, 'joint_risk': 0.02}
     """
     source, target = read_samples(X, X_target)
     geometry, sampling = Geometry.read(kernel, lipschitz), Sampling.read(diameter, varsigma)
-    delta, max_loss = _delta(delta), _checks.number(max_loss, "max_loss", strict=True)
+    delta, max_loss = read_delta(delta), _checks.number(max_loss, "max_loss", strict=True)
     joint_risk = _checks.number(joint_risk, "joint_risk")
-    losses = _losses(source_risk, "source_risk", max_loss)
-    terms = {"source risk": float(losses.mean())}
+    losses = read_losses(source_risk, "source_risk", max_loss)
+    terms = {"source_risk": float(losses.mean())}
     if losses.ndim:
         delta /= 2
-        terms["source sampling"] = max_loss * math.sqrt(-math.log(delta) / (2 * losses.size))
+        terms["source_sampling"] = max_loss * math.sqrt(-math.log(delta) / (2 * losses.size))
     terms["shift"] = geometry.factor * geometry.distance(source, target, sampling.diameter)
-    terms["shift sampling"] = geometry.factor * sampling.error(len(source), len(target), delta)
-    return Bound(terms | {"joint risk": joint_risk}, max_loss)
+    terms["shift_sampling"] = geometry.factor * sampling.error(len(source), len(target), delta)
+    return Bound(terms | {"joint_risk": joint_risk}, max_loss)
 
 
 def combined_bound(
@@ -124,16 +120,15 @@ def combined_bound(
 
     Examples
     --------
-    >>> bound = combined_bound(
+    >>> from kantor import bounds
+    >>> bound = bounds.combined_bound(
     ...     [0, 1], [1, 2], target_weight=1, n_source_labels=2, n_target_labels=10_000, kappa=1,
     ...     best_target_risk=0.1, joint_risk=0.3, max_loss=1, lipschitz=1, diameter=2,
     ... )
     >>> round(bound.value, 3)
     0.144
     """
-    share = _checks.number(target_weight, "target_weight")
-    if share > 1:
-        raise ValueError(f"target_weight must be at most 1, got {target_weight!r}")
+    share = _checks.fraction(target_weight, "target_weight")
     weights = np.array([1 - share, share])
     counts = np.array(
         [
@@ -141,7 +136,7 @@ def combined_bound(
             _labels(n_target_labels, "n_target_labels", share),
         ]
     )
-    kappa, delta = _checks.number(kappa, "kappa", strict=True), _delta(delta)
+    kappa, delta = _checks.number(kappa, "kappa", strict=True), read_delta(delta)
     sampling = Sampling.read(diameter, varsigma)
     alpha, n = weights[weights > 0], counts[weights > 0]
     if sampling.varsigma is None:
@@ -195,8 +190,9 @@ def multi_source_bound(
 
     Examples
     --------
+    >>> from kantor import bounds
     >>> X = np.linspace(0, 0.5, 1000)
-    >>> bound = multi_source_bound(
+    >>> bound = bounds.multi_source_bound(
     ...     [X, X + 0.5], X + 0.1, weights=[0.75, 0.25], joint_risks=[0, 0], best_target_risk=0,
     ...     kappa=1, max_loss=1, lipschitz=0.5, diameter=1,
     ... )
@@ -212,7 +208,7 @@ def multi_source_bound(
         n_labels = [len(source) for source, _ in pairs]
     _one_per_source(n_labels, "n_labels", len(pairs))
     counts = np.array([_labels(n, "n_labels", w) for n, w in zip(n_labels, shares, strict=True)])
-    kappa, delta = _checks.number(kappa, "kappa", strict=True), _delta(delta)
+    kappa, delta = _checks.number(kappa, "kappa", strict=True), read_delta(delta)
     geometry, sampling = Geometry.read(kernel, lipschitz), Sampling.read(diameter, varsigma)
     alpha, n = shares[shares > 0], counts[shares > 0]
     if sampling.varsigma is None:
@@ -223,88 +219,6 @@ def multi_source_bound(
         estimation += 2 * math.sqrt(kappa * np.sum(alpha / n))
     shifts = _shift_terms(pairs, shares, risks.tolist(), geometry, sampling, kappa, delta)
     return _excess_bound(best_target_risk, estimation, shifts, max_loss)
-
-
-def jdot_bound(
-    X: ArrayLike,
-    y: ArrayLike,
-    X_target: ArrayLike,
-    predictions: ArrayLike,
-    *,
-    joint_risk: float,
-    transfer_lipschitz: float,
-    transfer_failure: float,
-    predictor_range: float,
-    loss_lipschitz: float,
-    max_loss: float,
-    loss: str | Callable[[Any, Any], ArrayLike] = "absolute",
-    diameter: float | None = None,
-    varsigma: float | None = None,
-    delta: float = 0.05,
-) -> Bound:
-    """Bound the target risk of a predictor by transport between features and labels together.
-
-    The cost is ``loss_lipschitz * transfer_lipschitz * |x - x'| + loss(y, prediction)``.
-
-    Parameters
-    ----------
-    X, y, X_target, predictions
-        Source points with their labels, and target points with the predictions on them. The
-        predictor must not have been trained on either.
-    joint_risk
-        The source risk plus the target risk of f, the best predictor for both that meets the next
-        three conditions.
-    transfer_lipschitz, transfer_failure
-        Under the optimal coupling, ``|f(x) - f(x')| > transfer_lipschitz * |x - x'|`` has
-        probability at most `transfer_failure`.
-    predictor_range
-        The largest ``|f(x) - f(x')|``.
-    loss_lipschitz, max_loss
-        The Lipschitz constant of the loss, and its largest value.
-    loss
-        ``"absolute"``, ``"zero_one"``, or a function of two arrays that broadcast. It must be
-        symmetric and obey the triangle inequality, which the squared loss does not.
-    diameter, varsigma, delta
-        As for `single_source_bound`. The diameter is Euclidean, and of the features alone.
-
-    Examples
-    --------
-    >>> X = np.linspace(0, 1, 500)
-    >>> bound = jdot_bound(
-    ...     X, X / 2, X, X / 2 + 0.1, joint_risk=0, transfer_lipschitz=1, transfer_failure=0,
-    ...     predictor_range=1, loss_lipschitz=1, max_loss=1, diameter=1,
-    ... )
-    >>> round(bound.terms["joint shift"], 3), bound.vacuous
-    (0.1, False)
-    """
-    from scipy.spatial.distance import cdist
-
-    source, target = read_samples(X, X_target)
-    refuse_large(source, target)
-    sampling, delta = Sampling.read(diameter, varsigma), _delta(delta)
-    max_loss = _checks.number(max_loss, "max_loss", strict=True)
-    joint_risk = _checks.number(joint_risk, "joint_risk")
-    steepness = _checks.number(loss_lipschitz, "loss_lipschitz", strict=True)
-    slope = steepness * _checks.number(transfer_lipschitz, "transfer_lipschitz")
-    failure = _checks.number(transfer_failure, "transfer_failure")
-    if failure > 1:
-        raise ValueError(f"transfer_failure is a probability, got {transfer_failure!r}")
-    transfer = steepness * _checks.number(predictor_range, "predictor_range") * failure
-
-    losses = _pair_losses(loss, y, predictions, (len(source), len(target)))
-    distances = cdist(source, target)
-    check_diameter(sampling.diameter, float(distances.max()))
-    if sampling.diameter is None:
-        delta /= 2
-    else:
-        sampling = Sampling(slope * sampling.diameter + max_loss, None)
-    terms = {
-        "joint shift": float(solve(slope * distances + _losses(losses, "loss", max_loss)).cost),
-        "shift sampling": sampling.error(len(source), len(target), delta),
-        "joint risk": joint_risk,
-        "transfer": transfer,
-    }
-    return Bound(terms, max_loss)
 
 
 def _estimation(alpha: Floats, n: Floats, kappa: float, delta: float) -> float:
@@ -327,14 +241,14 @@ def _shift_terms(
     delta: float,
 ) -> dict[str, float]:
     """Return what is paid for training on sources: twice each one's terms, at its weight."""
-    terms = dict.fromkeys(("shift", "shift sampling", "joint risk"), 0.0)
+    terms = dict.fromkeys(("shift", "shift_sampling", "joint_risk"), 0.0)
     for (source, target), weight, risk in zip(pairs, weights.tolist(), joint_risks, strict=True):
         if weight:
             distance = geometry.distance(source, target, sampling.diameter, kappa)
             error = sampling.error(len(source), len(target), delta)
             terms["shift"] += 2 * weight * geometry.factor * distance
-            terms["shift sampling"] += 2 * weight * geometry.factor * error
-            terms["joint risk"] += 2 * weight * risk
+            terms["shift_sampling"] += 2 * weight * geometry.factor * error
+            terms["joint_risk"] += 2 * weight * risk
     return terms
 
 
@@ -342,15 +256,8 @@ def _excess_bound(
     best_target_risk: float, estimation: float, shifts: dict[str, float], max_loss: float
 ) -> Bound:
     best = _checks.number(best_target_risk, "best_target_risk")
-    terms = {"best target risk": best, "estimation": estimation, **shifts}
+    terms = {"best_target_risk": best, "estimation": estimation, **shifts}
     return Bound(terms, _checks.number(max_loss, "max_loss", strict=True))
-
-
-def _delta(delta: object) -> float:
-    value = _checks.number(delta, "delta", strict=True)
-    if value >= 1:
-        raise ValueError(f"delta must be below 1, got {delta!r}")
-    return value
 
 
 def _labels(count: object, name: str, weight: float) -> float:
@@ -358,42 +265,8 @@ def _labels(count: object, name: str, weight: float) -> float:
     return 0.0 if weight == 0 and count == 0 else float(_checks.count(count, name))
 
 
-def _non_negative(values: ArrayLike, name: str) -> Floats:
-    array = _arrays.as_numbers(values, name).astype(np.float64, copy=False)
-    _checks.finite(array, name)
-    _checks.refuse(array, array < 0, name, "is negative")
-    return array
-
-
 def _one_per_source(values: ArrayLike, name: str, count: int) -> Floats:
-    array = _non_negative(values, name)
+    array = non_negative(values, name)
     if array.shape != (count,):
         raise ValueError(f"{name} has shape {array.shape}, but there are {count} sources")
     return array
-
-
-def _losses(values: ArrayLike, name: str, max_loss: float) -> Floats:
-    array = _non_negative(values, name)
-    _checks.size(array.size, name, "entries")
-    _checks.refuse(array, array > max_loss * SLACK, name, f"exceeds max_loss={max_loss:g}")
-    return array
-
-
-def _pair_losses(loss: Any, y: ArrayLike, predictions: ArrayLike, shape: tuple[int, int]) -> Any:
-    labels = {"y": np.asarray(y), "predictions": np.asarray(predictions)}
-    for (name, array), count in zip(labels.items(), shape, strict=True):
-        if array.shape[:1] != (count,) or (array.ndim > 1 and not callable(loss)):
-            raise ValueError(f"{name} must have one label for each of {count} points")
-    if loss == "absolute":
-        labels = {k: _arrays.as_numbers(array, k).astype(np.float64) for k, array in labels.items()}
-    first, second = labels["y"][:, None], labels["predictions"][None]
-    if loss == "absolute":
-        return np.abs(first - second)
-    if loss == "zero_one":
-        return first != second
-    if not callable(loss):
-        raise ValueError(f"loss must be 'absolute', 'zero_one' or a function, got {loss!r}")
-    losses = np.asarray(loss(first, second))
-    if losses.shape != shape:
-        raise ValueError(f"loss must return shape {shape}, got {losses.shape}")
-    return losses

@@ -1,10 +1,17 @@
-"""The result of evaluating a bound."""
+"""What all the bounds share."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+from kantor import _checks
+from kantor._arrays import ArrayLike, Floats
+from kantor._host import non_negative
+
+#: What an assumed limit may be exceeded by, as rounding.
+SLACK = 1 + 1e-6
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,8 @@ class Bound:
 
     Examples
     --------
-    >>> bound = Bound({"training loss": 0.25, "sampling": 0.5}, trivial=1.0)
+    >>> from kantor import bounds
+    >>> bound = bounds.Bound({"training_loss": 0.25, "sampling": 0.5}, trivial=1.0)
     >>> bound.value, bound.vacuous
     (0.75, False)
     """
@@ -37,3 +45,16 @@ class Bound:
     def vacuous(self) -> bool:
         """Whether the bound says no more than `trivial`."""
         return bool(self.value >= self.trivial)
+
+
+def read_delta(delta: object) -> float:
+    """Return the probability that a bound fails."""
+    return _checks.fraction(delta, "delta", strict=True)
+
+
+def read_losses(values: ArrayLike, name: str, max_loss: float) -> Floats:
+    """Return one or more losses, from 0 to `max_loss`."""
+    array = non_negative(values, name)
+    _checks.size(array.size, name, "entries")
+    _checks.refuse(array, array > max_loss * SLACK, name, f"exceeds max_loss={max_loss:g}")
+    return array

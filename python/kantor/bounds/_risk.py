@@ -13,8 +13,8 @@ import numpy as np
 
 from kantor import _arrays, _checks
 from kantor._arrays import ArrayLike
-from kantor.bounds._bound import Bound
-from kantor.losses._cost import constant
+from kantor._host import finite_numbers
+from kantor.bounds._bound import SLACK, Bound, read_delta
 
 
 def linear_rademacher(X: ArrayLike, radius: float, *, intercept: bool = False) -> float:
@@ -31,7 +31,8 @@ def linear_rademacher(X: ArrayLike, radius: float, *, intercept: bool = False) -
 
     Examples
     --------
-    >>> kantor.bounds.linear_rademacher(np.ones((100, 4)), radius=2)
+    >>> from kantor import bounds
+    >>> bounds.linear_rademacher(np.ones((100, 4)), radius=2)
     0.4
     """
     radius = _checks.number(radius, "radius")
@@ -39,13 +40,13 @@ def linear_rademacher(X: ArrayLike, radius: float, *, intercept: bool = False) -
         # A copy, in which repeated entries can be summed.
         X = X.tocsr().astype(np.result_type(X.dtype, np.float64))
         X.sum_duplicates()
-        entries = constant(X.data, "X")
+        entries = finite_numbers(X.data, "X")
     else:
-        X = entries = constant(X, "X")
+        X = entries = finite_numbers(X, "X")
     if X.ndim != 2:
         raise ValueError(f"X must have shape (N, d), got {X.shape}")
     samples = _checks.size(X.shape[0], "X", "samples")
-    norm = _arrays.polar(_arrays.as_float64(entries).ravel())[0].item() if entries.size else 0.0
+    norm = _arrays.polar(entries.ravel())[0].item() if entries.size else 0.0
     return radius * math.hypot(norm, math.sqrt(samples) if intercept else 0) / samples
 
 
@@ -81,7 +82,8 @@ def wasserstein_risk_bound(
 
     Examples
     --------
-    >>> bound = kantor.bounds.wasserstein_risk_bound(
+    >>> from kantor import bounds
+    >>> bound = bounds.wasserstein_risk_bound(
     ...     0.1, rademacher=0.01, n_samples=10_000, n_labels=10, max_cost=1
     ... )
     >>> round(bound.value, 2), bound.vacuous
@@ -112,7 +114,8 @@ def semantic_risk_bound(
 
     Examples
     --------
-    >>> bound = kantor.bounds.semantic_risk_bound(
+    >>> from kantor import bounds
+    >>> bound = bounds.semantic_risk_bound(
     ...     0.01, rademacher=1e-4, n_samples=10**8, n_labels=3, max_cost=1
     ... )
     >>> round(bound.value, 2), bound.vacuous
@@ -156,7 +159,8 @@ def empirical_risk_bound(
 
     Examples
     --------
-    >>> bound = kantor.bounds.empirical_risk_bound(
+    >>> from kantor import bounds
+    >>> bound = bounds.empirical_risk_bound(
     ...     0.2, rademacher=0.001, n_samples=10**6, n_labels=3, max_cost=1
     ... )
     >>> round(bound.value, 2), bound.vacuous
@@ -180,14 +184,13 @@ def _scales(rademacher: float, n_labels: int, max_cost: float) -> tuple[float, f
 
 def _risk(value: float, name: str, max_cost: float) -> float:
     risk = _checks.number(value, name)
-    if risk > max_cost * (1 + 1e-6):
+    if risk > max_cost * SLACK:
         raise ValueError(f"{name} cannot exceed max_cost, {max_cost:g}; got {value!r}")
     return risk
 
 
 def _deviation(n_samples: int, delta: float, events: int) -> float:
     """Return McDiarmid's deviation for a loss in [0, 1], with `delta` shared among the events."""
-    if _checks.number(delta, "delta", strict=True) >= 1:
-        raise ValueError(f"delta must be less than 1, got {delta!r}")
+    delta = read_delta(delta)
     samples = _checks.count(n_samples, "n_samples")
     return math.sqrt((math.log(events) - math.log(delta)) / (2 * samples))

@@ -9,40 +9,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kantor import _arrays, _checks
+from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._clouds import refuse_large
+from kantor._host import Given, finite_numbers
 from kantor._solve import solve, solve_points
+from kantor.bounds._bound import SLACK
 
 Kernel: TypeAlias = Callable[[Floats, Floats], ArrayLike]
-
-# What an assumed limit may be exceeded by, as rounding.
-SLACK = 1 + 1e-6
-_MOST_PAIRS = 10**8
 
 
 def read_samples(X: ArrayLike, X_target: ArrayLike, name: str = "X") -> tuple[Floats, Floats]:
     """Return the source and the target as rows of doubles."""
-    samples = []
-    for value, label in ((X, name), (X_target, "X_target")):
-        array = _arrays.as_numbers(value, label).astype(np.float64)
-        shape = _checks.cloud_shape(array, label)
-        if len(shape) != 2:
-            raise ValueError(f"{label} must have shape (n,) or (n, d), got {shape}")
-        _checks.finite(array, label)
-        samples.append(array.reshape(shape))
-    source, target = samples
-    if source.shape[1] != target.shape[1]:
-        raise ValueError(f"{name} has {source.shape[1]} features and X_target {target.shape[1]}")
-    return source, target
-
-
-def refuse_large(source: Floats, target: Floats) -> None:
-    """Raise before a cost matrix beyond the limit is asked for."""
-    if len(source) * len(target) > _MOST_PAIRS:
-        raise ValueError(
-            f"X and X_target make {len(source) * len(target):,} pairs, and the limit is "
-            f"{_MOST_PAIRS:,}; pass samples of them"
-        )
+    return Given(**{name: X, "X_target": X_target}).clouds(name, "X_target")
 
 
 def check_diameter(diameter: float | None, seen: float) -> None:
@@ -111,7 +90,7 @@ class Geometry:
             far = points[np.linalg.norm(points - points[0], axis=1).argmax()]
             check_diameter(diameter, float(np.linalg.norm(points - far, axis=1).max()))
             return float(solve_points(source, target, p=1).cost)
-        refuse_large(source, target)
+        refuse_large(len(source), len(target), "kernel", "pass samples of X and X_target")
         first, second = (self.diagonal(points) for points in (source, target))
         if (largest := max(first.max(), second.max())) > kappa * SLACK:
             raise ValueError(f"kappa is {kappa:g}, but the kernel reaches {largest:g}")
@@ -122,10 +101,9 @@ class Geometry:
     def gram(self, x: Floats, y: Floats) -> Floats:
         """Return the kernel between all pairs."""
         assert self.kernel is not None
-        gram = _arrays.as_numbers(self.kernel(x, y), "kernel").astype(np.float64, copy=False)
+        gram = finite_numbers(self.kernel(x, y), "kernel")
         if gram.shape != (len(x), len(y)):
             raise ValueError(f"kernel must return shape {(len(x), len(y))}, got {gram.shape}")
-        _checks.finite(gram, "kernel")
         return gram
 
     def diagonal(self, points: Floats) -> Floats:

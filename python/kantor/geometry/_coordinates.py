@@ -9,9 +9,11 @@ import numpy as np
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._errors import ConvergenceError
+from kantor._host import Given, normalised
 from kantor._libraries import untraced
-from kantor.geometry._fixed_support import Barycenters, Support, read_stack, require_symmetry
-from kantor.geometry._inputs import Given, choice, normalised
+from kantor.geometry._bregman import Barycenters, Support
+from kantor.geometry._debiased import require_symmetry
+from kantor.geometry._inputs import read_stack
 
 LOSSES = ("l2", "l1", "kl", "sinkhorn")
 
@@ -69,6 +71,7 @@ def barycentric_coordinates(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> ends = np.eye(9)[[0, 8]]
     >>> target = geometry.grid_barycenter(ends, [0.25, 0.75], epsilon=4)
     >>> geometry.barycentric_coordinates(target, ends, epsilon=4).weights.round(4)
@@ -88,7 +91,7 @@ def barycentric_coordinates(
     if goal.shape != support.shape:
         raise ValueError(f"target must have shape {support.shape}, got {goal.shape}")
     solver = Barycenters(support, stack, epsilon, threads)
-    fit = Regression(solver, normalised(goal, "target"), choice(loss, "loss", LOSSES), threads)
+    fit = Regression(solver, normalised(goal, "target"), _checks.choice(loss, "loss", LOSSES))
 
     values, gradients = zip(*map(fit.evaluate, fit.starts()), strict=True)
     # The optimiser's tolerance is absolute, and its first step is the gradient.
@@ -113,10 +116,11 @@ def barycentric_coordinates(
 class Regression:
     """The loss as a function of the weights."""
 
-    def __init__(self, solver: Barycenters, target: Floats, loss: str, threads: int | None) -> None:
+    def __init__(self, solver: Barycenters, target: Floats, loss: str) -> None:
         if loss == "kl":
             _checks.refuse(target, target == 0, "target", "must be positive with loss='kl'")
-        self.solver, self.target, self.loss, self.threads = solver, target.ravel(), loss, threads
+        self.solver, self.target, self.loss = solver, target.ravel(), loss
+        self.threads = solver.threads
         if loss == "sinkhorn":
             require_symmetry(solver.support, "loss='sinkhorn'")
             self.own_cost = self.transport(self.target, self.target)[0]

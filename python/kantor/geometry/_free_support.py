@@ -10,12 +10,13 @@ import numpy as np
 
 from kantor import _arrays, _checks
 from kantor._arrays import Array, ArrayLike, Floats
+from kantor._clouds import unit_of
 from kantor._exact import ExactSolve
 from kantor._libraries import untraced
 from kantor._operation import Arrays
 from kantor._problem import Problem
 from kantor._sparse_plan import _sum_rows
-from kantor.geometry._inputs import generator, read_measures, unit_of
+from kantor.geometry._inputs import read_measures
 
 
 @untraced
@@ -26,7 +27,7 @@ def free_support_barycenter(
     *,
     support: int | ArrayLike | None = None,
     support_masses: ArrayLike | None = None,
-    rng: Any = 0,
+    rng: Any = None,
     threads: int | None = None,
 ) -> tuple[Array, Array]:
     """Place atoms of fixed masses so that their mean squared W2 distance to some clouds is least.
@@ -57,6 +58,7 @@ def free_support_barycenter(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> clouds = [[0, 0], [0, 4]], [[2, 4], [2, 0]]
     >>> geometry.free_support_barycenter(clouds, support=[[0, 1], [0, 3]])[0]
     array([[1., 0.],
@@ -80,7 +82,7 @@ def free_support_barycenter(
             count = max(map(len, points))
         chances = np.concatenate([w * share for w, share in zip(weights, shares, strict=True)])
         repeats = count > int(np.count_nonzero(chances))
-        atoms = generator(rng).choice(np.concatenate(points), count, repeats, chances)
+        atoms = _checks.generator(rng).choice(np.concatenate(points), count, repeats, chances)
     else:
         atoms = given.cloud("support")
         if atoms.shape[1] != points[0].shape[1]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
+from kantor._host import Given, normalised
 from kantor._libraries import untraced
 from kantor._solve import solve_grid, solve_points
-from kantor.geometry._inputs import Given, normalised
 
 
 @untraced
@@ -45,6 +45,7 @@ def interpolate(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> points, weights = geometry.interpolate([0, 2], [10, 4], [0.25, 0.5])
     >>> points
     array([[1., 4.],
@@ -92,6 +93,7 @@ def interpolate_grid(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.interpolate_grid([1, 0, 0], [0, 0, 1], [0.25, 0.5])
     array([[0.5, 0.5, 0. ],
            [0. , 1. , 0. ]])

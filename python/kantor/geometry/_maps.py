@@ -10,12 +10,14 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
-from kantor._gaussian_map import gaussian_map_matrix
+from kantor._clouds import unit_of
+from kantor._displacement import Displacement
+from kantor._gaussian.map import Affine, gaussian_map_matrix
+from kantor._host import Given
 from kantor._libraries import untraced
 from kantor._problem import Tolerance
 from kantor._solve import solve_points
-from kantor.geometry._closed_forms import read_factors
-from kantor.geometry._inputs import Given, unit_of
+from kantor.geometry._inputs import read_factors, read_rows
 
 # New points are taken in blocks whose kernel, of about this many entries, stays in the cache.
 _BLOCK_ENTRIES = 2**17
@@ -43,14 +45,6 @@ class MongeMap:
         return given.out(moved.reshape(given.inputs.arrays["points"].shape))
 
 
-def read_rows(given: Given, dims: int) -> Floats:
-    """Return ``points`` as a matrix with a row for each."""
-    points = given["points"]
-    if dims > 1 and points.shape[-1:] != (dims,):
-        raise ValueError(f"points must have shape (..., {dims}), got {points.shape}")
-    return np.ascontiguousarray(points.reshape(-1, dims))
-
-
 @untraced
 def line_map(
     x: ArrayLike, y: ArrayLike, a: ArrayLike | None = None, b: ArrayLike | None = None
@@ -66,6 +60,7 @@ def line_map(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.line_map([0, 1, 2], [30, 10, 20])([0.5, 2, 3])
     array([15., 30., 31.])
     """
@@ -102,6 +97,7 @@ def gaussian_map(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.gaussian_map(0, 1, 10, 4)([0, 1])
     array([10., 12.])
     """
@@ -118,7 +114,7 @@ def gaussian_map(
         )
     f, g = (read_factors(given, f"{side}_covariance", (), len(end)) for side in ("first", "second"))
     first = _without_rounding(f @ f.T, given.inputs.precisions["first_covariance"])
-    return MongeMap(len(end), partial(_affine, start, gaussian_map_matrix(first, g @ g.T), end))
+    return MongeMap(len(end), Affine(start, gaussian_map_matrix(first, g @ g.T), end))
 
 
 def _without_rounding(covariance: Floats, precision: float) -> Floats:
@@ -132,10 +128,6 @@ def _without_rounding(covariance: Floats, precision: float) -> Floats:
     return np.asarray(factor @ factor.T)
 
 
-def _affine(start: Floats, matrix: Floats, end: Floats, points: Floats) -> Floats:
-    return (points - start) @ matrix + end
-
-
 @untraced
 def barycentric_map(
     x: ArrayLike,
@@ -147,7 +139,7 @@ def barycentric_map(
 ) -> MongeMap:
     """Fit the map that sends each ``x`` to the mean of its partners in an exact plan.
 
-    A new point is shifted as the nearest ``x`` is. This needs scikit-learn.
+    A new point is shifted as the nearest ``x`` is.
 
     Parameters
     ----------
@@ -156,11 +148,10 @@ def barycentric_map(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.barycentric_map([[0, 0], [5, 0]], [[5, 2], [0, 1]])([[4, 0]])
     array([[4., 2.]])
     """
-    from kantor.adapt._displacement import Displacement
-
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
     x, a = x[a > 0], a[a > 0]
     unit = unit_of(x)
@@ -206,6 +197,7 @@ def entropic_map(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.entropic_map([0, 2], [10, 12], epsilon=0.1)([0, 1, 2]).round(4)
     array([10., 11., 12.])
     """

@@ -1,98 +1,27 @@
-"""Posterior sampling through a map from the prior (El Moselhy and Marzouk 2012).
-
-If f pushes the standard Gaussian to the posterior, then
-``T(z) = log likelihood(f(z)) + log prior(f(z)) + log det Df(z) - log N(z)`` is the log evidence
-at every z. So f is fitted by making T constant.
-"""
+"""Posterior sampling through a map from the prior, of the least degree that fits."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from kantor import _arrays, _checks
+from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._errors import ConvergenceError
+from kantor._host import Given
 from kantor._libraries import untraced
-from kantor.geometry._closed_forms import read_factors
-from kantor.geometry._inputs import Given, generator
-from kantor.geometry._maps import read_rows
+from kantor.geometry._inputs import read_factors, read_rows
+from kantor.geometry._posterior_fit import Fit, Function, Map, Model, fit_affine
 from kantor.geometry._triangular import Design, count_terms
-
-Function: TypeAlias = Callable[[Floats], ArrayLike]
 
 # The Jacobian of T is dense, with at least `_SAMPLES_PER_TERM` rows for each of its columns.
 _MOST_TERMS = 1500
 _SAMPLES_PER_TERM = 8
 # A map is judged on this many times the draws that it was fitted on, to see more of its tails.
 _UNSEEN = 8
-_AFFINE_ROUNDS = 10
-_BLOCK = 4096
-
-
-@dataclass(frozen=True)
-class _Model:
-    """The prior is ``mean + factor @ u`` for a standard Gaussian u."""
-
-    log_likelihood: Function
-    gradient: Function | None
-    mean: Floats
-    factor: Floats
-
-    def log_density(self, u: Floats) -> Floats:
-        """Return the log of likelihood times prior, less the constant of the Gaussian."""
-        values = _call(self.log_likelihood, self.point(u), "log_likelihood", (len(u),))
-        return np.asarray(values - np.square(u).sum(axis=1) / 2)
-
-    def slopes(self, u: Floats, axes: Floats) -> Floats:
-        """Differentiate that along the columns of `axes`, which are about a deviation long."""
-        if self.gradient is not None:
-            gradient = _call(self.gradient, self.point(u), "gradient", u.shape)
-            return np.asarray((gradient @ self.factor - u) @ axes)
-        step = 1e-4
-        rises = [self.log_density(u + move) - self.log_density(u - move) for move in step * axes.T]
-        return np.stack(rises, axis=1) / (2 * step)
-
-    def point(self, u: Floats) -> Floats:
-        return self.mean + u @ self.factor.T
-
-
-def _call(function: Function, points: Floats, name: str, shape: tuple[int, ...]) -> Floats:
-    values: Floats = _arrays.as_float64(_arrays.as_numbers(function(points), f"{name}'s result"))
-    if values.shape != shape:
-        raise ValueError(
-            f"{name} must return shape {shape} for points of shape {points.shape}, "
-            f"got {values.shape}"
-        )
-    return values
-
-
-@dataclass(frozen=True)
-class _Map:
-    """``z -> u = shift + scale @ polynomial(z)``, where `scale` is lower triangular."""
-
-    shift: Floats
-    scale: Floats
-    degree: int
-    coefficients: Floats
-
-    def __call__(self, z: Floats) -> tuple[Floats, Floats]:
-        """Return u, and T less the model's log density."""
-        blocks = np.array_split(z, 1 + len(z) // _BLOCK)
-        parts = [self.on(Design(block, self.degree), self.coefficients)[:2] for block in blocks]
-        u, rest = map(np.concatenate, zip(*parts, strict=True))
-        return u, rest
-
-    def on(self, design: Design, coefficients: Floats) -> tuple[Floats, Floats, list[Any]]:
-        """Do so with other coefficients, and also return the polynomial's outputs."""
-        outputs = design.outputs(coefficients)
-        u = self.shift + np.stack([output.value for output in outputs], axis=1) @ self.scale.T
-        rest = sum(output.log_slope for output in outputs) + np.log(np.diag(self.scale)).sum()
-        return u, rest + np.square(design.points).sum(axis=1) / 2, outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +44,7 @@ class PosteriorMap:
     degree: int
     _mean: Floats = field(repr=False)
     _factor: Floats = field(repr=False)
-    _map: _Map = field(repr=False)
+    _map: Map = field(repr=False)
 
     @untraced
     def __call__(self, points: ArrayLike) -> Array:
@@ -127,7 +56,7 @@ class PosteriorMap:
     def sample(self, size: int, *, rng: Any = None) -> Floats:
         """Draw independent samples, of shape ``(size, d)``."""
         shape = _checks.count(size, "size"), len(self._mean)
-        return self._push(generator(rng).standard_normal(shape))
+        return self._push(_checks.generator(rng).standard_normal(shape))
 
     def _push(self, z: Floats) -> Floats:
         return self._mean + self._map(z)[0] @ self._factor.T
@@ -179,6 +108,7 @@ def posterior_map(
     --------
     One observation, 2, with unit noise halves the prior's variance:
 
+    >>> from kantor import geometry
     >>> posterior = geometry.posterior_map(lambda x: -((x[:, 0] - 2) ** 2) / 2, 0, 1, rng=0)
     >>> posterior([0, 2**0.5]).round(6)
     array([1., 2.])
@@ -188,7 +118,11 @@ def posterior_map(
         _checks.number(tol, "tol", strict=True),
         _checks.count(max_degree, "max_degree"),
     )
-    samples, random, dims = _checks.count(samples, "samples"), generator(rng), len(model.mean)
+    samples, random, dims = (
+        _checks.count(samples, "samples"),
+        _checks.generator(rng),
+        len(model.mean),
+    )
 
     least = math.inf
     known: dict[tuple[int, tuple[int, ...]], float] = {}
@@ -199,9 +133,9 @@ def posterior_map(
         draws, weights = _wide_draws(size, dims, random)
         design = Design(draws, degree)
         if degree == 1:
-            fitted = _fit_affine(model, design, weights)
+            fitted = fit_affine(model, design, weights)
         start = np.array([known.get(term, 0.0) for term in design.terms])
-        fitted = _Fit(model, fitted, design, weights).flatten(start)
+        fitted = Fit(model, fitted, design, weights).flatten(start)
         known = dict(zip(design.terms, fitted.coefficients, strict=True))
 
         u, rest = fitted(random.standard_normal((_UNSEEN * size, dims)))
@@ -218,7 +152,7 @@ def posterior_map(
     )
 
 
-def _require_all_mass(model: _Model, log_evidence: float, draws: Floats) -> None:
+def _require_all_mass(model: Model, log_evidence: float, draws: Floats) -> None:
     """Raise if draws from the prior show clearly more evidence than the map has found.
 
     T is as flat for a map onto a part of the posterior as for one onto the whole.
@@ -235,7 +169,7 @@ def _require_all_mass(model: _Model, log_evidence: float, draws: Floats) -> None
 
 def _read_model(
     log_likelihood: Function, gradient: Function | None, mean: ArrayLike, covariance: ArrayLike
-) -> _Model:
+) -> Model:
     if not callable(log_likelihood):
         raise TypeError(f"log_likelihood must be a function, got {log_likelihood!r}")
     if not (gradient is None or callable(gradient)):
@@ -247,7 +181,7 @@ def _read_model(
     factor = read_factors(given, "prior_covariance", (), len(centre))
     if not factor[:, -1].any():
         raise ValueError("prior_covariance must be positive definite, and is singular")
-    return _Model(log_likelihood, gradient, centre, np.linalg.cholesky(factor @ factor.T))
+    return Model(log_likelihood, gradient, centre, np.linalg.cholesky(factor @ factor.T))
 
 
 def _wide_draws(size: int, dims: int, random: np.random.Generator) -> tuple[Floats, Floats]:
@@ -258,78 +192,3 @@ def _wide_draws(size: int, dims: int, random: np.random.Generator) -> tuple[Floa
     log_ratios = np.square(draws).sum(axis=1) * (1 - width**-2) / 2 - dims * math.log(width)
     weights = np.exp(-np.logaddexp(0, log_ratios))
     return draws, weights / weights.sum()
-
-
-class _Fit:
-    """T on fixed draws, as a function of the coefficients that follow an affine map."""
-
-    def __init__(self, model: _Model, frame: _Map, design: Design, weights: Floats) -> None:
-        self.model, self.frame, self.design, self.weights = model, frame, design, weights
-
-    def values(self, coefficients: Floats) -> Floats:
-        u, rest, _ = self.frame.on(self.design, coefficients)
-        return self.model.log_density(u) + rest
-
-    def jacobian(self, coefficients: Floats) -> Floats:
-        u, _, outputs = self.frame.on(self.design, coefficients)
-        slopes = self.model.slopes(u, self.frame.scale)
-        return np.hstack(
-            [
-                slope[:, None] * output.value_jacobian + output.log_slope_jacobian
-                for slope, output in zip(slopes.T, outputs, strict=True)
-            ]
-        )
-
-    def raise_mean(self, start: Floats, steps: int) -> Floats:
-        """Lower the KL divergence from the posterior, which is the log evidence less T's mean."""
-        from scipy.optimize import minimize
-
-        def objective(coefficients: Floats) -> tuple[float, Floats]:
-            values = self.values(coefficients)
-            if not np.isfinite(values).all():
-                return math.inf, np.zeros_like(start)
-            return -float(self.weights @ values), -self.weights @ self.jacobian(coefficients)
-
-        options = {"maxiter": steps, "gtol": 1e-3, "ftol": 0}
-        return np.asarray(
-            minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
-        )
-
-    def flatten(self, start: Floats) -> _Map:
-        """Minimise T's variance. Unlike its mean, that finds an exact map from any finite draws."""
-        from scipy.optimize import least_squares
-
-        def centred(array: Floats) -> Floats:
-            return np.asarray((array - self.weights @ array).T * np.sqrt(self.weights)).T
-
-        # Far from the posterior the variance has false minima, which the mean steers past.
-        if self.design.degree > 1:
-            start = self.raise_mean(start, 50)
-        # A trial step may leave the range of the likelihood; it is then shortened.
-        with np.errstate(invalid="ignore", over="ignore"):
-            result = least_squares(
-                lambda coefficients: centred(self.values(coefficients)),
-                start,
-                lambda coefficients: centred(self.jacobian(coefficients)),
-                ftol=1e-3,
-                max_nfev=50,
-            )
-        return _Map(self.frame.shift, self.frame.scale, self.design.degree, result.x)
-
-
-def _fit_affine(model: _Model, design: Design, weights: Floats) -> _Map:
-    """Fit a Gaussian, again and again in its own frame, so that a narrow one is well scaled."""
-    dims = design.points.shape[1]
-    zeros = np.zeros(len(design.terms))
-    frame = _Map(np.zeros(dims), np.eye(dims), 1, zeros)
-    first = model.log_density(design.points)
-    _checks.refuse(first, ~np.isfinite(first), "log_likelihood", "must be finite under the prior")
-    for _ in range(_AFFINE_ROUNDS):
-        coefficients = _Fit(model, frame, design, weights).raise_mean(zeros, 30)
-        step = _Map(np.zeros(dims), np.eye(dims), 1, coefficients)
-        images = step(np.eye(dims + 1, dims))[0]
-        shift, scale = images[-1], (images[:-1] - images[-1]).T
-        frame = _Map(frame.shift + frame.scale @ shift, frame.scale @ scale, 1, zeros)
-        if np.abs(coefficients).max() < 0.1:
-            break
-    return frame

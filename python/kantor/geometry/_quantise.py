@@ -8,8 +8,10 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
+from kantor._clouds import unit_of
+from kantor._host import Given
 from kantor._libraries import untraced
-from kantor.geometry._inputs import Given, generator, unit_of
+from kantor._nearest import searcher
 
 
 class Quantisation(NamedTuple):
@@ -49,17 +51,16 @@ def quantise(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> points, weights, error = geometry.quantise([0, 2, 10, 12], 2, rng=0)
     >>> np.sort(points), weights, float(error)
     (array([ 1., 11.]), array([0.5, 0.5]), 1.0)
     """
-    from kantor.adapt._displacement import searcher
-
     given = Given(x=x, a=a)
     cloud = given.cloud("x")
     shares = given.shares("a", len(cloud), "samples of x")
     k, restarts = _checks.count(k, "k"), _checks.count(restarts, "restarts")
-    seed = int(generator(rng).integers(2**32))
+    seed = int(_checks.generator(rng).integers(2**32))
     cloud, shares = cloud[shares > 0], shares[shares > 0]
     unit = unit_of(cloud)
     cloud = cloud / unit

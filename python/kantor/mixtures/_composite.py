@@ -52,6 +52,7 @@ def composite_distance(
     Examples
     --------
     >>> from scipy import stats
+    >>> from kantor import mixtures
     >>> first = [0.5, 0.5], stats.poisson([2, 30])
     >>> second = [0.5, 0.5], [stats.poisson(30), stats.poisson(3)]
     >>> round(float(mixtures.composite_distance(first, second, divergence="kl")), 6)
@@ -80,6 +81,7 @@ def composite_plan(
     Examples
     --------
     >>> from scipy import stats
+    >>> from kantor import mixtures
     >>> mixtures.composite_plan(([1, 3], stats.laplace([0, 5])), ([3, 1], stats.laplace([6, 1])))
     array([[0.  , 0.25],
            [0.75, 0.  ]])
@@ -103,6 +105,7 @@ def mixture_divergence(first: Any, second: Any, *, divergence: Divergence = "hel
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> first, second = ([0.5, 0.5], [-1, 1], 1.0), ([1], [0], 2.0)
     >>> round(float(mixtures.mixture_divergence(first, second, divergence="kl")), 4)
     0.0097

@@ -11,7 +11,8 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor.mixtures._measures import finite_numbers, parts_of
+from kantor._host import finite_numbers, non_negative
+from kantor.mixtures._measures import parts_of
 from kantor.mixtures._mixing import mixing_distance
 
 
@@ -33,6 +34,7 @@ class Contraction:
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> mixtures.fit_contraction([10, 1000], [[1.1, 0.9], [0.11, 0.09]]).errors.mean(axis=1)
     array([1. , 0.1])
     """
@@ -79,6 +81,7 @@ def contraction_study(
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> def sample_mean(n, rng):
     ...     return [1], [rng.normal(size=n).mean()]
     >>> study = mixtures.contraction_study(sample_mean, ([1], [0]), [10, 1000], repeats=400, rng=0)
@@ -94,13 +97,13 @@ def contraction_study(
     if _checks.count(repeats, "repeats") < 2:
         raise ValueError(f"repeats must be at least 2, got {repeats!r}")
     # Whatever is wrong should be found before the first fit.
-    _confidence(confidence)
+    _checks.fraction(confidence, "confidence", strict=True)
     parts_of(truth, "truth", "(weights, atoms)", range(2, 5))
     if mixing_distance(truth, truth, p=p).ndim:
         raise ValueError("truth must be one mixing measure, got a batch")
 
     runs = np.repeat(sizes, repeats)
-    generators = np.random.default_rng(rng).spawn(len(runs))
+    generators = _checks.generator(rng).spawn(len(runs))
     errors = []
     for n, generator in zip(tqdm(runs, "kantor", disable=not progress), generators, strict=True):
         fitted = estimate(int(n), generator)
@@ -123,19 +126,20 @@ def fit_contraction(
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> round(mixtures.fit_contraction([10, 1000], [[1.1, 0.9], [0.11, 0.09]]).slope, 9)
     -0.5
     """
     from scipy.special import stdtrit
 
-    sizes, errors = _sizes(sizes), finite_numbers(errors, "errors").copy()
+    sizes, errors = _sizes(sizes), non_negative(errors, "errors").copy()
     if errors.ndim != 2 or len(errors) != len(sizes) or errors.shape[1] < 2:
         raise ValueError(f"errors must have shape ({len(sizes)}, 2 or more), got {errors.shape}")
-    _checks.refuse(errors, errors < 0, "errors", "has a negative entry")
     means, repeats = errors.mean(axis=1), errors.shape[1]
     if not means.all():
         raise ValueError(f"errors are all zero at size {sizes[means.argmin()]:g}, so have no slope")
 
+    level = _checks.fraction(confidence, "confidence", strict=True)
     centred = np.log(sizes) - np.log(sizes).mean()
     leverage = centred / (centred @ centred)
     slope = float(leverage @ np.log(means))
@@ -144,7 +148,7 @@ def fit_contraction(
     variances = leverage**2 * (errors / means[:, None]).var(axis=1, ddof=1) / repeats
     variance = float(variances.sum())
     freedom = (repeats - 1) / np.square(variances / variance).sum() if variance else 1.0
-    margin = float(stdtrit(freedom, (1 + _confidence(confidence)) / 2)) * math.sqrt(variance)
+    margin = float(stdtrit(freedom, (1 + level) / 2)) * math.sqrt(variance)
     return Contraction(slope, intercept, (slope - margin, slope + margin), sizes, errors)
 
 
@@ -155,6 +159,7 @@ def finite_rate(n: ArrayLike) -> Floats:
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> mixtures.finite_rate([100, 10_000]).round(3)
     array([0.463, 0.174])
     """
@@ -171,6 +176,7 @@ def ordinary_smooth_rate(n: ArrayLike, *, smoothness: float = 2, dims: int = 1) 
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> mixtures.ordinary_smooth_rate([100, 10_000]).round(3)
     array([0.796, 0.596])
     """
@@ -188,6 +194,7 @@ def supersmooth_rate(n: ArrayLike, *, smoothness: float = 2) -> Floats:
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> mixtures.supersmooth_rate([100, 10_000]).round(3)
     array([0.466, 0.33 ])
     """
@@ -208,10 +215,3 @@ def _sizes(value: ArrayLike) -> Floats:
     if sizes.ndim != 1 or len(np.unique(sizes)) < 2:
         raise ValueError(f"sizes must be a list of at least two different numbers, got {value!r}")
     return sizes
-
-
-def _confidence(value: object) -> float:
-    confidence = _checks.number(value, "confidence", strict=True)
-    if confidence >= 1:
-        raise ValueError(f"confidence must be less than 1, got {value!r}")
-    return confidence

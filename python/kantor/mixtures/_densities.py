@@ -9,8 +9,9 @@ import numpy as np
 
 from kantor import _arrays
 from kantor._arrays import Array, Floats
+from kantor._gaussian import bures
 from kantor._operation import Shape, sum_to
-from kantor.mixtures import _bures, _closed_forms
+from kantor.mixtures import _closed_forms
 from kantor.mixtures._closed_forms import Normals, all_pairs
 from kantor.mixtures._components import Density, gaussian, is_gaussian
 from kantor.mixtures._generators import Generator, Hellinger, KullbackLeibler, TotalVariation
@@ -60,12 +61,12 @@ class Densities:
     def _normals(self, weights_key: str, means_key: str, key: str) -> Normals:
         means, given, name = self.arrays[means_key], self.arrays[key], self.names[key]
         if all(self.arrays[each].shape[-1] == 1 for each in ("x_cov", "y_cov")):
-            covariances = (_bures.variances(given, name) * np.ones(self.dims))[..., None, None]
+            covariances = (bures.variances(given, name) * np.ones(self.dims))[..., None, None]
             is_singular = (covariances == 0).any(axis=(-3, -2, -1))
             means = means[..., None, None]
         else:
             call = self.problem.native_call((), {"a": None, "b": None})
-            factors = _bures.factors(given, self.dims, self.inputs.precisions[name], name, call)
+            factors = bures.factors(given, self.dims, self.inputs.precisions[name], name, call)
             is_singular = ~factors[..., -1].any(axis=-1)
             given = _arrays.as_float64(given)
             matrices = (

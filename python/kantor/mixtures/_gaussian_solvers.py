@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from kantor import _arrays, _native
 from kantor._arrays import Floats
+from kantor._gaussian import alignment, bures
 from kantor._libraries import Inputs
 from kantor._operation import Arrays, Shape, Values, sum_to
 from kantor._problem import Problem
 from kantor._sparse_plan import SparsePlan, _sum_rows
-from kantor.mixtures import _alignment, _bures
 from kantor.mixtures._measures import GAUSSIAN_NAMES
 from kantor.mixtures._mixing import MixtureDistance
 
@@ -48,7 +48,7 @@ class GaussianDistance(MixtureDistance):
         """Check and factor one side's covariances."""
         name, dims = self.names[key], arrays["x"].shape[-1]
         call = call or self.problem.native_call((), {"a": None, "b": None})
-        return _bures.factors(arrays[key], dims, self.precisions[name], name, call)
+        return bures.factors(arrays[key], dims, self.precisions[name], name, call)
 
 
 class DiagonalDistance(GaussianDistance):
@@ -56,7 +56,7 @@ class DiagonalDistance(GaussianDistance):
 
     def deviations(self, arrays: Arrays, key: str) -> Floats:
         """Check one side's variances and return their roots."""
-        return np.sqrt(_bures.variances(arrays[key], self.names[key]))
+        return np.sqrt(bures.variances(arrays[key], self.names[key]))
 
     def as_points(self, arrays: Arrays) -> Arrays:
         """Return the arguments with the deviations as further coordinates."""
@@ -94,7 +94,7 @@ class FullDistance(GaussianDistance):
         # Otherwise every distance takes less time than finding out which are needed.
         if min(rows, cols) > 2 and dims > 5 and rows * cols * dims**3 > 1e6:
             return self.solve_lazily(apart, f, g, call)
-        lengths = np.hypot(apart, _bures.distances(f, g, call))
+        lengths = np.hypot(apart, bures.distances(f, g, call))
         return _solve(lengths, call, self.cost_only)[0]
 
     def solve_lazily(
@@ -108,7 +108,7 @@ class FullDistance(GaussianDistance):
         """
         shape = (*self.batch, self.problem.rows, self.problem.cols)
         apart = np.broadcast_to(apart, shape)
-        lengths = np.hypot(apart, _all_distances(_bures.deviations(f), _bures.deviations(g), call))
+        lengths = np.hypot(apart, _all_distances(bures.deviations(f), bures.deviations(g), call))
         is_bound = np.ones(shape, bool)
         pairs, nodes = shape[-2] * shape[-1], shape[-2] + shape[-1]
         quota = nodes
@@ -125,7 +125,7 @@ class FullDistance(GaussianDistance):
             if not wanted.any():
                 return result
             if may_refine and quota > nodes:
-                finer = np.hypot(apart, _bures.lower_bounds(f, g))
+                finer = np.hypot(apart, bures.lower_bounds(f, g))
                 np.maximum(lengths, finer, out=lengths, where=is_bound)
                 may_refine, quota = False, nodes
                 continue
@@ -134,7 +134,7 @@ class FullDistance(GaussianDistance):
             rank = min(quota, pairs) - 1
             cutoff = np.partition(reduced.reshape(*self.batch, 1, pairs), rank)[..., rank, None]
             wanted |= is_bound & (reduced <= cutoff) & wanted.any(axis=(-2, -1), keepdims=True)
-            lengths[wanted] = np.hypot(apart[wanted], _bures.some_distances(f, g, wanted, call))
+            lengths[wanted] = np.hypot(apart[wanted], bures.some_distances(f, g, wanted, call))
             is_bound &= ~wanted
             quota += quota // 2
 
@@ -153,7 +153,7 @@ class FullDistance(GaussianDistance):
         gradients["y"] = _sum_rows(-pull, at_y, y.shape)
         if any(key in wanted for key in COVARIANCES):
             first, second = (PlannedFactors(self, plan, arrays, key) for key in COVARIANCES)
-            rotations = _alignment.rotations(first.factors, second.factors)
+            rotations = alignment.rotations(first.factors, second.factors)
             pull = first.factors - second.factors @ rotations
             pull /= unit[..., None]
             pull *= stiffness[..., None]
@@ -181,7 +181,7 @@ class PlannedFactors:
         """Turn gradients in the entries' factors into one in the caller's covariances."""
         *stack, dims, _ = self._all.shape
         total = _sum_rows(in_factors.reshape(-1, dims * dims), self._places, (*stack, dims * dims))
-        result = _bures.covariance_gradient(self._all, total.reshape(self._all.shape))
+        result = bures.covariance_gradient(self._all, total.reshape(self._all.shape))
         if self._shape[-1] == 1:
             return sum_to(np.linalg.diagonal(result)[..., None], self._shape)
         return result

@@ -44,6 +44,7 @@ def bures_wasserstein(
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> float(mixtures.bures_wasserstein([0, 0], [[9, 0], [0, 0]], [0, 0], [[0, 0], [0, 16]]))
     5.0
     """
@@ -95,6 +96,7 @@ def gaussian_mixture_distance(first: Any, second: Any, *, threads: int | None = 
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> first = [0.5, 0.5], [[0, 0], [9, 0]], [np.eye(2), np.eye(2)]
     >>> second = [0.5, 0.5], [[9, 3], [0, 3]], [np.diag([1, 25]), np.diag([25, 1])]
     >>> round(float(mixtures.gaussian_mixture_distance(first, second)), 12)
@@ -115,6 +117,7 @@ def gaussian_mixture_plan(first: Any, second: Any, *, threads: int | None = None
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> mixtures.gaussian_mixture_plan(([1, 3], [0, 0], [1, 9]), ([3, 1], [0, 0], [8, 2]))
     array([[0.  , 0.25],
            [0.75, 0.  ]])
@@ -145,13 +148,12 @@ def gaussian_mixture_geodesic(
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> middle = mixtures.gaussian_mixture_geodesic(([1], [0], [1]), ([1], [4], [9]), 0.5)
     >>> middle.means.item(), middle.covariances.item()
     (2.0, 4.0)
     """
-    t = _checks.number(t, "t")
-    if t > 1:
-        raise ValueError(f"t must be at most 1, got {t!r}")
+    t = _checks.fraction(t, "t")
     inputs, problem = read_gaussians(first, second, threads)
     solver = gaussian_solver(inputs, problem)
     state = solver.transport(inputs)._state

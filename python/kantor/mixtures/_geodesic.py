@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from kantor import _arrays
 from kantor._arrays import Floats
+from kantor._gaussian.alignment import Alignment
 from kantor._operation import Arrays, Operation, Spec, Values
 from kantor._sparse_plan import SparsePlan, _sum_rows
-from kantor.mixtures._alignment import Alignment
 from kantor.mixtures._gaussian_solvers import COVARIANCES, GaussianDistance, PlannedFactors
 
 

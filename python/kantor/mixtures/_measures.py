@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from kantor import _arrays, _checks
-from kantor._arrays import Array, ArrayLike, Floats
-from kantor._libraries import NUMPY, Inputs, library_of
+from kantor import _checks
+from kantor._arrays import Array
+from kantor._libraries import Inputs
 from kantor._operation import Arrays, Shape
 from kantor._problem import Problem
 
@@ -39,6 +39,7 @@ class MixingMeasure(NamedTuple):
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> truth = mixtures.MixingMeasure(weights=[0.4, 0.6], atoms=[-2.0, 2.0])
     >>> float(mixtures.mixing_distance(truth, truth))
     0.0
@@ -62,6 +63,7 @@ class Gaussians(NamedTuple):
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> narrow = mixtures.Gaussians(weights=[1], means=[0.0], covariances=[1.0])
     >>> float(mixtures.gaussian_mixture_distance(narrow, narrow._replace(covariances=[9.0])))
     2.0
@@ -204,15 +206,6 @@ def _covariance_type(covariances: Array, cores: dict[str, Shape], batch: Shape, 
 def _is_symmetric(matrices: Array) -> bool:
     matrices = 1.0 * matrices
     return bool(abs(matrices - matrices.mT).max() <= 1e-4 * abs(matrices).max())
-
-
-def finite_numbers(value: ArrayLike, name: str) -> Floats:
-    """Read an array of any library as NumPy doubles, none of them NaN or infinite."""
-    library = library_of(value)
-    on_host = value if library is NUMPY else library.to_numpy(value)
-    array: Floats = _arrays.as_float64(_arrays.as_numbers(on_host, name))
-    _checks.finite(array, name)
-    return array
 
 
 def check_weights(weights: Array | None, name: str) -> None:

@@ -99,6 +99,7 @@ def mixing_distance(first: Any, second: Any, *, p: float = 2, threads: int | Non
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> truth = [0.5, 0.5], [-2.0, 2.0]
     >>> fitted = [0.25, 0.5, 0.25], [1.0, -2.0, 3.0]
     >>> float(mixtures.mixing_distance(fitted, truth, p=1))
@@ -119,6 +120,7 @@ def mixing_plan(first: Any, second: Any, *, p: float = 2, threads: int | None = 
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> truth = [0.5, 0.5], [-2.0, 2.0]
     >>> fitted = [0.25, 0.5, 0.25], [1.0, -2.0, 3.0]
     >>> mixtures.mixing_plan(fitted, truth).argmax(axis=-1)

@@ -9,8 +9,9 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._host import finite_numbers
 from kantor.mixtures._chain import Chain
-from kantor.mixtures._measures import MixingMeasure, as_cloud, check_weights, finite_numbers
+from kantor.mixtures._measures import MixingMeasure, as_cloud, check_weights
 
 _KERNELS = ("gaussian", "laplace")
 _PRIORS = ("finite", "dirichlet_process")
@@ -37,6 +38,7 @@ def sample_data(
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> mixtures.sample_data(([0.4, 0.6], [-2, 2]), 500, kernel="laplace", rng=0).shape
     (500,)
     """
@@ -55,9 +57,11 @@ def sample_data(
     ):
         raise ValueError("measure must be one mixing measure, got a batch")
     check_weights(weights, "measure.weights")
-    generator = np.random.default_rng(rng)
+    generator = _checks.generator(rng)
     noise = (
-        generator.laplace if _choice(kernel, "kernel", _KERNELS) == "laplace" else generator.normal
+        generator.laplace
+        if _checks.choice(kernel, "kernel", _KERNELS) == "laplace"
+        else generator.normal
     )
     centres = generator.choice(atoms, _checks.count(n, "n"), p=weights / weights.sum())
     return np.asarray(noise(centres, _checks.number(scale, "scale", strict=True)))
@@ -112,6 +116,7 @@ def sample_posterior(
 
     Examples
     --------
+    >>> from kantor import mixtures
     >>> truth = [0.4, 0.6], [-2, 2]
     >>> data = mixtures.sample_data(truth, 2000, rng=0)
     >>> posterior = mixtures.sample_posterior(data, 2, draws=200, burn_in=50, rng=0)
@@ -137,11 +142,11 @@ def sample_posterior(
     chain = Chain(
         standard,
         _checks.count(components, "components"),
-        is_laplace=_choice(kernel, "kernel", _KERNELS) == "laplace",
-        is_process=_choice(prior, "prior", _PRIORS) == "dirichlet_process",
+        is_laplace=_checks.choice(kernel, "kernel", _KERNELS) == "laplace",
+        is_process=_checks.choice(prior, "prior", _PRIORS) == "dirichlet_process",
         concentration=_checks.number(concentration, "concentration", strict=True),
         prior_precision=width**-2,
-        rng=np.random.default_rng(rng),
+        rng=_checks.generator(rng),
     )
     thin = _checks.count(thin, "thin")
     if _checks.number(burn_in, "burn_in") > 0:
@@ -165,9 +170,3 @@ def _prior_mean(given: ArrayLike | None, points: Floats) -> Floats:
             f"prior_mean must be a number or have shape {points.shape[1:]}, got {mean.shape}"
         )
     return mean
-
-
-def _choice(value: object, name: str, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
-    return value

@@ -12,9 +12,10 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._clouds import unit_of
+from kantor._host import Given
 from kantor._libraries import untraced
 from kantor._sliced import random_directions
-from kantor.geometry._inputs import Given, choice, generator, unit_of
 from kantor.stats import _statistics
 from kantor.stats._statistics import Splits
 
@@ -88,13 +89,14 @@ def two_sample_test(
 
     Examples
     --------
+    >>> from kantor import stats
     >>> result = stats.two_sample_test([0, 1, 2], [10, 11, 12])
     >>> round(result.statistic, 12), result.pvalue
     (10.0, 0.1)
     """
     first, second = Given(x=x, y=y).clouds()
     pooled, count = np.concatenate([first, second]), len(first)
-    n_resamples, random = _checks.count(n_resamples, "n_resamples"), generator(rng)
+    n_resamples, random = _checks.count(n_resamples, "n_resamples"), _checks.generator(rng)
     threads = threads if threads is None else _checks.count(threads, "threads")
     measure, unit = _choose(pooled, statistic, p, epsilon, projections, random, threads)
 
@@ -127,7 +129,7 @@ def _choose(
     threads: int | None,
 ) -> tuple[Callable[[Splits], Floats], float]:
     """Return the statistic and the unit of its values. Nothing here may depend on the labels."""
-    choice(statistic, "statistic", STATISTICS)
+    _checks.choice(statistic, "statistic", STATISTICS)
     for name, value, users in (
         ("p", p, STATISTICS[:3]),
         ("epsilon", epsilon, ("sinkhorn",)),

@@ -1,4 +1,4 @@
-"""Squared Euclidean costs, and the scale that defaults are relative to."""
+"""The size of a cloud of points, and the squared distances between two."""
 
 from __future__ import annotations
 
@@ -23,6 +23,11 @@ def refuse_large(rows: int, cols: int, what: str, advice: str) -> None:
             f"{what} needs a dense matrix of {rows:,} x {cols:,} entries, and the limit is "
             f"{MOST_PAIRS:,}; {advice}"
         )
+
+
+def unit_of(points: Floats) -> float:
+    """Return a power of two near a cloud's extent, in which squared distances stay in range."""
+    return float(np.ldexp(1.0, np.frexp(np.ptp(points, axis=0).max())[1]))
 
 
 def squared_norms(points: Floats) -> Floats:
@@ -59,7 +64,7 @@ def extent(points: Floats) -> Extent:
         rounding = float(np.square(1e-13 * core).sum())
         clipped, whole = float(np.minimum(radii, limit).mean()), float(radii.mean())
     if not math.isfinite(clipped):
-        raise OverflowError("squared distances in X or X_target overflow float64; rescale them")
+        raise OverflowError("squared distances overflow float64; rescale the points")
     # Where nine points in ten coincide, the others count in full; where all do, nothing does.
     if clipped <= rounding:
         return Extent(mean, whole if whole > rounding else 0.0)
@@ -70,13 +75,3 @@ def extent(points: Floats) -> Extent:
 def _mean_within(points: Floats, radii: Floats, limit: float) -> Floats:
     is_inside = radii <= limit
     return np.asarray(is_inside / max(is_inside.sum(), 1) @ points)
-
-
-def cost_scale(source: Extent, target: Extent) -> float:
-    """Return the size of the differences between costs that decide a plan.
-
-    For clouds of equal spread it is about their mean squared distance once they are centred. A
-    balanced plan sees the cost only through ``x @ y``, so it scales with each cloud in turn.
-    """
-    first, second = source.spread, target.spread
-    return 2 * math.sqrt(first) * math.sqrt(second) or first + second or 1.0

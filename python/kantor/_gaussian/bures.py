@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from kantor import _arrays, _checks, _native
 from kantor._arrays import Floats
+from kantor._gaussian import alignment
 from kantor._operation import owners
-from kantor.mixtures import _alignment
 
 #: The most matrix entries that are gathered at a time for the native kernel.
 _CHUNK = 2**19
@@ -66,13 +66,13 @@ def some_distances(f: Floats, g: Floats, wanted: NDArray[np.bool_], call: _nativ
     f, g = f.reshape(-1, dims, dims), g.reshape(-1, dims, dims)
     result = np.empty(len(rows))
     is_native = dims <= _native.MOST_BURES_DIMS
-    step = 1 + (_CHUNK if is_native else _alignment.CHUNK) // dims**2
+    step = 1 + (_CHUNK if is_native else alignment.CHUNK) // dims**2
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
         if is_native:
             result[part] = _native.bures_distances(f[rows[part]], g[cols[part]], call)
         else:
-            result[part] = _alignment.distances(f[rows[part]], g[cols[part]])
+            result[part] = alignment.distances(f[rows[part]], g[cols[part]])
     return result
 
 
@@ -92,7 +92,7 @@ def lower_bounds(f: Floats, g: Floats) -> Floats:
         stack = flat.reshape(-1, *side.shape[-2:])
         # The symmetric root is the factor that lies nearest to the identity.
         identity = np.broadcast_to(np.eye(side.shape[-1]), stack.shape)
-        roots.append((stack @ _alignment.rotations(identity, stack)).reshape(flat.shape))
+        roots.append((stack @ alignment.rotations(identity, stack)).reshape(flat.shape))
         sizes.append(size)
     # The margin covers rounding in the roots.
     overlap = np.sqrt(np.abs(roots[0] @ roots[1].mT) + 1e-7).clip(0, 1)

@@ -8,6 +8,21 @@ from scipy import linalg
 from kantor._arrays import Floats
 
 
+class Affine:
+    """The map ``x -> end + (x - start) @ matrix``."""
+
+    def __init__(self, start: Floats, matrix: Floats, end: Floats) -> None:
+        self.start = start
+        self.matrix = matrix
+        self.end = end
+        self.offset = end - start @ matrix
+
+    def __call__(self, points: Floats) -> Floats:
+        moved = (points - self.start) @ self.matrix
+        moved += self.end
+        return moved
+
+
 def gaussian_map_matrix(first: Floats, second: Floats) -> Floats:
     """Return the symmetric A for which ``x -> m2 + A (x - m1)`` is optimal between two Gaussians.
 

@@ -1,80 +1,21 @@
-"""The map that moves any point as its nearest fitted point is moved."""
+"""The exact nearest neighbour among fixed points."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from kantor._arrays import Floats
-from kantor.adapt._costs import extent, squared_norms
+from kantor._clouds import extent, squared_norms
 
 # A k-d tree stops pruning above about this many dimensions.
 _MOST_TREE_DIMENSIONS = 5
 # Points are taken in blocks whose scores, of about this many entries, stay in the cache.
 _BLOCK_ENTRIES = 2**20
-
-
-class Displacement:
-    """Moves `points` to their `images`, and any other point by the shift of the nearest of them.
-
-    Coincident points share their mean image, so that this is a function. Points of no mass have
-    no image of their own, and count as other points.
-    """
-
-    def __init__(self, points: Floats, images: Floats, masses: Floats, threads: int | None) -> None:
-        self.points = points
-        self.threads = threads
-        self.are_all_served = bool(masses.all())
-        self.shifts, self.is_anchor = pool_coincident(points, images - points, masses)
-
-    @functools.cached_property
-    def search(self) -> Callable[[Floats], NDArray[np.intp]]:
-        """The search among the anchors, which is built when a new point first comes."""
-        return searcher(self.points[self.is_anchor], self.threads)
-
-    def __call__(self, points: Floats) -> Floats:
-        # Each fitted point is its own nearest.
-        if self.are_all_served and np.array_equal(points, self.points):
-            return (self.points + self.shifts).astype(points.dtype, copy=False)
-        rows = np.flatnonzero(self.is_anchor)[self.search(points)]
-        moved = np.empty(points.shape, points.dtype)
-        step = max(_BLOCK_ENTRIES // 16 // points.shape[1], 1)
-        for start in range(0, len(points), step):
-            block = slice(start, start + step)
-            np.add(points[block], self.shifts[rows[block]], out=moved[block], casting="same_kind")
-        return moved
-
-
-def pool_coincident(
-    points: Floats, values: Floats, masses: Floats
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """Give coincident points their mean row of `values`, and mark one of each that has mass."""
-    is_anchor = masses > 0
-    rows, leaders = _coincident(points, np.flatnonzero(masses))
-    if len(rows):
-        shares = masses[rows] / np.bincount(leaders, masses[rows])[leaders]
-        mean = sparse.csr_array((shares, (leaders, np.arange(len(rows)))))
-        values = values.copy()
-        values[rows] = (mean @ values[rows])[leaders]
-        is_anchor[rows] = leaders == np.arange(len(rows))
-    return values, is_anchor
-
-
-def _coincident(points: Floats, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], ...]:
-    """Return those `rows` that may have a twin, and the place among them of each one's first."""
-    # A checksum that is blind to signs, so that -0.0 passes for 0.0, clears most points.
-    checksums = points.view(np.uint64).sum(axis=1)[rows] << np.uint64(1)
-    _, group, sizes = np.unique(checksums, return_inverse=True, return_counts=True)
-    rows = rows[sizes[group] > 1]
-    as_bytes = (points[rows] + 0.0).view(f"V{points[0].nbytes}").ravel()
-    _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return rows, first[group]
 
 
 def searcher(anchors: Floats, threads: int | None) -> Callable[[Floats], NDArray[np.intp]]:
@@ -93,7 +34,7 @@ class _Tree:
     def __call__(self, points: Floats) -> NDArray[np.intp]:
         distances, found = self.tree.query(points, workers=self.workers if len(points) > 999 else 1)
         if np.isinf(distances).any():
-            raise OverflowError("squared distances from X overflow float64; rescale it")
+            raise OverflowError("squared distances overflow float64; rescale the points")
         return np.asarray(found)
 
 

@@ -1,0 +1,73 @@
+"""The map that moves any point as its nearest fitted point is moved."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from kantor._arrays import Floats
+from kantor._nearest import searcher
+
+# Points are moved in blocks of about this many entries, which stay in the cache.
+_BLOCK_ENTRIES = 2**16
+
+
+class Displacement:
+    """Moves `points` to their `images`, and any other point by the shift of the nearest of them.
+
+    Coincident points share their mean image, so that this is a function. Points of no mass have
+    no image of their own, and count as other points.
+    """
+
+    def __init__(self, points: Floats, images: Floats, masses: Floats, threads: int | None) -> None:
+        self.points = points
+        self.threads = threads
+        self.are_all_served = bool(masses.all())
+        self.shifts, self.is_anchor = pool_coincident(points, images - points, masses)
+
+    @functools.cached_property
+    def search(self) -> Callable[[Floats], NDArray[np.intp]]:
+        """The search among the anchors, which is built when a new point first comes."""
+        return searcher(self.points[self.is_anchor], self.threads)
+
+    def __call__(self, points: Floats) -> Floats:
+        # Each fitted point is its own nearest.
+        if self.are_all_served and np.array_equal(points, self.points):
+            return (self.points + self.shifts).astype(points.dtype, copy=False)
+        rows = np.flatnonzero(self.is_anchor)[self.search(points)]
+        moved = np.empty(points.shape, points.dtype)
+        step = max(_BLOCK_ENTRIES // points.shape[1], 1)
+        for start in range(0, len(points), step):
+            block = slice(start, start + step)
+            np.add(points[block], self.shifts[rows[block]], out=moved[block], casting="same_kind")
+        return moved
+
+
+def pool_coincident(
+    points: Floats, values: Floats, masses: Floats
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Give coincident points their mean row of `values`, and mark one of each that has mass."""
+    is_anchor = masses > 0
+    rows, leaders = _coincident(points, np.flatnonzero(masses))
+    if len(rows):
+        shares = masses[rows] / np.bincount(leaders, masses[rows])[leaders]
+        mean = sparse.csr_array((shares, (leaders, np.arange(len(rows)))))
+        values = values.copy()
+        values[rows] = (mean @ values[rows])[leaders]
+        is_anchor[rows] = leaders == np.arange(len(rows))
+    return values, is_anchor
+
+
+def _coincident(points: Floats, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], ...]:
+    """Return those `rows` that may have a twin, and the place among them of each one's first."""
+    # A checksum that is blind to signs, so that -0.0 passes for 0.0, clears most points.
+    checksums = points.view(np.uint64).sum(axis=1)[rows] << np.uint64(1)
+    _, group, sizes = np.unique(checksums, return_inverse=True, return_counts=True)
+    rows = rows[sizes[group] > 1]
+    as_bytes = (points[rows] + 0.0).view(f"V{points[0].nbytes}").ravel()
+    _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return rows, first[group]

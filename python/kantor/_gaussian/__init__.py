@@ -1,0 +1,1 @@
+"""The geometry of Gaussians, which several layers build on."""

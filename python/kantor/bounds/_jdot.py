@@ -1,0 +1,121 @@
+"""The bound on the target risk by Courty, Flamary, Habrard and Rakotomamonjy (2017)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kantor import _checks
+from kantor._arrays import ArrayLike
+from kantor._clouds import refuse_large
+from kantor._host import finite_numbers
+from kantor._solve import solve
+from kantor.bounds._bound import Bound, read_delta, read_losses
+from kantor.bounds._shift import (
+    Sampling,
+    check_diameter,
+    read_samples,
+)
+
+
+def jdot_bound(
+    X: ArrayLike,
+    y: ArrayLike,
+    X_target: ArrayLike,
+    predictions: ArrayLike,
+    *,
+    joint_risk: float,
+    transfer_lipschitz: float,
+    transfer_failure: float,
+    predictor_range: float,
+    loss_lipschitz: float,
+    max_loss: float,
+    loss: str | Callable[[Any, Any], ArrayLike] = "absolute",
+    diameter: float | None = None,
+    varsigma: float | None = None,
+    delta: float = 0.05,
+) -> Bound:
+    """Bound the target risk of a predictor by transport between features and labels together.
+
+    The cost is ``loss_lipschitz * transfer_lipschitz * |x - x'| + loss(y, prediction)``.
+
+    Parameters
+    ----------
+    X, y, X_target, predictions
+        Source points with their labels, and target points with the predictions on them. The
+        predictor must not have been trained on either.
+    joint_risk
+        The source risk plus the target risk of f, the best predictor for both that meets the next
+        three conditions.
+    transfer_lipschitz, transfer_failure
+        Under the optimal coupling, ``|f(x) - f(x')| > transfer_lipschitz * |x - x'|`` has
+        probability at most `transfer_failure`.
+    predictor_range
+        The largest ``|f(x) - f(x')|``.
+    loss_lipschitz, max_loss
+        The Lipschitz constant of the loss, and its largest value.
+    loss
+        ``"absolute"``, ``"zero_one"``, or a function of two arrays that broadcast. It must be
+        symmetric and obey the triangle inequality, which the squared loss does not.
+    diameter, varsigma, delta
+        As for `single_source_bound`. The diameter is Euclidean, and of the features alone.
+
+    Examples
+    --------
+    >>> from kantor import bounds
+    >>> X = np.linspace(0, 1, 500)
+    >>> bound = bounds.jdot_bound(
+    ...     X, X / 2, X, X / 2 + 0.1, joint_risk=0, transfer_lipschitz=1, transfer_failure=0,
+    ...     predictor_range=1, loss_lipschitz=1, max_loss=1, diameter=1,
+    ... )
+    >>> round(bound.terms["joint_shift"], 3), bound.vacuous
+    (0.1, False)
+    """
+    from scipy.spatial.distance import cdist
+
+    source, target = read_samples(X, X_target)
+    refuse_large(len(source), len(target), "jdot_bound", "pass samples of X and X_target")
+    sampling, delta = Sampling.read(diameter, varsigma), read_delta(delta)
+    max_loss = _checks.number(max_loss, "max_loss", strict=True)
+    joint_risk = _checks.number(joint_risk, "joint_risk")
+    steepness = _checks.number(loss_lipschitz, "loss_lipschitz", strict=True)
+    slope = steepness * _checks.number(transfer_lipschitz, "transfer_lipschitz")
+    failure = _checks.fraction(transfer_failure, "transfer_failure")
+    transfer = steepness * _checks.number(predictor_range, "predictor_range") * failure
+
+    losses = _pair_losses(loss, y, predictions, (len(source), len(target)))
+    distances = cdist(source, target)
+    check_diameter(sampling.diameter, float(distances.max()))
+    if sampling.diameter is None:
+        delta /= 2
+    else:
+        sampling = Sampling(slope * sampling.diameter + max_loss, None)
+    terms = {
+        "joint_shift": float(solve(slope * distances + read_losses(losses, "loss", max_loss)).cost),
+        "shift_sampling": sampling.error(len(source), len(target), delta),
+        "joint_risk": joint_risk,
+        "transfer": transfer,
+    }
+    return Bound(terms, max_loss)
+
+
+def _pair_losses(loss: Any, y: ArrayLike, predictions: ArrayLike, shape: tuple[int, int]) -> Any:
+    labels = {"y": np.asarray(y), "predictions": np.asarray(predictions)}
+    for (name, array), count in zip(labels.items(), shape, strict=True):
+        if array.shape[:1] != (count,) or (array.ndim > 1 and not callable(loss)):
+            raise ValueError(f"{name} must have one label for each of {count} points")
+    if loss == "absolute":
+        labels = {k: finite_numbers(array, k) for k, array in labels.items()}
+    first, second = labels["y"][:, None], labels["predictions"][None]
+    if loss == "absolute":
+        return np.abs(first - second)
+    if loss == "zero_one":
+        return first != second
+    if not callable(loss):
+        raise ValueError(f"loss must be 'absolute', 'zero_one' or a function, got {loss!r}")
+    losses = np.asarray(loss(first, second))
+    if losses.shape != shape:
+        raise ValueError(f"loss must return shape {shape}, got {losses.shape}")
+    return losses
