@@ -245,3 +245,8 @@ def test_jdot_with_dear_features_propagates_labels_along_the_plain_plan(moons):
     shares = 100 * plan.T @ y
     is_clear = np.abs(shares - 0.5) > 1e-9
     assert_array_equal(model.predict(z)[is_clear], shares[is_clear] > 0.5)
+
+
+def test_jdot_over_a_regressor_has_scores():
+    model = JDOTClassifier(Ridge()).fit([[0], [9]], ["a", "b"], X_target=[[20], [29]])
+    assert np.sign(model.decision_function([[21], [28]])).tolist() == [-1, 1]

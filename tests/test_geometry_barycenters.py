@@ -111,6 +111,7 @@ def test_the_barycenter_of_two_lines_is_on_their_geodesic(seed):
     assert kantor.wasserstein(points, expected, masses, weights, p=1) < 1e-12
 
 
+@pytest.mark.kernels
 def test_lines_of_one_size_average_their_order_statistics(rng):
     lines = rng.normal(size=(5, 30))
     expected = np.sort(lines).mean(axis=0)

@@ -11,6 +11,9 @@ from scipy import linalg, stats
 import kantor
 from benchmarks.datasets import load
 from kantor import mixtures
+from kantor._gaussian.alignment import rotations
+from kantor._gaussian.bures import factors
+from kantor._host import native_call
 from kantor.mixtures import bures_wasserstein
 from kantor.mixtures import gaussian_mixture_distance as distance
 
@@ -338,3 +341,13 @@ def test_other_refusals():
         mixtures.gaussian_mixture_geodesic(GOOD, GOOD, 1.5)
     with pytest.raises(ValueError, match=r"second_covariance must end in \(2, 2\)"):
         bures_wasserstein([0, 0], np.eye(2), [0, 0], [1, 1])
+
+
+@pytest.mark.parametrize("dims", [5, 13, 40, 100])
+@pytest.mark.parametrize("spread", [1, 1e-3, 1e-9])
+def test_each_way_to_align_factors_agrees_with_the_decomposition(rng, dims, spread):
+    roots = rng.normal(size=(2, 25 if dims < 10 else 4, dims, 2 * dims))
+    roots *= np.geomspace(1, spread, dims)[:, None] ** 0.5
+    f, g = factors(roots @ roots.mT, dims, 0, "covariances", native_call(1))
+    left, _, right = np.linalg.svd(g.mT @ f)
+    assert_allclose(g @ rotations(f, g), g @ left @ right, atol=1e-10)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -6,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 import kantor
 from kantor.stats import two_sample_test
+from kantor.stats._two_sample import _random_splits
 
 from .oracles import highs, uniform
 
@@ -105,3 +108,20 @@ def test_unusable_powers():
         two_sample_test([0], [1], p=np.array([1, 2]))
     with pytest.raises(OverflowError, match="x and y"):
         two_sample_test([0], [1e200], statistic="sinkhorn")
+
+
+@pytest.mark.parametrize("p", [1, 2, 7.5, np.inf])
+def test_every_split_of_a_line_has_its_wasserstein_distance(rng, p):
+    pooled = rng.integers(0, 9, 7)
+    expected = [
+        kantor.wasserstein(pooled[list(first)], np.delete(pooled, first), p=p)
+        for first in itertools.combinations(range(7), 3)
+    ]
+    result = two_sample_test(pooled[:3], pooled[3:], p=p)
+    assert result.statistic == pytest.approx(expected[0])
+    assert np.sort(result.null_distribution) == pytest.approx(np.sort(expected))
+
+
+def test_random_splits_are_uniform():
+    counts = _random_splits(20_000, 4, 2, np.random.default_rng(0)) @ 2 ** np.arange(4)
+    assert np.unique(counts, return_counts=True)[1] / 20_000 == pytest.approx([1 / 6] * 6, abs=0.01)

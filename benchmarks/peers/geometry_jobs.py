@@ -65,7 +65,9 @@ def barycenter(library, rng, n):
 def coordinates(rng, n):
     stack, cost, epsilon = workloads.bumps(3, n, 1e-2, rng)
     fit = partial(ot.barycenter, stack.T.copy(), cost, epsilon, stopThr=1e-10)
-    target = fit(np.array([0.2, 0.5, 0.3]))
+    # With unequal weights the two libraries' barycenters differ, so each inverts its own.
+    weights = np.array([0.2, 0.5, 0.3])
+    target, own = fit(weights), geometry.barycenter(stack, cost, weights, epsilon=epsilon)
 
     def peer():
         return minimize(
@@ -77,7 +79,7 @@ def coordinates(rng, n):
             options={"ftol": 1e-12},
         ).x
 
-    ours = partial(geometry.barycentric_coordinates, target, stack, cost, epsilon=epsilon)
+    ours = partial(geometry.barycentric_coordinates, own, stack, cost, epsilon=epsilon)
     return lambda: ours().weights, peer
 
 

@@ -33,8 +33,8 @@ def in_torch(distance, *arrays):
     return lambda: torch.autograd.grad(distance(*tensors).sum(), tensors[:2])[1].numpy()
 
 
-def in_jax(distance, *arrays, compiled=jax.jit):
-    gradient = compiled(jax.grad(lambda *arrays: distance(*arrays).sum(), (0, 1)))
+def in_jax(distance, *arrays):
+    gradient = jax.jit(jax.grad(lambda *arrays: distance(*arrays).sum(), (0, 1)))
     arrays = [jax.numpy.asarray(array) for array in arrays]
     return lambda: np.asarray(gradient(*arrays)[1])
 
@@ -55,12 +55,10 @@ def gaussians(interface, rng, k, dims):
     def call(distance, m, s, a, n, t, b):
         return distance((a, m, s), (b, n, t))
 
-    # POT's exact solver cannot be compiled.
-    for_peer = partial(in_jax, compiled=lambda f: f) if interface is in_jax else interface
-    return (
-        interface(partial(call, mixtures.gaussian_mixture_distance), m, s, a, n, t, b),
-        for_peer(partial(call, pot_gaussians), m, s, a, n, t, b),
-    )
+    arrays = m, s, a, n, t, b
+    ours = interface(partial(call, mixtures.gaussian_mixture_distance), *arrays)
+    # JAX cannot trace POT's.
+    return ours, None if interface is in_jax else interface(partial(call, pot_gaussians), *arrays)
 
 
 def fitted(rng, k):
@@ -162,10 +160,9 @@ MIXTURES = [
     *(
         Job(
             f"`gaussian_mixture_distance`{k}, 4-D",
-            "POT",
+            "" if v is in_jax else "POT",
             partial(gaussians, v, dims=4),
             COMPONENTS,
-            compiles="JAX" in k,
         )
         for k, v in INTERFACES.items()
     ),

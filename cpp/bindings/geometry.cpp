@@ -1,4 +1,5 @@
 // What `kantor.geometry` and the bottleneck distance need natively. Python has checked the input.
+#include <numeric>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "geometry/aligned_mean.hpp"
 #include "geometry/barycenter.hpp"
 #include "geometry/bottleneck.hpp"
+#include "geometry/quantiles.hpp"
 
 namespace kantor::bindings {
 namespace {
@@ -92,10 +94,25 @@ py::tuple longest_forced_step(const Contiguous& x, const Contiguous& a, const Co
   return py::make_tuple(step.length, step.from, step.to);
 }
 
+// Each measure is its weights and its positions. So is the result.
+py::tuple add_quantiles(const std::vector<std::pair<Contiguous, Contiguous>>& measures,
+                        const Call& call) {
+  std::vector<geometry::SortedAtoms> atoms;
+  atoms.reserve(measures.size());
+  for (const auto& [weights, positions] : measures)
+    atoms.push_back({entries_of(positions), entries_of(weights)});
+  const geometry::Quantiles sum =
+      without_gil(call, [&](Team& team) { return geometry::add_quantiles(atoms, team.watch()); });
+  Contiguous widths(std::ssize(sum.ends));
+  std::adjacent_difference(sum.ends.begin(), sum.ends.end(), widths.mutable_data());
+  return py::make_tuple(widths, Contiguous(std::ssize(sum.values), sum.values.data()));
+}
+
 }  // namespace
 
 void bind_geometry(py::module_& module) {
   module.attr("MOST_ALIGNED_DIMS") = geometry::kMostAlignedDims;
+  module.def("add_quantiles", &add_quantiles);
   module.def("aligned_mean", &aligned_mean);
   module.def("entropic_barycenter", &entropic_barycenter);
   module.def("longest_forced_step", &longest_forced_step);

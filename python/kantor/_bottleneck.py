@@ -53,10 +53,9 @@ class BottleneckDistance(ExactDistance):
         }
         state["unit"][...] = state["masses"][..., 0] = 1
         for index in np.ndindex(self.batch):
-            rows, cols = np.flatnonzero(a[index]), np.flatnonzero(b[index])
-            sides = x[index][rows], y[index][cols], a[index][rows], b[index][cols]
+            (rows, *first), (cols, *second) = _held(x[index], a[index]), _held(y[index], b[index])
             is_line = x.shape[-1] == 1 and problem.metric != "cosine"
-            length, row, col = (_on_line if is_line else _in_space)(problem, *sides)
+            length, row, col = (_on_line if is_line else _in_space)(problem, *first, *second)
             state["value"][index] = length
             state["rows"][index][0], state["cols"][index][0] = rows[row], cols[col]
         return [_arrays.narrow_exactly(state["value"], self.dtype, "the distance")], state
@@ -67,6 +66,14 @@ class BottleneckDistance(ExactDistance):
         if not weights.any(axis=-1).all():
             raise ValueError(f"{side} must have a positive, finite total, got 0")
         return np.broadcast_to(weights, (*self.batch, length))
+
+
+def _held(points: Floats, weights: Floats) -> tuple[Any, Floats, Floats]:
+    """Return the places of the points that have weight, those points, and their weights."""
+    if weights.all():
+        return range(len(weights)), points, weights
+    places = np.flatnonzero(weights)
+    return places, points[places], weights[places]
 
 
 def _shares(weights: Floats) -> Floats:
@@ -80,7 +87,7 @@ def _kept(problem: Problem) -> float:
     return 1 - max(2 * problem.precision, 16 * 2.0**-52)
 
 
-def _on_line(problem: Problem, x: Floats, y: Floats, a: Floats, b: Floats) -> _Step:
+def _on_line(problem: Problem, x: Floats, a: Floats, y: Floats, b: Floats) -> _Step:
     """Place each side in the other. If both fit within a length, one plan serves both."""
     (rows, x, a), (cols, y, b) = _in_order(x, a), _in_order(y, b)
     kept, call = _kept(problem), native_call(None)
@@ -94,7 +101,7 @@ def _in_order(points: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats
     return order, points[:, 0][order], _shares(weights)[order]
 
 
-def _in_space(problem: Problem, x: Floats, y: Floats, a: Floats, b: Floats) -> _Step:
+def _in_space(problem: Problem, x: Floats, a: Floats, y: Floats, b: Floats) -> _Step:
     distances, unit = _distances(x, y, problem.metric)
     if all(weights.min() >= _LEAST_RESOLVED * weights.max() for weights in (a, b)):
         length, row, col = _search(problem, distances, a, b, 0.0)

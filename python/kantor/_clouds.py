@@ -58,9 +58,9 @@ def extent(points: Floats) -> Extent:
     with np.errstate(over="ignore", invalid="ignore"):
         mean = points.mean(axis=0)
         radii = cdist(mean[None], points, "sqeuclidean")[0]
-        core = _mean_within(points, radii, np.quantile(radii, 0.9))
+        core = _mean_within(points, radii, _ninth_decile(radii))
         radii = cdist(core[None], points, "sqeuclidean")[0]
-        limit = np.quantile(radii, 0.9)
+        limit = _ninth_decile(radii)
         rounding = float(np.square(1e-13 * core).sum())
         clipped, whole = float(np.minimum(radii, limit).mean()), float(radii.mean())
     if not math.isfinite(clipped):
@@ -70,6 +70,14 @@ def extent(points: Floats) -> Extent:
         return Extent(mean, whole if whole > rounding else 0.0)
     has_outliers = radii.max() > _FAR * limit
     return Extent(_mean_within(points, radii, _FAR * limit) if has_outliers else mean, clipped)
+
+
+def _ninth_decile(values: Floats) -> float:
+    """Do as `numpy.quantile`, in a tenth of its time for a small cloud."""
+    place = 0.9 * (len(values) - 1)
+    ranks = [math.floor(place), math.ceil(place)]
+    low, high = np.partition(values, ranks)[ranks].tolist()
+    return float(low + (place - ranks[0]) * (high - low))
 
 
 def _mean_within(points: Floats, radii: Floats, limit: float) -> Floats:

@@ -66,6 +66,8 @@ def _coincident(points: Floats, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp
     """Return those `rows` that may have a twin, and the place among them of each one's first."""
     # A checksum that is blind to signs, so that -0.0 passes for 0.0, clears most points.
     checksums = points.view(np.uint64).sum(axis=1)[rows] << np.uint64(1)
+    if np.diff(np.sort(checksums)).all():
+        return rows[:0], rows[:0]
     _, group, sizes = np.unique(checksums, return_inverse=True, return_counts=True)
     rows = rows[sizes[group] > 1]
     as_bytes = (points[rows] + 0.0).view(f"V{points[0].nbytes}").ravel()

@@ -86,7 +86,8 @@ class Given:
 
 def normalised(masses: Floats, name: str, *, stacked: bool = False) -> Floats:
     """Scale non-negative masses to total 1: all together or, if `stacked`, each along axis 0."""
-    _checks.refuse(masses, masses < 0, name, "has a negative weight")
+    if masses.min(initial=0) < 0:
+        _checks.refuse(masses, masses < 0, name, "has a negative weight")
     axes = tuple(range(stacked, masses.ndim))
     peaks = masses.max(axis=axes, keepdims=True, initial=0)
     if not peaks.all():

@@ -12,11 +12,12 @@ import numpy as np
 
 from kantor._arrays import Floats
 
-#: From this dimension, thirty matrix products take less time than one decomposition.
-_LEAST_ITERATED_DIMS = 8
+#: In these dimensions, thirty matrix products take less time than one decomposition.
+_ITERATED_DIMS = range(17, 96)
 
 #: So many matrix entries at a time keep the temporaries in the cache.
 CHUNK = 2**15
+_FEW_ENTRIES = 2**9
 
 
 def distances(f: Floats, g: Floats) -> Floats:
@@ -42,26 +43,38 @@ def distances(f: Floats, g: Floats) -> Floats:
 
 def rotations(f: Floats, g: Floats) -> Floats:
     """Return the Q of each pair."""
-    if f.shape[-1] < _LEAST_ITERATED_DIMS:
+    # For so few entries, the checks of a quicker method take longer than it saves.
+    if f.size <= _FEW_ENTRIES:
         return Alignment(f, g).rotation
     result = np.empty(f.shape)
     step = 1 + CHUNK // f.shape[-1] ** 2
     for start in range(0, len(f), step):
         part = slice(start, start + step)
-        result[part] = _iterated_rotations(f[part], g[part])
+        result[part] = _quick_rotations(f[part], g[part])
     return result
 
 
-def _iterated_rotations(f: Floats, g: Floats) -> Floats:
+def _quick_rotations(f: Floats, g: Floats) -> Floats:
     unit = _unit(f, g)
     f, g = f / unit, g / unit
-    least = _inverse_condition(f, g)
-    tried = least > 1e-5
-    result = np.zeros(f.shape)
-    result[tried] = _polar(g[tried].mT @ f[tried], least[tried].min(initial=1) / f.shape[-1])
-    # The iteration is a few digits less precise, which would show in a very small difference.
-    failed = _squared_norm(f - g @ result) <= 1e-8 * _squared_norm(f)
-    failed |= _squared_norm(result.mT @ result - np.eye(f.shape[-1])) > 1e-26
+    dims, least, product = f.shape[-1], _inverse_condition(f, g), g.mT @ f
+    if dims in _ITERATED_DIMS:
+        failed = least <= 1e-5
+        product[failed] = np.eye(dims)
+        result = _polar(product, least[~failed].min(initial=1) / dims)
+        failed |= _squared_norm(result.mT @ result - np.eye(dims)) > 1e-26
+    else:
+        failed = least <= 1e-3
+        product[failed] = np.eye(dims)
+        squares, axes = np.linalg.eigh(product.mT @ product)
+        floor = 1e-8 * squares[:, -1:]
+        failed |= squares[:, 0] <= floor[:, 0]
+        result = product @ axes / np.sqrt(np.maximum(squares, floor))[:, None] @ axes.mT
+        # One step of Newton and Schulz restores the orthogonality that the square has lost.
+        result = result @ (1.5 * np.eye(dims) - result.mT @ result / 2)
+    # Both are a few digits less precise, which would show in a very small difference.
+    traces = _squared_norm(f) + _squared_norm(g)
+    failed |= traces - 2 * np.einsum("kij,kij->k", product, result) <= 1e-8 * traces
     if failed.any():
         result[failed] = Alignment(f[failed], g[failed]).rotation
     return result
@@ -86,7 +99,7 @@ def _polar(matrices: Floats, least: float) -> Floats:
 def _inverse_condition(f: Floats, g: Floats) -> Floats:
     """Estimate the least singular value of ``G'F`` over the greatest, from the pivoted columns."""
     firsts, lasts = (
-        np.linalg.norm(f[..., k], axis=-1) * np.linalg.norm(g[..., k], axis=-1) for k in (0, -1)
+        np.sqrt(np.vecdot(f[..., k], f[..., k]) * np.vecdot(g[..., k], g[..., k])) for k in (0, -1)
     )
     return np.asarray(lasts / (firsts + 1e-50))
 

@@ -15,7 +15,11 @@ class Affine:
         self.start = start
         self.matrix = matrix
         self.end = end
-        self.offset = end - start @ matrix
+
+    @property
+    def offset(self) -> Floats:
+        """The image of the origin."""
+        return self.end - self.start @ self.matrix
 
     def __call__(self, points: Floats) -> Floats:
         moved = (points - self.start) @ self.matrix
@@ -30,6 +34,27 @@ def gaussian_map_matrix(first: Floats, second: Floats) -> Floats:
     A direction in which S does not vary is left as it is, and the rest is mapped to the projection
     of T on the range of S.
     """
+    matrix = _well_conditioned(first, second)
+    return _of_any_rank(first, second) if matrix is None else matrix
+
+
+def _well_conditioned(first: Floats, second: Floats) -> Floats | None:
+    """Take the middle root by one eigendecomposition, unless that would lose half the digits."""
+    unit = max(first.max(), second.max()) or 1.0
+    first, second = first / unit, second / unit
+    try:
+        factor = np.linalg.cholesky(first)
+    except np.linalg.LinAlgError:
+        return None
+    squares, axes = np.linalg.eigh(factor.T @ second @ factor)
+    is_flat = factor.diagonal() ** 2 < 1e-8 * first.diagonal()
+    if is_flat.any() or squares[0] <= max(1e-8 * squares[-1], 1e-200):
+        return None
+    half = np.linalg.solve(factor.T, axes * squares**0.25)
+    return np.asarray(half @ half.T)
+
+
+def _of_any_rank(first: Floats, second: Floats) -> Floats:
     factor, other = _factor(first), _factor(second)
     # Householder's method keeps the digits of small rows if they come last.
     order = np.argsort(-np.diag(first))

@@ -61,9 +61,9 @@ class _Adapted(Predictor):
     def _train(self, estimator: Any, points: Floats, y: NDArray[Any], weights: Floats) -> Any:
         """Fit a clone. Labelled target points follow the source, and have no `weights`."""
         estimator = clone(estimator)
-        weights = np.pad(weights, (0, len(points) - len(weights)), constant_values=1)
+        weights = np.append(weights, np.ones(len(points) - len(weights)))
         # An entropic plan meets its marginals only to a tolerance.
-        if np.allclose(weights, 1, atol=0.01):
+        if np.abs(weights - 1).max() <= 0.01:
             return estimator.fit(self._named(points), y)
         if has_fit_parameter(estimator, "sample_weight"):
             return estimator.fit(self._named(points), y, sample_weight=weights)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.covariance import ledoit_wolf_shrinkage, shrunk_covariance
+from sklearn.covariance import ledoit_wolf_shrinkage
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
@@ -54,14 +54,12 @@ class GaussianAdapter(Adapter):
         """Estimate the map from the source `X` to `X_target`. `y` is not used."""
         source, target = _inputs.read_domains(self, X, X_target)
         refuse_large(source.shape[1], source.shape[1], "X", "use fewer features")
-        start, end = source.mean(axis=0), target.mean(axis=0)
-        for points, mean in ((source, start), (target, end)):
-            points -= mean
-            # The rounding of a constant feature's mean would pass for variance.
-            points[:, np.ptp(points, axis=0) == 0] = 0
+        start, end = _centre(source), _centre(target)
         # The matrix does not depend on a common unit, and the shrinkage takes fourth powers.
-        unit = max(np.abs(source).max(), np.abs(target).max()) or 1.0
-        self._covariances = [self._covariance(points / unit) for points in (source, target)]
+        size = max(source.max(), -source.min(), target.max(), -target.min())
+        if size and not 1e-30 < size < 1e30:
+            source, target = source / size, target / size
+        self._covariances = [self._covariance(points) for points in (source, target)]
         self.matrix_ = gaussian_map_matrix(*self._covariances)
         self._forward = self._affine = Affine(start, self.matrix_, end)
         self.offset_ = self._affine.offset
@@ -82,4 +80,17 @@ class GaussianAdapter(Adapter):
             share = float(np.clip(ledoit_wolf_shrinkage(centred, assume_centered=True), 0, 1))
         else:
             share = 0.0
-        return np.asarray(shrunk_covariance(centred.T @ centred / count, share))
+        covariance = centred.T @ centred / count
+        mean_variance = covariance.trace() / features
+        return np.asarray((1 - share) * covariance + share * mean_variance * np.eye(features))
+
+
+def _centre(points: Floats) -> Floats:
+    """Subtract the mean in place, and return it."""
+    mean = np.full(len(points), 1 / len(points)) @ points
+    # The rounding of a constant feature's mean would pass for variance.
+    for feature in np.flatnonzero(points[0] == points[-1]):
+        if (points[:, feature] == points[0, feature]).all():
+            mean[feature] = points[0, feature]
+    points -= mean
+    return np.asarray(mean)

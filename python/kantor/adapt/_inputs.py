@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,18 @@ from kantor._host import finite_numbers, non_negative
 from kantor.adapt._pipeline import refuse_untransformed_target
 
 
+def _is_clean(X: ArrayLike) -> bool:
+    """Tell a matrix that needs none of scikit-learn's checks, which outlast a small fit."""
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+    return is_matrix and X.dtype in (np.float64, np.float32) and bool(np.isfinite(X).all())
+
+
 def _points(estimator: Any, X: ArrayLike, *, reset: bool) -> Floats:
+    if _is_clean(X) and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_, estimator._columns = X.shape[1], []
+        if X.shape[1] == estimator.n_features_in_:
+            return cast(Floats, X)
     points = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
     )
@@ -156,7 +167,7 @@ def read_sources(
     if domains is None:
         if domain_weights is not None:
             raise ValueError("domain_weights needs domains, the source domain of each point of X")
-        domains = np.zeros(len(weights), np.intp)
+        return np.zeros(1, np.intp), np.zeros(len(weights), np.intp), np.ones(1)
     labels = column_or_1d(one_each(domains, "domains", len(weights), "X"))
     _refuse_missing(labels, "domains")
     names, codes = np.unique(labels, return_inverse=True)

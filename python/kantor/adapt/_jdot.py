@@ -273,7 +273,7 @@ class JDOTClassifier(ScoresFolds, ClassifierMixin, _JDOT):
         """Return the estimator's class probabilities at target points."""
         return self._call("predict_proba", X)
 
-    @if_estimator_has("decision_function", by_default=True)
+    @if_estimator_has("decision_function", by_default=True, or_regresses=True)
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return the scores of the classes at target points; of two, only the second's."""
         check_is_fitted(self)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -63,12 +64,16 @@ class ScoresFolds:
         return float(super().score(X, y, sample_weight))  # type: ignore[misc]
 
 
-def if_estimator_has(method: str, *, by_default: bool) -> Callable[[Any], Any]:
-    """Offer a method only where the inner estimator does."""
+def if_estimator_has(
+    method: str, *, by_default: bool, or_regresses: bool = False
+) -> Callable[[Any], Any]:
+    """Offer a method only where the inner estimator does or, if allowed, is no classifier."""
 
     def is_offered(self: Predictor) -> bool:
         if self.estimator is None:
             return by_default
+        if or_regresses and not is_classifier(self.estimator):
+            return True
         return hasattr(getattr(self, "estimator_", self.estimator), method)
 
     decorator: Callable[[Any], Any] = available_if(is_offered)

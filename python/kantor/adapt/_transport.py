@@ -202,9 +202,9 @@ class TransportAdapter(Adapter):
         self.cost_scale_, self.epsilon_ = settings.scale, settings.epsilon
         self.strength_, self.relax_ = settings.strength, settings.relax
         self.n_iter_ = max(map(len, histories))
-        self.history_ = np.sum(
-            [np.pad(values, (0, self.n_iter_ - len(values)), "edge") for values in histories], 0
-        )
+        # A domain that has finished keeps its last value.
+        steps = np.arange(self.n_iter_)
+        self.history_ = np.sum([values.take(steps, mode="clip") for values in histories], axis=0)
         self.objective_ = float(self.history_[-1])
         return self
 

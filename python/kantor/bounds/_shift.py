@@ -91,10 +91,13 @@ class Geometry:
             check_diameter(diameter, float(np.linalg.norm(points - far, axis=1).max()))
             return float(solve_points(source, target, p=1).cost)
         refuse_large(len(source), len(target), "kernel", "pass samples of X and X_target")
-        first, second = (self.diagonal(points) for points in (source, target))
-        if (largest := max(first.max(), second.max())) > kappa * SLACK:
+        own = self.diagonal(np.vstack([source, target]))
+        if (largest := own.max()) > kappa * SLACK:
             raise ValueError(f"kappa is {kappa:g}, but the kernel reaches {largest:g}")
-        cost = np.sqrt(np.maximum(first[:, None] + second - 2 * self.gram(source, target), 0))
+        cost = -2 * self.gram(source, target)
+        cost += own[: len(source), None]
+        cost += own[len(source) :]
+        np.sqrt(np.maximum(cost, 0, out=cost), out=cost)
         check_diameter(diameter, float(cost.max()))
         return float(solve(cost).cost)
 
@@ -108,5 +111,5 @@ class Geometry:
 
     def diagonal(self, points: Floats) -> Floats:
         """Return the kernel between each point and itself."""
-        blocks = np.array_split(points, math.ceil(len(points) / 128))
+        blocks = np.array_split(points, math.ceil(len(points) / 512))
         return np.concatenate([self.gram(block, block).diagonal() for block in blocks])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-
 import numpy as np
 
 from kantor import _checks
@@ -11,6 +9,7 @@ from kantor._arrays import Array, ArrayLike, Floats
 from kantor._host import Given, normalised
 from kantor._libraries import untraced
 from kantor._solve import solve_grid, solve_points
+from kantor.geometry._plan import entries
 
 
 @untraced
@@ -56,11 +55,11 @@ def interpolate(
     given = Given(x=x, y=y, a=a, b=b)
     times = _read_times(t)[..., None, None]
     first, second, a, b = given.pair()
-    plan = solve_points(first, second, a, b, p=p, threads=threads).sparse_plan()
-    order = np.lexsort((plan.col, plan.row))
-    points = (1 - times) * first[plan.row[order]] + times * second[plan.col[order]]
+    rows, cols, masses = entries(solve_points(first, second, a, b, p=p, threads=threads))
+    order = np.lexsort((cols, rows))
+    points = (1 - times) * first[rows[order]] + times * second[cols[order]]
     is_flat = given.inputs.arrays["x"].ndim == 1
-    return given.out(points[..., 0] if is_flat else points), given.out(plan.data[order])
+    return given.out(points[..., 0] if is_flat else points), given.out(masses[order])
 
 
 @untraced
@@ -106,11 +105,14 @@ def interpolate_grid(
             f"a and b must be arrays on one grid, got shapes {first.shape} and {second.shape}"
         )
     first, second = normalised(first, "a"), normalised(second, "b")
-    plan = solve_grid(first, second, spacing=spacing, threads=threads).sparse_plan()
-    start, end = (np.array(np.unravel_index(cells, first.shape)) for cells in plan.coords)
-    frames = np.zeros((times.size, *first.shape), np.float64)
-    for frame, time in zip(frames, times.flat, strict=True):
-        _deposit(start + time * (end - start), plan.data, frame)
+    *ends, masses = entries(solve_grid(first, second, spacing=spacing, threads=threads))
+    start, end = (np.array(np.unravel_index(cells, first.shape))[:, None] for cells in ends)
+    frames = np.zeros((times.size, *first.shape))
+    # A few frames at a time, so that their positions stay in the cache.
+    step = 1 + 2**13 // len(masses)
+    for k in range(0, times.size, step):
+        positions: Floats = times.reshape(-1, 1)[k : k + step] * (end - start)
+        _deposit(positions + start, masses, frames[k : k + step])
     return given.out(frames.reshape(*times.shape, *first.shape))
 
 
@@ -121,12 +123,14 @@ def _read_times(t: ArrayLike) -> Floats:
     return times
 
 
-def _deposit(positions: Floats, masses: Floats, frame: Floats) -> None:
-    """Add each mass to the corners of the cell that holds it; `positions` has a row per axis."""
-    below = positions.astype(np.intp)
-    shares = 1 - (positions - below), positions - below
-    for corner in itertools.product(*(range(min(size, 2)) for size in frame.shape)):
-        share = np.prod([shares[side][axis] for axis, side in enumerate(corner)], axis=0)
-        # A corner past the edge has no share.
-        cells = np.ravel_multi_index(tuple((below.T + corner).T), frame.shape, mode="clip")
-        frame += np.bincount(cells, masses * share, frame.size).reshape(frame.shape)
+def _deposit(positions: Floats, masses: Floats, frames: Floats) -> None:
+    """Add each mass to the corners of its cell. `positions` has the shape (axes, frames, k)."""
+    cells, shares = np.arange(len(frames))[None, :, None], masses[None, None]
+    for along, size in zip(positions, frames.shape[1:], strict=True):
+        if size > 1:
+            below = np.minimum(along.astype(np.intp), size - 2)
+            rest, cells = along - below, cells * size + below
+            cells = np.concatenate([cells, cells + 1])
+            shares = np.concatenate([shares * (1 - rest), shares * rest])
+    cells, shares = np.broadcast_arrays(cells, shares)
+    frames += np.bincount(cells.ravel(), shares.ravel(), frames.size).reshape(frames.shape)

@@ -1,4 +1,4 @@
-"""Measures on a line, where sorting finds the plan."""
+"""The W2 barycenter of measures on a line."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kantor._arrays import Array, ArrayLike, Floats
+from kantor import _native
+from kantor._arrays import Array, ArrayLike
+from kantor._host import native_call
 from kantor._libraries import untraced
 from kantor.geometry._inputs import read_measures
 
@@ -42,32 +44,11 @@ def line_barycenter(
     given, points, shares = read_measures(clouds, masses, weights=weights)
     if points[0].shape[1] != 1:
         raise ValueError(f"clouds must lie on a line, got {points[0].shape[1]} coordinates")
+    weights = given.shares("weights", len(points), "clouds")
     quantiles = []
-    for cloud, share, weight in zip(
-        points, shares, given.shares("weights", len(points), "clouds"), strict=True
-    ):
+    for cloud, share, weight in zip(points, shares, weights, strict=True):
         if weight > 0:
             order = np.argsort(cloud[:, 0])
-            quantiles.append((_cumulative_shares(share[order])[1:], weight * cloud[order, 0]))
-    levels, positions = _add_steps(quantiles)
-    widths = np.diff(levels, prepend=0)
-    return given.out(positions[widths > 0]), given.out(widths[widths > 0])
-
-
-def _add_steps(functions: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
-    """Add step functions, each given as the ends of its steps and its values on them.
-
-    Adding by halves keeps the time near linear in the number of steps, however many there are.
-    """
-    if len(functions) == 1:
-        return functions[0]
-    halves = _add_steps(functions[::2]), _add_steps(functions[1::2])
-    levels = np.union1d(halves[0][0], halves[1][0])
-    first, second = (values[np.searchsorted(ends, levels)] for ends, values in halves)
-    return levels, first + second
-
-
-def _cumulative_shares(weights: Floats) -> Floats:
-    """Return the running total over the whole, from 0 to exactly 1, with no drift from rounding."""
-    sums = np.cumsum(np.append(0, weights), dtype=np.longdouble)
-    return np.asarray(sums / sums[-1], np.float64)
+            quantiles.append((share[order], weight * cloud[:, 0][order]))
+    widths, positions = _native.add_quantiles(quantiles, native_call(None))
+    return given.out(positions), given.out(widths)

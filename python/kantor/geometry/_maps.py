@@ -18,6 +18,7 @@ from kantor._libraries import untraced
 from kantor._problem import Tolerance
 from kantor._solve import solve_points
 from kantor.geometry._inputs import read_factors, read_rows
+from kantor.geometry._plan import partner_means
 
 # New points are taken in blocks whose kernel, of about this many entries, stays in the cache.
 _BLOCK_ENTRIES = 2**17
@@ -67,14 +68,21 @@ def line_map(
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
     if x.shape[1] != 1:
         raise ValueError(f"x and y must lie on a line, got {x.shape[1]} coordinates")
-    knots, owners = np.unique(x[a > 0, 0], return_inverse=True)
-    masses = np.asarray(np.bincount(owners, a[a > 0]), np.float64)
-    images, _ = _partner_means(knots[:, None], y, masses, b, None)
+    knots, owners = np.unique(x[:, 0][a > 0], return_inverse=True)
+    masses, order = np.bincount(owners, a[a > 0]), np.argsort(y[:, 0])
+    # With both sides in order, every later pass reads memory in order.
+    y, b = y[:, 0][order], b[order]
+    images, _ = partner_means(solve_points(knots, y, masses, b), y[:, None])
     return MongeMap(1, partial(_piecewise_linear, knots, images[:, 0]))
 
 
 def _piecewise_linear(knots: Floats, images: Floats, points: Floats) -> Floats:
-    return np.asarray(np.interp(points, knots, images) + (points - points.clip(*knots[[0, -1]])))
+    line = points[:, 0]
+    moved: Floats = line - line.clip(knots[0], knots[-1])
+    # NumPy's search starts from the last place found, so sorting first takes less time in all.
+    order = np.argsort(line)
+    moved[order] += np.interp(line[order], knots, images)
+    return moved
 
 
 @untraced
@@ -155,21 +163,13 @@ def barycentric_map(
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
     x, a = x[a > 0], a[a > 0]
     unit = unit_of(x)
-    images, masses = _partner_means(x, y, a, b, threads)
+    images, masses = partner_means(solve_points(x, y, a, b, threads=threads), y)
     move = Displacement(np.ascontiguousarray(x / unit), images / unit, masses, threads)
     return MongeMap(x.shape[1], partial(_in_unit, move, unit))
 
 
 def _in_unit(move: Callable[[Floats], Floats], unit: float, points: Floats) -> Floats:
     return move(points / unit) * unit
-
-
-def _partner_means(
-    x: Floats, y: Floats, a: Floats, b: Floats, threads: int | None
-) -> tuple[Floats, Floats]:
-    """Return where each point goes on average, and the mass that it sends."""
-    sums = solve_points(x, y, a, b, threads=threads).apply(np.column_stack([y, np.ones(len(y))]))
-    return sums[:, :-1] / sums[:, -1:], sums[:, -1]
 
 
 @untraced

@@ -13,6 +13,8 @@ from kantor._host import Given
 from kantor._libraries import untraced
 from kantor._nearest import searcher
 
+_TRIAL_STEPS = 10
+
 
 class Quantisation(NamedTuple):
     """The result of `quantise`.
@@ -45,7 +47,7 @@ def quantise(
     k
         A cloud with no more distinct points than this comes back as those points.
     restarts
-        How many runs of k-means to take the best of.
+        How many starts of k-means to try.
     rng
         A seed or a ``numpy.random.Generator``.
 
@@ -79,8 +81,11 @@ def quantise(
 def _k_means(cloud: Floats, shares: Floats, k: int, restarts: int, seed: int) -> Floats:
     from sklearn.cluster import KMeans
 
-    model = KMeans(k, n_init=restarts, random_state=seed).fit(cloud, sample_weight=shares)
-    # Its tolerance is a share of the cloud's variance, which far clusters make far too loose.
-    tol = model.tol * model.inertia_ / cloud.var(axis=0).sum()
-    model = KMeans(k, init=model.cluster_centers_, tol=tol).fit(cloud, sample_weight=shares)
+    # A few steps show which start is best, and only that one is taken to the end.
+    model = KMeans(k, n_init=restarts, max_iter=_TRIAL_STEPS, tol=0, random_state=seed)
+    model.fit(cloud, sample_weight=shares)
+    if model.n_iter_ == _TRIAL_STEPS:
+        # Its tolerance is a share of the cloud's variance, which far clusters make far too loose.
+        tol = 1e-4 * model.inertia_ / cloud.var(axis=0).sum()
+        model = KMeans(k, init=model.cluster_centers_, tol=tol).fit(cloud, sample_weight=shares)
     return np.asarray(model.cluster_centers_)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from kantor._arrays import Floats
+
+_BLOCK_ENTRIES = 2**15
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,24 @@ class Normals:
     covariances: Floats
     factors: Floats
 
-    def component(self, index: int) -> Normals:
-        """Return one component, as a stack of one."""
-        parts = (getattr(self, field.name) for field in dataclasses.fields(self))
-        return Normals(*(part[..., index, None, :, :, :] for part in parts))
+    def pick(self, *index: slice | None) -> Normals:
+        """Index the axis of the components."""
+        parts = self.means, self.covariances, self.factors
+        return Normals(*(part[(..., *index, *[slice(None)] * 3)] for part in parts))
 
 
 def all_pairs(
     formula: Callable[[Normals, Normals], Floats], first: Normals, second: Normals
 ) -> Floats:
-    """Return the matrix of a formula, a column at a time to save memory."""
+    """Return the matrix of a formula, a few columns at a time to save memory."""
+    rows = first.pick(slice(None), None)
+    step = 1 + _BLOCK_ENTRIES // max(first.factors.size, 1)
     with np.errstate(over="ignore"):
-        columns = [formula(first, second.component(k)) for k in range(second.means.shape[-4])]
-    return np.stack(columns, axis=-1)
+        blocks = [
+            formula(rows, second.pick(None, slice(start, start + step)))
+            for start in range(0, second.means.shape[-4], step)
+        ]
+    return np.concatenate(blocks, axis=-1)
 
 
 def kl(first: Normals, second: Normals) -> Floats:
@@ -88,9 +94,9 @@ def total_variation(shift: Floats, ratio: Floats | float) -> Floats:
 def _mismatch(factors: Floats, reference: Floats, whitener: Floats) -> Floats:
     """Return ``tr(W W') - d - log det(W W')`` for the triangular ``W = whitener @ factors``."""
     log_ratios = 2 * np.log(np.linalg.diagonal(factors) / np.linalg.diagonal(reference))
-    on_diagonal = (np.expm1(log_ratios) - log_ratios).sum(axis=(-2, -1))
+    on_diagonal = np.einsum("...ij->...", np.expm1(log_ratios) - log_ratios)
     return np.asarray(on_diagonal + _squared_norm(np.tril(whitener @ (factors - reference), -1)))
 
 
 def _squared_norm(blocks: Floats) -> Floats:
-    return np.asarray(np.square(blocks).sum(axis=(-3, -2, -1)))
+    return np.asarray(np.einsum("...ijk,...ijk->...", blocks, blocks))

@@ -48,6 +48,11 @@ class Component:
     #: distance from that end.
     near_ends: dict[float, LogDensity] = field(default_factory=dict)
 
+    @property
+    def is_normal(self) -> bool:
+        """Whether z is a standard normal variable."""
+        return self.log_standard is LOG_DENSITIES["norm"]
+
     def place(self, z: float) -> Place:
         """Return ``loc + scale * z``, without the rounding of the sum."""
         total = self.loc + self.scale * z
@@ -91,5 +96,4 @@ def gaussian(mean: float, deviation: float) -> Component:
 def is_gaussian(density: Density) -> bool:
     """Tell a normal distribution whose variance a double holds."""
     (_, only), *others = density
-    is_normal = only.log_standard is LOG_DENSITIES["norm"]
-    return is_normal and not others and 1e-150 < only.scale < 1e150
+    return only.is_normal and not others and 1e-150 < only.scale < 1e150

@@ -35,6 +35,20 @@ _WEIGHTS = 1 / (1 - np.arange(0, NODES, 2) ** 2) @ _TO_COEFFICIENTS[::2]
 _SHARES = (_POINTS + 1) / 2
 
 
+def _anchors(components: Sequence[Component]) -> list[Place]:
+    """Return the anchors in order. A normal needs none within a deviation of another anchor."""
+    wanted = sorted(
+        (anchor, component.scale if component.is_normal else 0.0)
+        for component in components
+        for anchor in component.anchors()
+    )
+    anchors = [wanted[0][0]]
+    for anchor, reach in wanted[1:]:
+        if between(anchors[-1], anchor) > reach:
+            anchors.append(anchor)
+    return anchors
+
+
 def first_panels(pair: int, components: Sequence[Component]) -> Iterator[tuple[float, ...]]:
     """Cover the line for components that are all continuous or all discrete."""
     is_discrete = components[0].is_discrete
@@ -49,7 +63,7 @@ def first_panels(pair: int, components: Sequence[Component]) -> Iterator[tuple[f
         # Powers of two, so that extended panels still end at integers.
         edges, inner_limit = [32.0, 1024.0], math.nan
 
-    anchors = sorted({anchor for component in components for anchor in component.anchors()})
+    anchors = _anchors(components)
     sides: list[tuple[Place, int, float]] = [(anchors[0], -1, math.inf), (anchors[-1], 1, math.inf)]
     for left, right in itertools.pairwise(anchors):
         gap = between(left, right)

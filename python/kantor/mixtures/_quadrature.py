@@ -203,5 +203,13 @@ def _log_density(
                     at_most = _LOG_UNDERFLOW + math.log(weight) - math.log(component.scale)
                     hidden[rows] = np.maximum(hidden[rows], np.where(is_finite, -np.inf, at_most))
             values += math.log(weight)
-            result[rows] = values if len(density) == 1 else np.logaddexp(result[rows], values)
+            result[rows] = values if len(density) == 1 else _log_sum(result[rows], values)
     return result, result < hidden
+
+
+def _log_sum(first: Floats, second: Floats) -> Floats:
+    """Do as `numpy.logaddexp`, which is not vectorised. A term under 1e-17 of the sum is lost."""
+    top = np.maximum(first, second)
+    # Unlike `maximum`, `fmax` drops the NaN between two infinities.
+    gap = np.fmax(np.minimum(first, second) - top, -40)
+    return np.asarray(top + np.log(1 + np.exp(gap)))

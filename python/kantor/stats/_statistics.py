@@ -1,6 +1,7 @@
 """Statistics of many splits of one pooled sample.
 
-Each class is called with a boolean matrix, whose rows mark the points of the first sample.
+Each class is called with a boolean matrix, whose rows mark the points of the first sample. On a
+line, the pooled points are in increasing order.
 """
 
 from __future__ import annotations
@@ -25,10 +26,40 @@ CHUNK = 2**22
 _MOST_STORED = 2048
 
 
+def members(splits: Splits) -> NDArray[np.intp]:
+    """Return the indices that each row marks."""
+    places = np.flatnonzero(splits).reshape(len(splits), -1)
+    places -= np.arange(0, splits.size, splits.shape[1])[:, None]
+    return places
+
+
 def sides(pooled: Floats, splits: Splits) -> tuple[Floats, Floats]:
     """Return the two samples of each split, as batches of clouds."""
-    first, second = (mask.nonzero()[1].reshape(len(splits), -1) for mask in (splits, ~splits))
-    return pooled.take(first, axis=0), pooled.take(second, axis=0)
+    return pooled.take(members(splits), axis=0), pooled.take(members(~splits), axis=0)
+
+
+class LineWasserstein:
+    """The exact distance on a line, where every split has the same plan between ranks."""
+
+    def __init__(self, pooled: Floats, count: int, p: float) -> None:
+        self.pooled, self.p = pooled[:, 0], p
+        other = len(pooled) - count
+        # The steps of both quantile functions, in units of `1 / (count * other)`.
+        starts = np.union1d(np.arange(count) * other, np.arange(other) * count)
+        self.rows, self.cols = starts // other, starts // count
+        self.masses = np.diff(starts, append=count * other) / (count * other)
+
+    def __call__(self, splits: Splits) -> Floats:
+        x, y = sides(self.pooled, splits)
+        steps = x.take(self.rows, axis=1)
+        steps -= y.take(self.cols, axis=1)
+        np.abs(steps, out=steps)
+        longest = steps.max(axis=1)
+        if self.p == np.inf:
+            return np.asarray(longest)
+        steps /= np.where(longest > 0, longest, 1)[:, None]
+        steps **= self.p
+        return np.asarray(longest * np.vecdot(steps, self.masses) ** (1 / self.p))
 
 
 class Wasserstein:
@@ -40,7 +71,7 @@ class Wasserstein:
         self.pooled, self.p, self.threads = pooled, p, threads
         self.cost = None
         # High powers would leave the range of doubles.
-        if pooled.shape[1] > 1 and len(pooled) <= _MOST_STORED and p <= 4:
+        if len(pooled) <= _MOST_STORED and p <= 4:
             self.cost = cdist(pooled, pooled, "sqeuclidean") ** (p / 2)
 
     def __call__(self, splits: Splits) -> Floats:
@@ -100,9 +131,8 @@ class Energy:
         pooled, count = self.pooled, np.count_nonzero(splits[0])
         signed = np.where(splits, 1 / count, -1 / (len(pooled) - count))
         if pooled.shape[1] == 1:
-            order = np.argsort(pooled[:, 0])
-            gaps = np.cumsum(signed[:, order[:-1]], axis=1)
-            return np.asarray(2 * np.square(gaps) @ np.diff(pooled[order, 0]))
+            gaps = np.cumsum(signed[:, :-1], axis=1)
+            return np.asarray(2 * np.square(gaps) @ np.diff(pooled[:, 0]))
         total = np.zeros(len(splits))
         step = max(CHUNK // len(pooled), 1)
         for start in range(0, len(pooled), step):
@@ -119,14 +149,17 @@ class Ramdas:
     """
 
     def __init__(self, pooled: Floats) -> None:
-        self.order = np.argsort(pooled[:, 0])
         #: How many pooled points are at most each distinct value.
         self.ends = np.cumsum(np.unique(pooled, return_counts=True)[1])
 
     def __call__(self, splits: Splits) -> Floats:
         n = np.count_nonzero(splits[0])
         m = splits.shape[1] - n
-        counts = np.cumsum(splits[:, self.order], axis=1)[:, self.ends - 1]
+        if len(self.ends) == n + m:
+            # Without ties the curve is flat on each step of t; this is its gap at their middles.
+            gaps = members(splits) / m - (np.arange(n) * (n + m) / m + 0.5) / n
+            return np.asarray((np.vecdot(gaps, gaps) + 1 / (12 * n)) * m / (n + m))
+        counts = np.cumsum(splits, axis=1)[:, self.ends - 1]
         # The gap G - F, times n m, is linear in t between distinct values. It is 0 at both ends.
         after = (self.ends * n - counts * (n + m)).astype(np.float64)
         before = np.roll(after, 1, axis=1)

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from kantor._arrays import ArrayLike, Floats
 from kantor._clouds import unit_of
 from kantor._host import Given
 from kantor._libraries import untraced
-from kantor._sliced import random_directions
+from kantor._sliced import read_directions
 from kantor.stats import _statistics
 from kantor.stats._statistics import Splits
 
@@ -53,9 +53,9 @@ def two_sample_test(
     y: ArrayLike,
     *,
     statistic: str = "wasserstein",
-    p: float | None = None,
-    epsilon: float | None = None,
-    projections: int | None = None,
+    p: float = 2,
+    epsilon: float | Literal["auto"] = "auto",
+    projections: int | ArrayLike = 128,
     n_resamples: int = 999,
     rng: Any = None,
     threads: int | None = None,
@@ -74,12 +74,12 @@ def two_sample_test(
         ``2 E|X - Y| - E|X - X'| - E|Y - Y'|``. ``"ramdas"``, for one dimension, compares ranks: its
         null law is the same for every continuous distribution.
     p
-        The power of the distance in the first three, 2 by default.
+        The power of the distance in the first three.
     epsilon
         For ``"sinkhorn"``. By default a tenth of the p-th power of the root mean square distance
         between pooled points.
     projections
-        For ``"sliced"``: how many directions, 128 by default.
+        For ``"sliced"``, as in `kantor.sliced_wasserstein`.
     n_resamples
         How many random splits. If there are no more than this in all, each is tried once.
     rng
@@ -98,18 +98,23 @@ def two_sample_test(
     pooled, count = np.concatenate([first, second]), len(first)
     n_resamples, random = _checks.count(n_resamples, "n_resamples"), _checks.generator(rng)
     threads = threads if threads is None else _checks.count(threads, "threads")
-    measure, unit = _choose(pooled, statistic, p, epsilon, projections, random, threads)
-
     given = np.arange(len(pooled)) < count
+    step = max(_statistics.CHUNK // pooled.size, 1)
+    if pooled.shape[1] == 1:
+        order = np.argsort(pooled[:, 0])
+        pooled, given = pooled[order], given[order]
+        # Nothing is shared among the splits of a line, so a few at a time stay in the cache.
+        step = 1 + step // 128
+    measure, unit = _choose(pooled, count, statistic, p, epsilon, projections, random, threads)
+
     observed = measure(given[None])[0]
     smaller = min(count, len(second))
     is_complete = smaller < 64 and math.comb(len(pooled), smaller) <= n_resamples
-    step = max(_statistics.CHUNK // pooled.size, 1)
     if is_complete:
         batches = _all_splits(given, step)
     else:
         sizes = np.diff([*range(0, n_resamples, step), n_resamples])
-        batches = (random.permuted(np.tile(given, (size, 1)), axis=1) for size in sizes)
+        batches = (_random_splits(size, len(pooled), count, random) for size in sizes)
     null = np.concatenate([measure(splits) for splits in batches])
 
     extreme = np.count_nonzero(null >= observed - _TIE * max(observed, null.mean()))
@@ -121,21 +126,22 @@ def two_sample_test(
 
 def _choose(
     pooled: Floats,
+    count: int,
     statistic: str,
-    p: float | None,
-    epsilon: float | None,
-    projections: int | None,
+    p: float,
+    epsilon: float | Literal["auto"],
+    projections: int | ArrayLike,
     random: np.random.Generator,
     threads: int | None,
 ) -> tuple[Callable[[Splits], Floats], float]:
     """Return the statistic and the unit of its values. Nothing here may depend on the labels."""
     _checks.choice(statistic, "statistic", STATISTICS)
-    for name, value, users in (
-        ("p", p, STATISTICS[:3]),
-        ("epsilon", epsilon, ("sinkhorn",)),
-        ("projections", projections, ("sliced",)),
+    for name, value, default, users in (
+        ("p", p, 2, STATISTICS[:3]),
+        ("epsilon", epsilon, "auto", ("sinkhorn",)),
+        ("projections", projections, 128, ("sliced",)),
     ):
-        if value is not None and statistic not in users:
+        if not (np.isscalar(value) and value == default) and statistic not in users:
             raise ValueError(f"{name} does not apply to statistic={statistic!r}")
     if statistic == "ramdas":
         if pooled.shape[1] != 1:
@@ -145,12 +151,11 @@ def _choose(
     if statistic == "wasserstein" and getattr(p, "ndim", 0) == 0 and p == math.inf:
         p = math.inf
     else:
-        p = 2.0 if p is None else _checks.number(p, "p", least=1.0)
+        p = _checks.number(p, "p", least=1.0)
     if statistic == "sliced":
-        count = 128 if projections is None else _checks.count(projections, "projections")
-        directions = random_directions(count, pooled.shape[1], random)
+        directions = read_directions(projections, pooled.shape[1], random)
         return _statistics.Sliced(pooled, p, directions, threads), 1.0
-    if epsilon is not None:
+    if not (isinstance(epsilon, str) and epsilon == "auto"):
         return _statistics.Sinkhorn(pooled, p, epsilon, threads), 1.0
     unit = unit_of(pooled)
     pooled = pooled / unit
@@ -161,7 +166,15 @@ def _choose(
         return _statistics.Sinkhorn(pooled, p, epsilon, threads), unit**p
     if statistic == "energy":
         return _statistics.Energy(pooled), unit
+    if pooled.shape[1] == 1:
+        return _statistics.LineWasserstein(pooled, count, p), unit
     return _statistics.Wasserstein(pooled, p, threads), unit
+
+
+def _random_splits(size: int, points: int, count: int, random: np.random.Generator) -> Splits:
+    """Mark the `count` points of least random key, which takes less time than a shuffle."""
+    keys = random.integers(2**63, size=(size, points))
+    return np.asarray(keys < np.partition(keys, count)[:, count, None])
 
 
 def _all_splits(given: Splits, step: int) -> Iterator[Splits]:
