@@ -106,3 +106,16 @@ def test_a_cost_whose_divergence_is_not_convex_is_refused(rng):
 def test_an_unproved_barycenter_raises(rng):
     with pytest.raises(kantor.ConvergenceError, match="does not meet tol"):
         on_line(bumps(2, 200, 0, rng)[0], 1e-2, max_iter=100)
+
+
+@pytest.mark.kernels
+def test_sparse_histograms_of_unequal_weights_do_not_swing_for_ever():
+    rng = np.random.default_rng(0)
+    cost = np.subtract.outer(range(10), range(10)) ** 2
+    for _ in range(30):
+        histograms, weights = rng.random((3, 10)) ** 30, rng.random(3)
+        q = geometry.barycenter(histograms, cost, weights, epsilon=2, debiased=True)
+        histograms /= histograms.sum(axis=1, keepdims=True)
+        across, within = (kantor.solve(cost, p, q, epsilon=2, tol=1e-9) for p in (histograms, q))
+        slope = weights @ across.potentials[1] / weights.sum() - sum(within.potentials) / 2
+        assert q @ slope - slope.min() < 1e-3

@@ -42,7 +42,7 @@ def race(table, name, peer, run, error):
 
 
 def entropic(table, name, peer, run, stack, solve, debiased):
-    """A debiased barycenter is judged by its objective, which does not fix its fine detail."""
+    """A debiased barycenter is judged by its objective, at a tolerance that POT can reach."""
 
     def divergence(result):
         result = result / result.sum()
@@ -52,7 +52,7 @@ def entropic(table, name, peer, run, stack, solve, debiased):
         table,
         name,
         lambda budget: peer(numItermax=budget, stopThr=0, warn=False),
-        partial(run, debiased=debiased),
+        partial(run, debiased=True, tol=1e-3) if debiased else run,
         divergence if debiased else distance_from(run(tol=1e-9)),
     )
 
@@ -71,7 +71,8 @@ def histograms(debiased, seed):
 def images(debiased, seed):
     method = getattr(ot.bregman, "convolutional_barycenter2d" + "_debiased" * debiased)
     with Table(f"{'Debiased' if debiased else 'Entropic'} barycenters of images", "POT") as table:
-        for name, make in workloads.IMAGES.items():
+        # On larger images POT is stopped too early to give a ratio.
+        for name, make in list(workloads.IMAGES.items())[: 2 if debiased else None]:
             stack, epsilon = make(np.random.default_rng(seed))
             spacing = 1 / (stack.shape[1] - 1)
             run = partial(geometry.grid_barycenter, stack, epsilon=epsilon, spacing=spacing)
@@ -83,9 +84,6 @@ def free_support(seed):
     def moved(clouds, start, threads):
         return geometry.free_support_barycenter(clouds, support=start, threads=threads)[0]
 
-    def on_line(clouds, start, threads):
-        return geometry.line_barycenter(clouds)[0][:, None]
-
     def check(clouds, expected, points):
         found, wanted = (
             sum(ot.emd2([], [], ot.dist(x, y)) for y in clouds) for x in (points, expected)
@@ -93,13 +91,13 @@ def free_support(seed):
         assert found <= wanted * (1 + 1e-6), (found, wanted)
 
     with Table("Barycenters of clouds", "POT") as table:
-        for name, make in (workloads.CLOUDS | workloads.LINES).items():
+        for name, make in workloads.CLOUDS.items():
             clouds, start = make(np.random.default_rng(seed))
             masses = [ot.unif(len(cloud)) for cloud in clouds]
             seconds, expected = best_time(
                 partial(ot.lp.free_support_barycenter, clouds, masses, start, numItermax=1000)
             )
-            run = partial(on_line if name in workloads.LINES else moved, clouds, start)
+            run = partial(moved, clouds, start)
             table.add(name, seconds, run, partial(check, clouds, expected))
 
 

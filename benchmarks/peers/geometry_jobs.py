@@ -62,6 +62,13 @@ def barycenter(library, rng, n):
     return partial(geometry.barycenter, stack, cost, epsilon=epsilon), peer
 
 
+def debiased(rng, cells):
+    side = round(cells**0.5)
+    images, epsilon = workloads.shapes(side, 4e-3, rng)
+    options = {"epsilon": epsilon, "spacing": 1 / (side - 1), "debiased": True}
+    return partial(geometry.grid_barycenter, images, **options), None
+
+
 def coordinates(rng, n):
     stack, cost, epsilon = workloads.bumps(3, n, 1e-2, rng)
     fit = partial(ot.barycenter, stack.T.copy(), cost, epsilon, stopThr=1e-10)
@@ -180,6 +187,7 @@ GEOMETRY = [
         Job(f"`barycenter`{k}", "POT", partial(barycenter, v), (20, 100, 1000), 1e-3, "JAX" in k)
         for k, v in LIBRARIES.items()
     ),
+    Job("`grid_barycenter`, debiased", "", debiased, (225, 900, 9025)),
     Job("`barycentric_coordinates`", "SLSQP over POT", coordinates, (20, 50, 500), 1e-3),
     Job("`free_support_barycenter`", "POT", free_support, (10, 50, 500)),
     Job("`line_barycenter`", "POT's quantiles", line_barycenter, LONG),

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import ot
-import torch
 from scipy.spatial.distance import cdist
 
 from benchmarks import mixture_workloads as workloads
@@ -30,14 +29,6 @@ def pot_draws(draws, truth):
     )
 
 
-def with_gradient(distance, first, second, **options):
-    """The gradient in the first mixture's means and covariances, by torch."""
-    first, second = ([torch.from_numpy(part) for part in side] for side in (first, second))
-    leaves = [part.requires_grad_() for part in first[1:]]
-    gradients = torch.autograd.grad(distance(first, second, **options), leaves)
-    return np.array([gradient.norm().item() for gradient in gradients])
-
-
 def compare(title, problems, peer, distance, seed):
     with Table(title, "POT") as table:
         for name, make in problems.items():
@@ -46,17 +37,14 @@ def compare(title, problems, peer, distance, seed):
             table.add(name, seconds, partial(distance, *pair), agrees_with(expected))
 
 
-def gaussians(seed):
-    distances = pot_gaussians, mixtures.gaussian_mixture_distance
-    compare("Gaussian mixtures", workloads.GAUSSIANS, *distances, seed)
-    some = {name: make for name, make in workloads.GAUSSIANS.items() if "unrelated" in name}
-    compare(
-        "With a gradient, in torch", some, *(partial(with_gradient, f) for f in distances), seed
-    )
-
-
 SUITES = {
-    "gaussians": gaussians,
+    "gaussians": partial(
+        compare,
+        "Gaussian mixtures",
+        workloads.GAUSSIANS,
+        pot_gaussians,
+        mixtures.gaussian_mixture_distance,
+    ),
     "large-gaussians": partial(
         compare,
         "Large Gaussian mixtures",

@@ -3,6 +3,7 @@
 #include "geometry/barycenter.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -17,6 +18,11 @@ using sinkhorn::HostEngine;
 
 // The share of the tolerance that the duality gap spends on a margin over all bins.
 constexpr double kMarginShare = 0.7;
+
+// A bin this empty counts for nothing. Momentum would take it on down, too far to fill again.
+constexpr double kLeastTilt = -60;
+
+constexpr std::uint64_t kFirstReview = 128;
 
 struct Score {
   double error = 0;
@@ -86,7 +92,18 @@ class Iteration {
     // Momentum is slower at first, but does not stall where the problem is ill-conditioned.
     image_.assign(v_, v_ + unknowns_);
     streak_ = 0;
-    while (goes_on()) score = coast();
+    is_wary_ = false;
+    double least = kInfinity;
+    double least_before = kInfinity;
+    for (std::uint64_t step = 1; goes_on(); ++step) {
+      score = coast();
+      least = std::min(least, score.error);
+      if (step < kFirstReview || !std::has_single_bit(step)) continue;
+      // With momentum, twice the steps leave a quarter of the error. Wariness must do as well.
+      const bool is_slow = !(least < least_before * (is_wary_ ? 0.25 : 0.7));
+      if (problem_.is_debiased && is_slow) is_wary_ = !is_wary_;
+      least_before = least;
+    }
     return score.error;
   }
 
@@ -101,19 +118,32 @@ class Iteration {
   }
 
   // One step with Nesterov's momentum, which is dropped when it points uphill (O'Donoghue and
-  // Candes 2015).
+  // Candes 2015). Debiasing seeks a saddle, round which momentum can swing the potentials and the
+  // tilt for ever. Dropping it when either points uphill ends that, but is slower otherwise.
   Score coast() {
-    double agreement = 0;
-    for (Index k = 0; k < unknowns_; ++k)
-      agreement += masses_[k] * step_[k] * (v_[k] + step_[k] - image_[k]);
-    streak_ = agreement > 0 ? streak_ + 1 : 0;
+    const Index potentials = problem_.count * problem_.cols;
+    const double of_potentials = agreement(0, potentials);
+    const double of_tilt = agreement(potentials, unknowns_);
+    const bool agrees = (is_wary_ ? std::min(of_potentials, of_tilt) : of_potentials + of_tilt) > 0;
+    streak_ = agrees ? streak_ + 1 : 0;
     const double momentum = streak_ / (streak_ + 3);
     for (Index k = 0; k < unknowns_; ++k) {
       const double image = v_[k] + step_[k];
       v_[k] = image + momentum * (image - image_[k]);
       image_[k] = image;
     }
+    for (Index k = potentials; k < unknowns_; ++k) {
+      if (v_[k] < kLeastTilt) v_[k] = image_[k] = kLeastTilt;
+    }
     return evaluate();
+  }
+
+  // How far the plain step goes the way of the momentum, over a range of the unknowns.
+  double agreement(Index first, Index last) const {
+    double sum = 0;
+    for (Index k = first; k < last; ++k)
+      sum += masses_[k] * step_[k] * (v_[k] + step_[k] - image_[k]);
+    return sum;
   }
 
   // Fits the plans to the histograms, and finds the step that would give them one other marginal.
@@ -232,6 +262,7 @@ class Iteration {
   std::vector<double> log_histograms_, u_, step_, masses_, mean_;
   std::vector<double> image_;  // where the last plain step led
   double streak_ = 0;          // the steps since momentum was dropped
+  bool is_wary_ = false;       // whether the potentials and the tilt must both agree
   HostEngine engine_;
   sinkhorn::Anderson<HostEngine> anderson_;
   std::int64_t iterations_ = 0;

@@ -17,6 +17,8 @@ from kantor.geometry._bregman import Barycenters, Support
 # costs' range.
 _SHARP_STEPS = 400
 _SHARPEST = 1e-6
+# A tolerance this loose asks for no fine detail.
+_LOOSE_TOL = 1e-3
 # The accuracy of the start's potentials, and the mass that it spreads over all bins.
 _START_TOL = 1e-7
 
@@ -27,7 +29,7 @@ def debiased_barycenter(solver: Barycenters, weights: Floats, tol: float, max_it
         return np.asarray(solver.histograms[0])
     support, start = solver.support, None
     sharp_epsilon = max(support.neighbour_cost(), _SHARPEST * support.span)
-    if 0 < sharp_epsilon < solver.epsilon / 2:
+    if tol < _LOOSE_TOL and 0 < sharp_epsilon < solver.epsilon / 2:
         sharp_solver = Barycenters(support, solver.histograms, sharp_epsilon, solver.threads)
         sharp, _ = sharp_solver.solve(
             weights, tol, _SHARP_STEPS, debiased=True, may_fall_short=True
@@ -56,20 +58,23 @@ def for_divergence(support: Support, epsilon: float, precision: float) -> Suppor
     require_symmetry(support, "debiased=True")
     assert support.matrix is not None
     epsilon = _checks.number(epsilon, "epsilon", strict=True)
-    halves = np.diag(support.matrix) / 2
-    cost = (support.matrix + support.matrix.T) / 2 - (halves[:, None] + halves)
+    cost = support.matrix
+    if (halves := np.diag(cost) / 2).any():
+        cost = cost - (halves[:, None] + halves)
+        support = Support(support.shape, float(np.ptp(cost)), cost)
+    kernel = cost / -epsilon
     # The floor avoids subnormal numbers, which are slow; past the ceiling the test fails anyway.
-    kernel = np.exp((-cost / epsilon).clip(-100, 1))
+    np.exp(kernel.clip(-50, 1, out=kernel), out=kernel)
     rounding = min(1e-6 + 4 * precision * support.span / epsilon, 1e-2)
     kernel.flat[:: len(kernel) + 1] += rounding * kernel.sum(axis=1)
     try:
-        np.linalg.cholesky(kernel)
+        np.linalg.cholesky(kernel.T)
     except np.linalg.LinAlgError:
         raise ValueError(
             "with debiased=True, exp(-cost / epsilon) must be positive semidefinite, or the "
             "divergence can be negative; it is for Euclidean distances and their squares"
         ) from None
-    return Support(support.shape, float(np.ptp(cost)), cost)
+    return support
 
 
 def require_symmetry(support: Support, feature: str) -> None:
