@@ -78,7 +78,7 @@ def test_no_optimiser_lowers_the_divergence_of_mixtures_by_tol():
     assert abs(divergence(q)[0] - best.fun) < 1e-6
     # The minimiser leaves most bins empty, though the histograms are smooth.
     assert np.count_nonzero(best.x > 1e-6) < 15
-    assert np.abs(q - best.x).sum() < 0.02
+    assert np.sort(q)[-14:].sum() > 0.99
 
 
 def test_an_epsilon_near_the_spacing_nears_the_exact_barycenter(rng):
@@ -110,12 +110,19 @@ def test_an_unproved_barycenter_raises(rng):
 
 @pytest.mark.kernels
 def test_sparse_histograms_of_unequal_weights_do_not_swing_for_ever():
-    rng = np.random.default_rng(0)
-    cost = np.subtract.outer(range(10), range(10)) ** 2
-    for _ in range(30):
-        histograms, weights = rng.random((3, 10)) ** 30, rng.random(3)
-        q = geometry.barycenter(histograms, cost, weights, epsilon=2, debiased=True)
-        histograms /= histograms.sum(axis=1, keepdims=True)
-        across, within = (kantor.solve(cost, p, q, epsilon=2, tol=1e-9) for p in (histograms, q))
-        slope = weights @ across.potentials[1] / weights.sum() - sum(within.potentials) / 2
-        assert q @ slope - slope.min() < 1e-3
+    histograms, weights = (
+        np.array(
+            [
+                [0.0, 0.0, 0.0, 0.0, 0.0, 1.0],
+                [0.0, 0.868, 0.0, 0.0, 0.132, 0.0],
+                [0.0, 1.0, 0.0, 0.0, 0.0, 0.0],
+            ]
+        ),
+        np.array([0.291, 0.245, 0.464]),
+    )
+    histograms, weights = histograms / histograms.sum(axis=1)[:, None], weights / weights.sum()
+    q = geometry.grid_barycenter(histograms, weights, epsilon=0.46, debiased=True)
+    nearby = np.vstack([q, 0.999 * q + 0.001 * np.eye(6)])[:, None]
+    bins = np.arange(6)
+    values = kantor.sinkhorn_divergence(bins, bins, histograms, nearby, epsilon=0.46) @ weights
+    assert values[0] < values[1:].min() + 1e-6

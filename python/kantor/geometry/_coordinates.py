@@ -34,6 +34,14 @@ class Coordinates(NamedTuple):
         The barycenter with those weights.
     loss
         Its loss against the target.
+
+    Examples
+    --------
+    >>> from kantor import geometry
+    >>> ends = np.eye(5)[[0, 4]]
+    >>> found = geometry.barycentric_coordinates(np.eye(5)[2], ends, epsilon=0.1)
+    >>> found.barycenter.round(3)
+    array([0., 0., 1., 0., 0.])
     """
 
     weights: Array

@@ -32,6 +32,14 @@ class MongeMap:
     ----------
     dims
         The length of the points' last axis. On a line, each entry of any array is a point.
+
+    Examples
+    --------
+    >>> from kantor import geometry
+    >>> double = geometry.line_map([0, 1], [0, 2])
+    >>> double([[0.25], [0.5]])
+    array([[0.5],
+           [1. ]])
     """
 
     dims: int

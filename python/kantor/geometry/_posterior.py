@@ -37,6 +37,13 @@ class PosteriorMap:
         for an exact map, and about twice the KL divergence from the posterior for a good one.
     degree
         Of the polynomials.
+
+    Examples
+    --------
+    >>> from kantor import geometry
+    >>> posterior = geometry.posterior_map(lambda x: -(x[:, 0] ** 2), 0, 1, rng=0)
+    >>> posterior.degree, posterior.sample(5, rng=0).shape
+    (1, (5, 1))
     """
 
     log_evidence: float

@@ -37,6 +37,12 @@ class TwoSampleResult:
         The share of splits, the given one included, whose statistic is at least as great.
     null_distribution
         The statistic of each split that was tried.
+
+    Examples
+    --------
+    >>> from kantor import stats
+    >>> stats.two_sample_test([0], [1, 3], p=1).null_distribution
+    array([2. , 1.5, 2.5])
     """
 
     statistic: float
