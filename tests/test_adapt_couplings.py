@@ -12,7 +12,7 @@ from scipy.special import kl_div, xlogy
 import kantor
 from benchmarks import adapt_workloads as workloads
 from kantor import _frank_wolfe
-from kantor.adapt import MappingAdapter, TransportAdapter
+from kantor.adapt import Coupling, MappingAdapter, TransportAdapter
 
 from .oracles import highs, uniform
 
@@ -311,3 +311,9 @@ def test_uneven_weights_do_not_count_as_roughness(rng):
     backward = np.vdot(plan.T @ x, graph_laplacian(z) @ plan.T @ x)
     value = np.vdot(plan, cdist(x, z, "sqeuclidean")) + adapter.strength_ * (forward + backward) / 2
     assert adapter.objective_ == pytest.approx(value)
+
+
+def test_a_coupling_reads_as_its_dense_plan():
+    adapter = TransportAdapter(penalty=None, epsilon=None).fit([[0], [1]], X_target=[[7], [5]])
+    assert isinstance(adapter.coupling_, Coupling)
+    assert np.asarray(adapter.coupling_).tolist() == [[0, 0.5], [0.5, 0]]

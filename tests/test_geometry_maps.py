@@ -164,3 +164,11 @@ def test_the_barycentric_map_at_a_tiny_scale(rng):
     x, y, new = rng.normal(size=(3, 20, 2))
     images = geometry.barycentric_map(1e-200 * x, 1e-200 * y)(1e-200 * new)
     assert_allclose(1e200 * images, geometry.barycentric_map(x, y)(new))
+
+
+def test_results_have_their_public_types():
+    assert isinstance(geometry.line_map([0], [1]), geometry.MongeMap)
+    posterior = geometry.posterior_map(lambda x: -x[:, 0], 0, 1, samples=100, rng=0)
+    assert isinstance(posterior, geometry.PosteriorMap)
+    found = geometry.barycentric_coordinates([1, 1], [[1, 1]], epsilon=1)
+    assert isinstance(found, geometry.Coordinates)

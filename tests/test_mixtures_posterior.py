@@ -170,3 +170,11 @@ def test_rates():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_results_have_their_public_types():
+    draws = mixtures.sample_posterior([0, 1, 5], 2, draws=2, burn_in=0, rng=0)
+    assert isinstance(draws, mixtures.MixingMeasure)
+    assert isinstance(mixtures.fit_contraction([1, 2], [[2, 3], [1, 2]]), mixtures.Contraction)
+    unit = mixtures.Gaussians([1], [0], [1])
+    assert isinstance(mixtures.gaussian_mixture_geodesic(unit, unit, 0.5), mixtures.Gaussians)

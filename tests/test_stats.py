@@ -125,3 +125,9 @@ def test_every_split_of_a_line_has_its_wasserstein_distance(rng, p):
 def test_random_splits_are_uniform():
     counts = _random_splits(20_000, 4, 2, np.random.default_rng(0)) @ 2 ** np.arange(4)
     assert np.unique(counts, return_counts=True)[1] / 20_000 == pytest.approx([1 / 6] * 6, abs=0.01)
+
+
+def test_the_result_unpacks():
+    result = two_sample_test([0, 1], [2, 3], p=1)
+    assert isinstance(result, kantor.stats.TwoSampleResult)
+    assert tuple(result) == pytest.approx((2, 1 / 3))

@@ -1,5 +1,6 @@
 """Barycenters and two-sample tests beside POT and SciPy."""
 
+import contextlib
 import time
 from functools import partial
 
@@ -104,7 +105,8 @@ def free_support(seed):
 def gaussians(seed):
     def peer(means, covariances, budget):
         method = ot.gaussian.bures_wasserstein_barycenter
-        return method(means, covariances, num_iter=budget, eps=0)[1]
+        with contextlib.redirect_stdout(None):  # POT prints that a fixed budget has run out
+            return method(means, covariances, num_iter=budget, eps=0)[1]
 
     def run(means, covariances, threads, tol=1e-9):
         return geometry.gaussian_barycenter(means, covariances, tol=tol)[1]
