@@ -26,6 +26,8 @@ MODULES = {
         for kind in ("", "debiased-", "image-", "debiased-image-", "cloud-", "gaussian-")
     },
     "two-sample": "geometry",
+    **dict.fromkeys(["geometry", "bottleneck", "test-sizes", "plots"], "layers"),
+    **dict.fromkeys(["mixtures", "adapt-sizes", "bounds"], "layers"),
     "gpu": "gpu",
 }
 

@@ -29,7 +29,9 @@ def main(path):
     images, times = shapes(), np.linspace(0, 1, 5)
     for key, debiased in (("A", False), ("B", True)):
         frames = [
-            geometry.grid_barycenter(images[:2], [1 - t, t], epsilon=8, debiased=debiased)
+            geometry.grid_barycenter(
+                images[:2], [1 - t, t], epsilon=1 if debiased else 8, debiased=debiased
+            )
             for t in times
         ]
         plot.geodesic(frames, t=times, ax=axes[key]).set_title(

@@ -13,10 +13,10 @@ def peak():
 """
 
 
-def best_time(function):
-    """Return the least wall time of as many calls as fit in about a second, and the result."""
+def best_time(function, budget=BUDGET):
+    """Return the least wall time of as many calls as fit in `budget` seconds, and the result."""
     times = []
-    while sum(times) < BUDGET and len(times) < 200:
+    while sum(times) < budget and len(times) < 200:
         start = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - start)

@@ -16,6 +16,7 @@ _Result: TypeAlias = tuple[Any, ...]
 
 simd: str
 MOST_ALIGNED_DIMS: int
+SEED_TRIALS: int
 MOST_BURES_DIMS: int
 
 class Call:
@@ -133,6 +134,15 @@ def pairwise_nearest(
 def pairwise_plans(
     xs: _Collection, firsts: _Array, seconds: _Array, ground: _Ground, call: Call, /
 ) -> _Result: ...
+def longest_forced_step(
+    x: _Array, a: _Array, y: _Array, b: _Array, enough: float, call: Call, /
+) -> tuple[float, int, int]: ...
+def k_means(
+    points: _Array, weights: _Array, draws: _Array, call: Call, /
+) -> tuple[_Array, _Array, float]: ...
+def add_quantiles(
+    measures: list[tuple[_Array, _Array]], call: Call, /
+) -> tuple[_Array, _Array]: ...
 def aligned_mean(
     factors: _Array, weights: _Array, target: _Array, bases: _Array, call: Call, /
 ) -> _Array: ...
