@@ -1,5 +1,4 @@
 // What `kantor.geometry` and the bottleneck distance need natively. Python has checked the input.
-#include <algorithm>
 #include <numeric>
 #include <span>
 #include <tuple>
@@ -9,7 +8,6 @@
 #include "geometry/aligned_mean.hpp"
 #include "geometry/barycenter.hpp"
 #include "geometry/bottleneck.hpp"
-#include "geometry/k_means.hpp"
 #include "geometry/quantiles.hpp"
 
 namespace kantor::bindings {
@@ -110,26 +108,6 @@ py::tuple add_quantiles(const std::vector<std::pair<Contiguous, Contiguous>>& me
   return py::make_tuple(widths, Contiguous(std::ssize(sum.values), sum.values.data()));
 }
 
-// The best of several starts. `draws` has the shape (starts, centres, `kSeedTrials`).
-py::tuple k_means(const Contiguous& points, const Contiguous& weights, const Contiguous& draws,
-                  const Call& call) {
-  const auto dims = static_cast<Index>(points.shape(1));
-  const auto most = static_cast<Index>(draws.shape(1));
-  const geometry::WeightedCloud cloud{
-      {points.data(), static_cast<Index>(points.shape(0)), dims, dims}, weights.data()};
-  std::vector<geometry::Clustering> found(draws.shape(0));
-  const double work = 10.0 * static_cast<double>(points.size()) * most;
-  without_gil(call, [&](Team& team) {
-    team.run(std::ssize(found), team.workers_for(work), [&](Size start, int) {
-      const double* const own = draws.data() + start * most * geometry::kSeedTrials;
-      found[start] = geometry::k_means(cloud, most, own, team.watch());
-    });
-  });
-  const auto& best = *std::ranges::min_element(found, {}, &geometry::Clustering::cost);
-  return py::make_tuple(Contiguous(std::ssize(best.centres), best.centres.data()),
-                        py::array_t<Index>(std::ssize(best.labels), best.labels.data()), best.cost);
-}
-
 }  // namespace
 
 void bind_geometry(py::module_& module) {
@@ -137,8 +115,6 @@ void bind_geometry(py::module_& module) {
   module.def("add_quantiles", &add_quantiles);
   module.def("aligned_mean", &aligned_mean);
   module.def("entropic_barycenter", &entropic_barycenter);
-  module.attr("SEED_TRIALS") = geometry::kSeedTrials;
-  module.def("k_means", &k_means);
   module.def("longest_forced_step", &longest_forced_step);
 }
 

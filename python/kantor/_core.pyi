@@ -16,7 +16,6 @@ _Result: TypeAlias = tuple[Any, ...]
 
 simd: str
 MOST_ALIGNED_DIMS: int
-SEED_TRIALS: int
 MOST_BURES_DIMS: int
 
 class Call:
@@ -137,9 +136,6 @@ def pairwise_plans(
 def longest_forced_step(
     x: _Array, a: _Array, y: _Array, b: _Array, enough: float, call: Call, /
 ) -> tuple[float, int, int]: ...
-def k_means(
-    points: _Array, weights: _Array, draws: _Array, call: Call, /
-) -> tuple[_Array, _Array, float]: ...
 def add_quantiles(
     measures: list[tuple[_Array, _Array]], call: Call, /
 ) -> tuple[_Array, _Array]: ...

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kantor import _checks, _native
-from kantor._arrays import Array, ArrayLike
+from kantor import _checks
+from kantor._arrays import Array, ArrayLike, Floats
 from kantor._clouds import unit_of
-from kantor._host import Given, native_call
+from kantor._host import Given
 from kantor._libraries import untraced
+from kantor._nearest import searcher
+
+_TRIAL_STEPS = 10
 
 
 class Quantisation(NamedTuple):
@@ -19,15 +22,15 @@ class Quantisation(NamedTuple):
     Attributes
     ----------
     points, weights
-        The atoms, in order of their first coordinate, and the share of the mass nearest to each.
+        The atoms, and the share of the mass that lies nearest to each.
     error
         The exact W2 distance, root taken, between them and the input.
 
     Examples
     --------
     >>> from kantor import geometry
-    >>> geometry.quantise([3, 1, 3, 3], 2).weights
-    array([0.25, 0.75])
+    >>> sorted(geometry.quantise([3, 1, 3, 3], 2).weights.tolist())
+    [0.25, 0.75]
     """
 
     points: Array
@@ -37,15 +40,9 @@ class Quantisation(NamedTuple):
 
 @untraced
 def quantise(
-    x: ArrayLike,
-    k: int,
-    a: ArrayLike | None = None,
-    *,
-    restarts: int = 3,
-    rng: Any = None,
-    threads: int | None = None,
+    x: ArrayLike, k: int, a: ArrayLike | None = None, *, restarts: int = 3, rng: Any = None
 ) -> Quantisation:
-    """Approximate a cloud in W2 by at most ``k`` weighted atoms.
+    """Approximate a cloud in W2 by at most ``k`` weighted atoms. This needs scikit-learn.
 
     The atoms are a local optimum of k-means. The weights are the best for those atoms.
 
@@ -59,30 +56,42 @@ def quantise(
         How many starts of k-means to try.
     rng
         A seed or a ``numpy.random.Generator``.
-    threads
-        As for `kantor.solve`. The starts are shared among them.
 
     Examples
     --------
     >>> from kantor import geometry
     >>> points, weights, error = geometry.quantise([0, 2, 10, 12], 2, rng=0)
-    >>> points, weights, float(error)
+    >>> np.sort(points), weights, float(error)
     (array([ 1., 11.]), array([0.5, 0.5]), 1.0)
     """
     given = Given(x=x, a=a)
     cloud = given.cloud("x")
     shares = given.shares("a", len(cloud), "samples of x")
     k, restarts = _checks.count(k, "k"), _checks.count(restarts, "restarts")
-    random, call = _checks.generator(rng), native_call(threads)
-    if not shares.all():
-        cloud, shares = cloud[shares > 0], shares[shares > 0]
+    seed = int(_checks.generator(rng).integers(2**32))
+    cloud, shares = cloud[shares > 0], shares[shares > 0]
     unit = unit_of(cloud)
+    cloud = cloud / unit
 
-    draws = random.random((restarts, min(k, len(cloud)), _native.SEED_TRIALS))
-    centres, labels, cost = _native.k_means(cloud / unit, shares, draws, call)
-    atoms = unit * centres.reshape(-1, cloud.shape[1])
+    # One coordinate nearly always shows that there are enough distinct points.
+    if len(np.unique(cloud[:, 0])) > k or len(atoms := np.unique(cloud, axis=0)) > k:
+        atoms = _k_means(cloud, shares, k, restarts, seed)
+    # The labels of k-means come from dot products, which lose their digits beside a far point.
+    labels = searcher(atoms, None)(cloud)
+    error = unit * np.sqrt(shares @ np.square(cloud - atoms[labels]).sum(axis=1))
     weights = np.bincount(labels, shares, len(atoms))
-    order = np.argsort(atoms[:, 0])
-    order = order[weights[order] > 0]
-    points = atoms[order].reshape(-1, *given.inputs.arrays["x"].shape[1:])
-    return Quantisation(*map(given.out, (points, weights[order], unit * np.sqrt(cost))))
+    points = unit * atoms.reshape(-1, *given.inputs.arrays["x"].shape[1:])
+    return Quantisation(*map(given.out, (points, weights, error)))
+
+
+def _k_means(cloud: Floats, shares: Floats, k: int, restarts: int, seed: int) -> Floats:
+    from sklearn.cluster import KMeans
+
+    # A few steps show which start is best, and only that one is taken to the end.
+    model = KMeans(k, n_init=restarts, max_iter=_TRIAL_STEPS, tol=0, random_state=seed)
+    model.fit(cloud, sample_weight=shares)
+    if model.n_iter_ == _TRIAL_STEPS:
+        # Its tolerance is a share of the cloud's variance, which far clusters make far too loose.
+        tol = 1e-4 * model.inertia_ / cloud.var(axis=0).sum()
+        model = KMeans(k, init=model.cluster_centers_, tol=tol).fit(cloud, sample_weight=shares)
+    return np.asarray(model.cluster_centers_)
