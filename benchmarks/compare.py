@@ -32,6 +32,8 @@ MODULES = {
     **{f"{kind}graphs": "graphs" for kind in ("", "small-", "sparse-", "large-")},
     "trees": "graphs",
     **dict.fromkeys(["minimax", "large-minimax", "ellipsoid", "mahalanobis", "subspace"], "robust"),
+    **dict.fromkeys(["geometry", "bottleneck", "test-sizes", "plots"], "layers"),
+    **dict.fromkeys(["mixtures", "adapt-sizes", "bounds"], "layers"),
     "gpu": "gpu",
 }
 

@@ -1,10 +1,14 @@
-// What `kantor.geometry` needs natively. Python has checked every shape and entry.
+// What `kantor.geometry` and the bottleneck distance need natively. Python has checked the input.
+#include <numeric>
+#include <span>
 #include <tuple>
 #include <vector>
 
 #include "bindings/call.hpp"
 #include "geometry/aligned_mean.hpp"
 #include "geometry/barycenter.hpp"
+#include "geometry/bottleneck.hpp"
+#include "geometry/quantiles.hpp"
 
 namespace kantor::bindings {
 namespace {
@@ -76,12 +80,42 @@ Contiguous aligned_mean(const Contiguous& factors, const Contiguous& weights,
   return mean;
 }
 
+std::span<const double> entries_of(const Contiguous& array) {
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+py::tuple longest_forced_step(const Contiguous& x, const Contiguous& a, const Contiguous& y,
+                              const Contiguous& b, double enough, const Call& call) {
+  const geometry::SortedAtoms sources{entries_of(x), entries_of(a)};
+  const geometry::SortedAtoms targets{entries_of(y), entries_of(b)};
+  const geometry::Step step = without_gil(call, [&](Team& team) {
+    return geometry::longest_forced_step(sources, targets, enough, team.watch());
+  });
+  return py::make_tuple(step.length, step.from, step.to);
+}
+
+// Each measure is its weights and its positions. So is the result.
+py::tuple add_quantiles(const std::vector<std::pair<Contiguous, Contiguous>>& measures,
+                        const Call& call) {
+  std::vector<geometry::SortedAtoms> atoms;
+  atoms.reserve(measures.size());
+  for (const auto& [weights, positions] : measures)
+    atoms.push_back({entries_of(positions), entries_of(weights)});
+  const geometry::Quantiles sum =
+      without_gil(call, [&](Team& team) { return geometry::add_quantiles(atoms, team.watch()); });
+  Contiguous widths(std::ssize(sum.ends));
+  std::adjacent_difference(sum.ends.begin(), sum.ends.end(), widths.mutable_data());
+  return py::make_tuple(widths, Contiguous(std::ssize(sum.values), sum.values.data()));
+}
+
 }  // namespace
 
 void bind_geometry(py::module_& module) {
   module.attr("MOST_ALIGNED_DIMS") = geometry::kMostAlignedDims;
+  module.def("add_quantiles", &add_quantiles);
   module.def("aligned_mean", &aligned_mean);
   module.def("entropic_barycenter", &entropic_barycenter);
+  module.def("longest_forced_step", &longest_forced_step);
 }
 
 }  // namespace kantor::bindings

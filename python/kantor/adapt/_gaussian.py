@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.covariance import ledoit_wolf_shrinkage, shrunk_covariance
+from sklearn.covariance import ledoit_wolf_shrinkage
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor._gaussian_map import gaussian_map_matrix
+from kantor._clouds import refuse_large
+from kantor._gaussian.map import Affine, gaussian_map_matrix
 from kantor.adapt import _inputs
-from kantor.adapt._base import Adapter, Affine, all_or_nothing
-from kantor.adapt._costs import refuse_large
+from kantor.adapt._base import Adapter, all_or_nothing
 
 # With fewer points than this for each feature, the small eigenvalues of a covariance are noise.
 _POINTS_PER_FEATURE = 10
@@ -36,7 +36,8 @@ class GaussianAdapter(Adapter):
 
     Examples
     --------
-    >>> adapter = GaussianAdapter().fit([[-1], [1]], X_target=[[7], [13]])
+    >>> from kantor import adapt
+    >>> adapter = adapt.GaussianAdapter().fit([[-1], [1]], X_target=[[7], [13]])
     >>> adapter.transform([[2]]).round(6)
     array([[16.]])
     """
@@ -53,14 +54,12 @@ class GaussianAdapter(Adapter):
         """Estimate the map from the source `X` to `X_target`. `y` is not used."""
         source, target = _inputs.read_domains(self, X, X_target)
         refuse_large(source.shape[1], source.shape[1], "X", "use fewer features")
-        start, end = source.mean(axis=0), target.mean(axis=0)
-        for points, mean in ((source, start), (target, end)):
-            points -= mean
-            # The rounding of a constant feature's mean would pass for variance.
-            points[:, np.ptp(points, axis=0) == 0] = 0
+        start, end = _centre(source), _centre(target)
         # The matrix does not depend on a common unit, and the shrinkage takes fourth powers.
-        unit = max(np.abs(source).max(), np.abs(target).max()) or 1.0
-        self._covariances = [self._covariance(points / unit) for points in (source, target)]
+        size = max(source.max(), -source.min(), target.max(), -target.min())
+        if size and not 1e-30 < size < 1e30:
+            source, target = source / size, target / size
+        self._covariances = [self._covariance(points) for points in (source, target)]
         self.matrix_ = gaussian_map_matrix(*self._covariances)
         self._forward = self._affine = Affine(start, self.matrix_, end)
         self.offset_ = self._affine.offset
@@ -76,11 +75,22 @@ class GaussianAdapter(Adapter):
     def _covariance(self, centred: Floats) -> Floats:
         count, features = centred.shape
         if not _inputs.is_auto(self.shrinkage):
-            share = _checks.number(self.shrinkage, "shrinkage")
-            if share > 1:
-                raise ValueError(f"shrinkage must be at most 1, got {self.shrinkage!r}")
+            share = _checks.fraction(self.shrinkage, "shrinkage")
         elif 1 < count < _POINTS_PER_FEATURE * features:
             share = float(np.clip(ledoit_wolf_shrinkage(centred, assume_centered=True), 0, 1))
         else:
             share = 0.0
-        return np.asarray(shrunk_covariance(centred.T @ centred / count, share))
+        covariance = centred.T @ centred / count
+        mean_variance = covariance.trace() / features
+        return np.asarray((1 - share) * covariance + share * mean_variance * np.eye(features))
+
+
+def _centre(points: Floats) -> Floats:
+    """Subtract the mean in place, and return it."""
+    mean = np.full(len(points), 1 / len(points)) @ points
+    # The rounding of a constant feature's mean would pass for variance.
+    for feature in np.flatnonzero(points[0] == points[-1]):
+        if (points[:, feature] == points[0, feature]).all():
+            mean[feature] = points[0, feature]
+    points -= mean
+    return np.asarray(mean)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,22 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from kantor import _arrays, _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._host import finite_numbers, non_negative
 from kantor.adapt._pipeline import refuse_untransformed_target
 
 
+def _is_clean(X: ArrayLike) -> bool:
+    """Tell a matrix that needs none of scikit-learn's checks, which outlast a small fit."""
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+    return is_matrix and X.dtype in (np.float64, np.float32) and bool(np.isfinite(X).all())
+
+
 def _points(estimator: Any, X: ArrayLike, *, reset: bool) -> Floats:
+    if _is_clean(X) and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_, estimator._columns = X.shape[1], []
+        if X.shape[1] == estimator.n_features_in_:
+            return cast(Floats, X)
     points = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
     )
@@ -102,10 +114,9 @@ def read_responses(y: ArrayLike, name: str, count: int, of: str) -> Floats:
     """Return a finite number, or a row of them, for each point."""
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None")
-    values = one_each(_arrays.as_numbers(y, name), name, count, of).astype(np.float64)
+    values = one_each(finite_numbers(y, name), name, count, of).copy()
     if values.ndim > 2:
         raise ValueError(f"{name} must have shape ({count},) or ({count}, k), got {values.shape}")
-    _checks.finite(values, name)
     return values
 
 
@@ -141,11 +152,9 @@ def read_weights(weights: ArrayLike | None, name: str, count: int, of: str) -> F
     """Return non-negative weights, equal by default."""
     if weights is None:
         return np.ones(count)
-    array = _arrays.as_numbers(weights, name).astype(np.float64)
+    array = non_negative(weights, name)
     if array.shape != (count,):
         raise ValueError(f"{name} has shape {array.shape}, but there are {count} {of}")
-    _checks.finite(array, name)
-    _checks.refuse(array, array < 0, name, "has a negative weight")
     if not array.any():
         raise ValueError(f"{name} must not be all zero")
     return array
@@ -158,7 +167,7 @@ def read_sources(
     if domains is None:
         if domain_weights is not None:
             raise ValueError("domain_weights needs domains, the source domain of each point of X")
-        domains = np.zeros(len(weights), np.intp)
+        return np.zeros(1, np.intp), np.zeros(len(weights), np.intp), np.ones(1)
     labels = column_or_1d(one_each(domains, "domains", len(weights), "X"))
     _refuse_missing(labels, "domains")
     names, codes = np.unique(labels, return_inverse=True)

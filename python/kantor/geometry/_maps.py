@@ -10,12 +10,15 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
-from kantor._gaussian_map import gaussian_map_matrix
+from kantor._clouds import unit_of
+from kantor._displacement import Displacement
+from kantor._gaussian.map import Affine, gaussian_map_matrix
+from kantor._host import Given
 from kantor._libraries import untraced
 from kantor._problem import Tolerance
 from kantor._solve import solve_points
-from kantor.geometry._closed_forms import read_factors
-from kantor.geometry._inputs import Given, unit_of
+from kantor.geometry._inputs import read_factors, read_rows
+from kantor.geometry._plan import partner_means
 
 # New points are taken in blocks whose kernel, of about this many entries, stays in the cache.
 _BLOCK_ENTRIES = 2**17
@@ -29,6 +32,14 @@ class MongeMap:
     ----------
     dims
         The length of the points' last axis. On a line, each entry of any array is a point.
+
+    Examples
+    --------
+    >>> from kantor import geometry
+    >>> double = geometry.line_map([0, 1], [0, 2])
+    >>> double([[0.25], [0.5]])
+    array([[0.5],
+           [1. ]])
     """
 
     dims: int
@@ -41,14 +52,6 @@ class MongeMap:
         rows = read_rows(given, self.dims)
         moved = self._move(rows) if len(rows) else rows
         return given.out(moved.reshape(given.inputs.arrays["points"].shape))
-
-
-def read_rows(given: Given, dims: int) -> Floats:
-    """Return ``points`` as a matrix with a row for each."""
-    points = given["points"]
-    if dims > 1 and points.shape[-1:] != (dims,):
-        raise ValueError(f"points must have shape (..., {dims}), got {points.shape}")
-    return np.ascontiguousarray(points.reshape(-1, dims))
 
 
 @untraced
@@ -66,20 +69,28 @@ def line_map(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.line_map([0, 1, 2], [30, 10, 20])([0.5, 2, 3])
     array([15., 30., 31.])
     """
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
     if x.shape[1] != 1:
         raise ValueError(f"x and y must lie on a line, got {x.shape[1]} coordinates")
-    knots, owners = np.unique(x[a > 0, 0], return_inverse=True)
-    masses = np.asarray(np.bincount(owners, a[a > 0]), np.float64)
-    images, _ = _partner_means(knots[:, None], y, masses, b, None)
+    knots, owners = np.unique(x[:, 0][a > 0], return_inverse=True)
+    masses, order = np.bincount(owners, a[a > 0]), np.argsort(y[:, 0])
+    # With both sides in order, every later pass reads memory in order.
+    y, b = y[:, 0][order], b[order]
+    images, _ = partner_means(solve_points(knots, y, masses, b), y[:, None])
     return MongeMap(1, partial(_piecewise_linear, knots, images[:, 0]))
 
 
 def _piecewise_linear(knots: Floats, images: Floats, points: Floats) -> Floats:
-    return np.asarray(np.interp(points, knots, images) + (points - points.clip(*knots[[0, -1]])))
+    line = points[:, 0]
+    moved: Floats = line - line.clip(knots[0], knots[-1])
+    # NumPy's search starts from the last place found, so sorting first takes less time in all.
+    order = np.argsort(line)
+    moved[order] += np.interp(line[order], knots, images)
+    return moved
 
 
 @untraced
@@ -102,6 +113,7 @@ def gaussian_map(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.gaussian_map(0, 1, 10, 4)([0, 1])
     array([10., 12.])
     """
@@ -118,7 +130,7 @@ def gaussian_map(
         )
     f, g = (read_factors(given, f"{side}_covariance", (), len(end)) for side in ("first", "second"))
     first = _without_rounding(f @ f.T, given.inputs.precisions["first_covariance"])
-    return MongeMap(len(end), partial(_affine, start, gaussian_map_matrix(first, g @ g.T), end))
+    return MongeMap(len(end), Affine(start, gaussian_map_matrix(first, g @ g.T), end))
 
 
 def _without_rounding(covariance: Floats, precision: float) -> Floats:
@@ -132,10 +144,6 @@ def _without_rounding(covariance: Floats, precision: float) -> Floats:
     return np.asarray(factor @ factor.T)
 
 
-def _affine(start: Floats, matrix: Floats, end: Floats, points: Floats) -> Floats:
-    return (points - start) @ matrix + end
-
-
 @untraced
 def barycentric_map(
     x: ArrayLike,
@@ -147,7 +155,7 @@ def barycentric_map(
 ) -> MongeMap:
     """Fit the map that sends each ``x`` to the mean of its partners in an exact plan.
 
-    A new point is shifted as the nearest ``x`` is. This needs scikit-learn.
+    A new point is shifted as the nearest ``x`` is.
 
     Parameters
     ----------
@@ -156,29 +164,20 @@ def barycentric_map(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.barycentric_map([[0, 0], [5, 0]], [[5, 2], [0, 1]])([[4, 0]])
     array([[4., 2.]])
     """
-    from kantor.adapt._displacement import Displacement
-
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
     x, a = x[a > 0], a[a > 0]
     unit = unit_of(x)
-    images, masses = _partner_means(x, y, a, b, threads)
+    images, masses = partner_means(solve_points(x, y, a, b, threads=threads), y)
     move = Displacement(np.ascontiguousarray(x / unit), images / unit, masses, threads)
     return MongeMap(x.shape[1], partial(_in_unit, move, unit))
 
 
 def _in_unit(move: Callable[[Floats], Floats], unit: float, points: Floats) -> Floats:
     return move(points / unit) * unit
-
-
-def _partner_means(
-    x: Floats, y: Floats, a: Floats, b: Floats, threads: int | None
-) -> tuple[Floats, Floats]:
-    """Return where each point goes on average, and the mass that it sends."""
-    sums = solve_points(x, y, a, b, threads=threads).apply(np.column_stack([y, np.ones(len(y))]))
-    return sums[:, :-1] / sums[:, -1:], sums[:, -1]
 
 
 @untraced
@@ -206,6 +205,7 @@ def entropic_map(
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> geometry.entropic_map([0, 2], [10, 12], epsilon=0.1)([0, 1, 2]).round(4)
     array([10., 11., 12.])
     """

@@ -8,8 +8,12 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
+from kantor._clouds import unit_of
+from kantor._host import Given
 from kantor._libraries import untraced
-from kantor.geometry._inputs import Given, generator, unit_of
+from kantor._nearest import searcher
+
+_TRIAL_STEPS = 10
 
 
 class Quantisation(NamedTuple):
@@ -21,6 +25,12 @@ class Quantisation(NamedTuple):
         The atoms, and the share of the mass that lies nearest to each.
     error
         The exact W2 distance, root taken, between them and the input.
+
+    Examples
+    --------
+    >>> from kantor import geometry
+    >>> sorted(geometry.quantise([3, 1, 3, 3], 2).weights.tolist())
+    [0.25, 0.75]
     """
 
     points: Array
@@ -43,23 +53,22 @@ def quantise(
     k
         A cloud with no more distinct points than this comes back as those points.
     restarts
-        How many runs of k-means to take the best of.
+        How many starts of k-means to try.
     rng
         A seed or a ``numpy.random.Generator``.
 
     Examples
     --------
+    >>> from kantor import geometry
     >>> points, weights, error = geometry.quantise([0, 2, 10, 12], 2, rng=0)
     >>> np.sort(points), weights, float(error)
     (array([ 1., 11.]), array([0.5, 0.5]), 1.0)
     """
-    from kantor.adapt._displacement import searcher
-
     given = Given(x=x, a=a)
     cloud = given.cloud("x")
     shares = given.shares("a", len(cloud), "samples of x")
     k, restarts = _checks.count(k, "k"), _checks.count(restarts, "restarts")
-    seed = int(generator(rng).integers(2**32))
+    seed = int(_checks.generator(rng).integers(2**32))
     cloud, shares = cloud[shares > 0], shares[shares > 0]
     unit = unit_of(cloud)
     cloud = cloud / unit
@@ -78,8 +87,11 @@ def quantise(
 def _k_means(cloud: Floats, shares: Floats, k: int, restarts: int, seed: int) -> Floats:
     from sklearn.cluster import KMeans
 
-    model = KMeans(k, n_init=restarts, random_state=seed).fit(cloud, sample_weight=shares)
-    # Its tolerance is a share of the cloud's variance, which far clusters make far too loose.
-    tol = model.tol * model.inertia_ / cloud.var(axis=0).sum()
-    model = KMeans(k, init=model.cluster_centers_, tol=tol).fit(cloud, sample_weight=shares)
+    # A few steps show which start is best, and only that one is taken to the end.
+    model = KMeans(k, n_init=restarts, max_iter=_TRIAL_STEPS, tol=0, random_state=seed)
+    model.fit(cloud, sample_weight=shares)
+    if model.n_iter_ == _TRIAL_STEPS:
+        # Its tolerance is a share of the cloud's variance, which far clusters make far too loose.
+        tol = 1e-4 * model.inertia_ / cloud.var(axis=0).sum()
+        model = KMeans(k, init=model.cluster_centers_, tol=tol).fit(cloud, sample_weight=shares)
     return np.asarray(model.cluster_centers_)
