@@ -345,3 +345,15 @@ def test_bad_input(first, second, divergence, message):
 def test_mixture_densities_must_be_on_a_line():
     with pytest.raises(ValueError, match="must be mixtures on a line"):
         mixture_divergence(PLANE, PLANE)
+
+
+@pytest.mark.parametrize("is_diagonal", [False, True])
+def test_kl_between_many_components_keeps_its_digits(rng, is_diagonal):
+    weights, means = np.full(40, 1 / 40), 9 * rng.normal(size=(40, 3))
+    spreads = rng.random((40, 3)) + 0.1 if is_diagonal else covariances(rng, 40, 3)
+    full = spreads[..., None] * np.eye(3) if is_diagonal else spreads
+    # Scaling a covariance by s costs d (1 / s - 1 + log s) / 2, and the components stay matched.
+    for scale, expected in ((1 + 2.0**-20, 0.75 * 2.0**-40), (1.2, 1.5 * (np.log(1.2) - 1 / 6))):
+        stacked = weights, np.stack([means, means[::-1]]), scale * np.stack([full, full[::-1]])
+        found = composite_distance((weights, means, spreads), stacked, divergence="kl")
+        assert_allclose(found, [expected] * 2, rtol=1e-5)

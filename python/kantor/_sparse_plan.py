@@ -79,7 +79,8 @@ class SparsePlan:
         return np.asarray(product).reshape(*self.batch, height, v.shape[-1])
 
 
-def _sum_rows(rows: Floats, places: NDArray[np.intp], shape: Shape) -> Floats:
+def sum_rows(rows: Floats, places: NDArray[np.intp], shape: Shape) -> Floats:
+    """Add each row to its place among the rows of a zero array of that shape."""
     flat = places[:, None] * shape[-1] + np.arange(shape[-1])
     total = np.bincount(flat.reshape(-1), rows.reshape(-1), math.prod(shape))
     return np.asarray(total, dtype=np.float64).reshape(shape)

@@ -15,7 +15,7 @@ from kantor._exact import ExactSolve
 from kantor._libraries import untraced
 from kantor._operation import Arrays
 from kantor._problem import Problem
-from kantor._sparse_plan import _sum_rows
+from kantor._sparse_plan import sum_rows
 from kantor.geometry._inputs import read_measures
 
 
@@ -126,7 +126,7 @@ class _Group:
         rows = state["rows"]
         shares = self.weights[:, None] * state["masses"] / self.arrays["a"][rows]
         steps = shares[..., None] * (self.arrays["y"][self.members, state["cols"]] - atoms[rows])
-        return float(self.weights @ costs), _sum_rows(steps, rows.ravel(), atoms.shape)
+        return float(self.weights @ costs), sum_rows(steps, rows.ravel(), atoms.shape)
 
 
 def _descend(atoms: Floats, groups: list[_Group]) -> Floats:

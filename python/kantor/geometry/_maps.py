@@ -76,12 +76,18 @@ def line_map(
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
     if x.shape[1] != 1:
         raise ValueError(f"x and y must lie on a line, got {x.shape[1]} coordinates")
-    knots, owners = np.unique(x[:, 0][a > 0], return_inverse=True)
-    masses, order = np.bincount(owners, a[a > 0]), np.argsort(y[:, 0])
     # With both sides in order, every later pass reads memory in order.
-    y, b = y[:, 0][order], b[order]
-    images, _ = partner_means(solve_points(knots, y, masses, b), y[:, None])
+    (knots, a), (y, b) = _distinct_in_order(x[:, 0], a), _distinct_in_order(y[:, 0], b)
+    images, _ = partner_means(solve_points(knots, y, a, b), y[:, None])
     return MongeMap(1, partial(_piecewise_linear, knots, images[:, 0]))
+
+
+def _distinct_in_order(line: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    if weights.min() == weights.max():  # then a sort will do, which is faster than an argsort
+        places, counts = np.unique(line, return_counts=True)
+        return places, counts * weights[0]
+    places, owners = np.unique(line[weights > 0], return_inverse=True)
+    return places, np.asarray(np.bincount(owners, weights[weights > 0]), np.float64)
 
 
 def _piecewise_linear(knots: Floats, images: Floats, points: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kantor._arrays import Floats
-from kantor._sparse_plan import _sum_rows
+from kantor._sparse_plan import sum_rows
 from kantor._transport import Transport
 
 
@@ -22,4 +22,4 @@ def partner_means(transport: Transport, y: Floats) -> tuple[Floats, Floats]:
     rows, cols, masses = entries(transport)
     totals = np.asarray(np.bincount(rows, masses), np.float64)
     terms = y[cols] * (masses / totals[rows])[:, None]
-    return _sum_rows(terms, rows, (len(totals), y.shape[1])), totals
+    return sum_rows(terms, rows, (len(totals), y.shape[1])), totals

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kantor._arrays import Floats
 
 _BLOCK_ENTRIES = 2**15
+_FEW_ENTRIES = 2**11
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class Normals:
         """Index the axis of the components."""
         parts = self.means, self.covariances, self.factors
         return Normals(*(part[(..., *index, *[slice(None)] * 3)] for part in parts))
+
+    def gather(self, batch: tuple[int, ...], *index: NDArray[np.intp]) -> Normals:
+        """Index the axes of a batch that these broadcast to, and that of the components."""
+        parts = self.means, self.covariances, self.factors
+        return Normals(*(np.broadcast_to(part, batch + part.shape[-4:])[index] for part in parts))
 
 
 def all_pairs(
@@ -49,6 +57,57 @@ def kl(first: Normals, second: Normals) -> Floats:
     whitener = np.linalg.inv(second.factors)
     shift = _squared_norm(whitener @ (first.means - second.means))
     return (shift + _mismatch(first.factors, second.factors, whitener)) / 2
+
+
+def kl_matrix(first: Normals, second: Normals) -> Floats:
+    """Return `kl` for all pairs, without a matrix product for each.
+
+    The textbook formula does that, but cancels. Where it loses four digits, `kl` is used.
+    """
+    if first.factors.size * second.means.shape[-4] <= _FEW_ENTRIES:
+        return all_pairs(kl, first, second)
+    whitener = np.linalg.inv(second.factors)
+    dims = math.prod(first.means.shape[-3:])
+    rows, cols = (
+        2 * _flat(np.log(np.linalg.diagonal(s.factors))[..., None]) for s in (first, second)
+    )
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = _traces(first.factors, whitener) - dims + _shifts(first, second, whitener)
+        result += cols.sum(axis=-1)[..., None, :] - rows.sum(axis=-1)[..., None]
+        size = _traces(np.abs(first.factors), np.abs(whitener)) + dims
+        size += np.abs(cols).sum(axis=-1)[..., None, :] + np.abs(rows).sum(axis=-1)[..., None]
+        doubtful = np.argwhere(~(result > 1e-4 * size))
+        result /= 2
+        step = 1 + _BLOCK_ENTRIES // math.prod(first.factors.shape[-3:])
+        for start in range(0, len(doubtful), step):
+            *problems, i, j = doubtful[start : start + step].T
+            pairs = (
+                side.gather(result.shape[:-2], *problems, k)
+                for side, k in ((first, i), (second, j))
+            )
+            result[(*problems, i, j)] = kl(*pairs)
+    return np.asarray(result)
+
+
+def _flat(blocks: Floats) -> Floats:
+    return blocks.reshape(*blocks.shape[:-3], math.prod(blocks.shape[-3:]))
+
+
+def _traces(factors: Floats, whitener: Floats) -> Floats:
+    """Return ``|whitener[j] @ factors[i]| ** 2`` for all pairs."""
+    return _flat(factors @ factors.mT) @ _flat(whitener.mT @ whitener).mT
+
+
+def _shifts(first: Normals, second: Normals, whitener: Floats) -> Floats:
+    """Return the squared Mahalanobis distances between the means of all pairs."""
+    columns = np.moveaxis(first.means[..., None, :, :, :, 0], -3, -1).copy()
+    step = 1 + _BLOCK_ENTRIES // max(columns.size, 1)
+    parts = []
+    for start in range(0, second.means.shape[-4], step):
+        part = (..., slice(start, start + step), *[slice(None)] * 3)
+        whitened = whitener[part] @ (columns - second.means[part])
+        parts.append(np.einsum("...jbki,...jbki->...ij", whitened, whitened))
+    return np.concatenate(parts, axis=-1)
 
 
 def hellinger(first: Normals, second: Normals) -> Floats:

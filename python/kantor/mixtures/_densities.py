@@ -105,7 +105,7 @@ class Densities:
             if isinstance(generator, Hellinger):
                 return all_pairs(_closed_forms.hellinger, first, second)
             if isinstance(generator, KullbackLeibler):
-                cost = self._without_padding(all_pairs(_closed_forms.kl, first, second))
+                cost = self._without_padding(_closed_forms.kl_matrix(first, second))
                 # Between Gaussians it is never truly infinite.
                 return np.asarray(_arrays.narrow_exactly(cost, _arrays.FLOAT64, "the divergence"))
             if self.dims > 1:

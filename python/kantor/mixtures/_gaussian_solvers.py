@@ -14,7 +14,7 @@ from kantor._gaussian import alignment, bures
 from kantor._libraries import Inputs
 from kantor._operation import Arrays, Shape, Values, sum_to
 from kantor._problem import Problem
-from kantor._sparse_plan import SparsePlan, _sum_rows
+from kantor._sparse_plan import SparsePlan, sum_rows
 from kantor.mixtures._measures import GAUSSIAN_NAMES
 from kantor.mixtures._mixing import MixtureDistance
 
@@ -149,8 +149,8 @@ class FullDistance(GaussianDistance):
         at_x, at_y = plan.locate(x.shape, plan.rows), plan.locate(y.shape, plan.cols)
         apart = x.reshape(-1, x.shape[-1])[at_x] - y.reshape(-1, y.shape[-1])[at_y]
         pull = apart / unit * stiffness
-        gradients["x"] = _sum_rows(pull, at_x, x.shape)
-        gradients["y"] = _sum_rows(-pull, at_y, y.shape)
+        gradients["x"] = sum_rows(pull, at_x, x.shape)
+        gradients["y"] = sum_rows(-pull, at_y, y.shape)
         if any(key in wanted for key in COVARIANCES):
             first, second = (PlannedFactors(self, plan, arrays, key) for key in COVARIANCES)
             rotations = alignment.rotations(first.factors, second.factors)
@@ -180,7 +180,7 @@ class PlannedFactors:
     def gradient(self, in_factors: Floats) -> NDArray[Any]:
         """Turn gradients in the entries' factors into one in the caller's covariances."""
         *stack, dims, _ = self._all.shape
-        total = _sum_rows(in_factors.reshape(-1, dims * dims), self._places, (*stack, dims * dims))
+        total = sum_rows(in_factors.reshape(-1, dims * dims), self._places, (*stack, dims * dims))
         result = bures.covariance_gradient(self._all, total.reshape(self._all.shape))
         if self._shape[-1] == 1:
             return sum_to(np.linalg.diagonal(result)[..., None], self._shape)

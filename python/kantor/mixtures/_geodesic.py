@@ -12,7 +12,7 @@ from kantor import _arrays
 from kantor._arrays import Floats
 from kantor._gaussian.alignment import Alignment
 from kantor._operation import Arrays, Operation, Spec, Values
-from kantor._sparse_plan import SparsePlan, _sum_rows
+from kantor._sparse_plan import SparsePlan, sum_rows
 from kantor.mixtures._gaussian_solvers import COVARIANCES, GaussianDistance, PlannedFactors
 
 
@@ -74,7 +74,7 @@ class Geodesic(Operation):
         }
         for side, nodes, share in (("x", plan.rows, 1 - self.t), ("y", plan.cols, self.t)):
             shape = arrays[side].shape
-            gradients[side] = _sum_rows(share * in_means, plan.locate(shape, nodes), shape)
+            gradients[side] = sum_rows(share * in_means, plan.locate(shape, nodes), shape)
         return gradients
 
     def value_specs(self) -> Sequence[Spec]:
