@@ -189,6 +189,7 @@ def test_diagnosis_of_a_linear_critic(rng):
     critic[1].weight.data = torch.tensor([[3.0, 4.0]])
     x = rng.normal(size=(50, 2))
     diagnosis = gan.diagnose(critic, x + np.array([2, 0]), x)
+    assert isinstance(diagnosis, gan.Diagnosis)
     found = diagnosis.value, diagnosis.lipschitz, diagnosis.exact, diagnosis.tightness
     assert found == pytest.approx((6, 5, 2, 0.6), rel=1e-4)
     assert critic.training

@@ -86,6 +86,44 @@ def test_no_gradient_is_dropped_in_silence():
         gradient.square().sum().backward()
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_forward_mode_raises():
+    with torch.autograd.forward_ad.dual_level():
+        logits = torch.autograd.forward_ad.make_dual(torch.zeros(3), torch.ones(3))
+        with pytest.raises(NotImplementedError, match="logits has a tangent"):
+            wasserstein_loss(logits, 0, OrdinalCost(3))
+
+
+@pytest.mark.parametrize("target", [[0, 2], [[1, 0, 1], [0, 1, 0]]])
+def test_every_way_of_asking_torch_gives_one_gradient(rng, target):
+    logits = torch.tensor(rng.normal(size=(2, 3)), requires_grad=True)
+    expected = loss_and_gradient(logits, target, OrdinalCost(3))[1]
+
+    def loss(logits):
+        return wasserstein_loss(logits, target, OrdinalCost(3))
+
+    value = loss(logits)
+    for count in (1, 2, 3):
+        value.backward(retain_graph=count < 3)
+        assert_allclose(logits.grad, count * expected)
+    assert_allclose(torch.autograd.grad(loss(logits).div_(4), logits)[0], expected / 4)
+    assert_allclose(torch.func.grad(loss)(logits.detach()), expected)
+    _, pull = torch.func.vjp(loss, logits.detach())
+    with torch.no_grad():
+        assert_allclose(pull(torch.tensor(2.0).double())[0], 2 * expected)
+
+
+@pytest.mark.parametrize("platforms", [["cpu"], ["cpu", "cuda"]])
+def test_both_kinds_of_jax_callback(rng, monkeypatch, platforms):
+    monkeypatch.setattr("kantor._autodiff.jax.backends", lambda: dict.fromkeys(platforms))
+    logits, target, cost = rng.normal(size=(2, 3)), [0, 2], OrdinalCost(3)
+    function = jax.grad(lambda logits: 3 * wasserstein_loss(logits, target, cost))
+    with jax.enable_x64():
+        assert_allclose(jax.jit(function)(logits), 3 * loss_and_gradient(logits, target, cost)[1])
+        with pytest.raises((TypeError, ValueError), match=r"(?i)jvp"):
+            jax.grad(lambda logits: function(logits).std())(logits)
+
+
 def test_half_precision_is_widened():
     logits = torch.zeros(1, 4, dtype=torch.bfloat16, requires_grad=True)
     loss = nn.WassersteinLoss(OrdinalCost(4))(logits, torch.tensor([0]))

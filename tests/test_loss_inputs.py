@@ -16,6 +16,7 @@ from scipy.special import expit, softmax
 
 from kantor.losses import (
     EmbeddingCost,
+    GroundCost,
     LabelTree,
     MatrixCost,
     OrdinalCost,
@@ -215,6 +216,7 @@ def test_a_cost_keeps_its_own_copy_and_pickles(kind):
     given = COST.astype(float)
     cost, expected = kind(given), kind(COST).matrix()
     given += 1
+    assert isinstance(cost, GroundCost)
     assert_array_equal(pickle.loads(pickle.dumps(cost)).matrix(), expected)
 
 
@@ -246,3 +248,19 @@ def test_errors_give_the_place_among_spatial_axes():
         logits[1, :, 2] = bad
         with pytest.raises(ValueError, match=message):
             wasserstein_loss(logits, target, cost, axis=1)
+
+
+@pytest.mark.parametrize("labels", [4, 50])
+def test_the_one_pass_methods_name_bad_input_and_skip_empty_rows(labels):
+    logits, target, cost = np.zeros((2, labels)), np.ones((2, labels)), OrdinalCost(labels)
+    for bad, message in [(-1, "negative weight"), (np.nan, "NaN"), (np.inf, "infinite")]:
+        with pytest.raises(ValueError, match=message):
+            wasserstein_loss(logits, np.where(np.eye(2, labels), bad, target), cost)
+    for bad in (-1, labels, 2**32, np.uint64(2**64 - 100)):
+        with pytest.raises(ValueError, match="must lie between"):
+            wasserstein_loss(logits, np.array([bad, bad]), cost)
+    for given in (target, [0, 1]):
+        with pytest.raises(ValueError, match=rf"logits\[1, {labels - 1}\] is nan"):
+            wasserstein_loss(np.r_[logits.flat[1:], np.nan].reshape(2, labels), given, cost)
+    target = np.eye(2, labels) * [[1], [0]]
+    assert wasserstein_loss(logits, target, cost) == pytest.approx((labels - 1) / 2)

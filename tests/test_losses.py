@@ -50,7 +50,7 @@ def losses(*arguments, **options):
 @pytest.fixture
 def natively(monkeypatch):
     """Fail if an example is left to the general solvers."""
-    monkeypatch.setattr(_methods, "_solve_generally", lambda *_: pytest.fail("no fast path"))
+    monkeypatch.setattr(_methods, "general_losses", lambda *_: pytest.fail("no fast path"))
 
 
 @pytest.mark.parametrize("kind", COSTS)
@@ -288,7 +288,7 @@ def test_a_dense_target_on_too_many_labels_is_refused():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("epsilon", [None, 0.3])
 @pytest.mark.parametrize(
-    "shape", [(70, 1), (70, 5), (9, 60), (2, 3, 7, 11), (30, 60, 3), (2, 300, 2)]
+    "shape", [(70, 1), (70, 5), (9, 24), (9, 60), (9, 64), (2, 3, 7, 11), (30, 60, 3), (2, 300, 2)]
 )
 def test_class_indices_in_any_layout_give_the_expected_cost(rng, shape, epsilon, dtype):
     matrix = rng.normal(size=(shape[1], shape[1]))
@@ -362,3 +362,54 @@ def test_the_gradient_is_right_near_a_dense_target(rng, noise, epsilon):
     gradient = loss_and_gradient(logits, target, cost, epsilon=epsilon, reduction="sum")[1]
     expected = dense_solver(logits, target, cost.matrix(), epsilon)[1]
     assert (np.abs(gradient - expected).sum(axis=1) < 0.02 * np.abs(expected).sum(axis=1)).all()
+
+
+def relative_errors(logits, target, cost, epsilon):
+    """Of each gradient, in L1, beside that of the dense solver."""
+    expected = dense_solver(logits, target, cost, epsilon)[1]
+    gradient = losses(logits, target, cost, epsilon=epsilon)[1]
+    return np.abs(gradient - expected).sum(axis=1) / np.abs(expected).sum(axis=1)
+
+
+@pytest.mark.parametrize("crossing", [5e-5, 2e-4])
+@pytest.mark.parametrize("labels", [4, 40])
+def test_the_gradient_is_right_when_little_mass_crosses_between_groups(rng, labels, crossing):
+    # Within each group the prediction is far from the target, but their totals nearly agree.
+    cost = cdist(*[rng.random((labels, 2)) + 2 * (np.arange(labels) % 2)[:, None]] * 2)
+    sides = rng.dirichlet(np.ones(labels // 2), (2, 8, 2)).swapaxes(2, 3)
+    masses = (sides[0] * [0.5 + crossing, 0.5 - crossing]).reshape(8, labels)
+    target = sides[1].reshape(8, labels) / 2
+    assert relative_errors(np.float32(np.log(masses)), target, cost, 0.2).max() < 5e-3
+
+
+def test_gradients_under_widely_spread_costs(rng):
+    cost = EmbeddingCost(rng.normal(size=(100, 3)) / np.sqrt(6)).matrix()
+    logits, target = rng.normal(size=(2, 64, 100))
+    assert relative_errors(np.float32(logits), softmax(target, axis=1), cost, 0.05).max() < 2e-3
+
+
+@pytest.mark.parametrize("rest", [1e-3, 1e-5])
+def test_the_gradient_is_right_for_a_target_that_is_nearly_one_label(rng, rest):
+    target = np.c_[np.ones(16), rest * rng.uniform(0.5, 1, (16, 2))]
+    logits = np.float32(np.log(target) + 0.03 * rng.normal(size=target.shape))
+    expected = losses(np.float64(logits), target, OrdinalCost(3), epsilon=0.05, tol=1e-13)[1]
+    gradient = losses(logits, target, OrdinalCost(3), epsilon=0.05)[1]
+    assert (np.abs(gradient - expected).sum(axis=1) < 5e-3 * np.abs(expected).sum(axis=1)).all()
+
+
+@pytest.mark.parametrize("labels", [1, 2, 9, 33, 300])
+@pytest.mark.parametrize("widths", ["ff", "fd", "df", "dd"])
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_dense_targets_on_a_line_give_the_area_between_the_cdfs(rng, labels, widths, reduction):
+    positions = np.sort(rng.integers(50, size=labels)) / 7
+    logits = rng.normal(size=(6, labels)).astype(widths[0])
+    target = (9 * random_targets(rng, 6, labels, labels // 2 + 1)).astype(widths[1])
+    masses = softmax(np.float64(logits), axis=1)
+    flows = np.cumsum(masses - target / target.sum(1, float, keepdims=True), axis=1)[:, :-1]
+    areas = np.abs(flows) @ np.diff(positions)
+    f = np.c_[np.zeros(6), -np.cumsum(np.sign(flows) * np.diff(positions), axis=1)]
+    slopes = masses * (f - (masses * f).sum(axis=1, keepdims=True))
+    value, gradient = loss_and_gradient(logits, target, OrdinalCost(positions), reduction=reduction)
+    divisor, atol = 6 if reduction == "mean" else 1, 100 * np.finfo(widths[0]).eps
+    assert_allclose(value, areas if reduction == "none" else areas.sum() / divisor, atol=atol)
+    assert_allclose(gradient, slopes / divisor, atol=atol)

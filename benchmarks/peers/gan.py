@@ -13,6 +13,7 @@ from benchmarks import gan_workloads as workloads
 from benchmarks.gan_workloads import EPSILON, LATENT
 from kantor import gan
 
+from .losses import quick_time
 from .timing import Table, best_time, milliseconds
 
 STEPS = 10
@@ -142,14 +143,24 @@ def ot_gan_after(steps, seed):
             table.add(name, seconds, step, partial(np.testing.assert_allclose, expected, atol=1e-3))
 
 
+def pot_w1(x, y):
+    if x.shape[1] == 1:
+        return ot.wasserstein_1d(x[:, 0], y[:, 0])
+    return ot.emd2([], [], ot.dist(x, y, "euclidean"), numItermax=10**9)
+
+
 def estimate(seed):
-    print("\nNormal against uniform\n\n| n | d | estimate / W1 | estimate, ms | exact solver, ms |")
-    print("| ---: | ---: | ---: | ---: | ---: |")
-    for n, d in [(100, 2), (1000, 2), (1000, 8), (10_000, 2), (10_000, 8), (100_000, 1)]:
+    print("\nNormal against uniform\n")
+    print("| n | d | estimate / W1 | estimate, ms | POT, ms | ratio | `kantor.wasserstein`, ms |")
+    print("|" + " ---: |" * 7)
+    for n, d in [(100, 2), (1000, 2), (1000, 8), (4000, 3), (100_000, 1)]:
         clouds = workloads.unlike_clouds(np.random.default_rng(seed), n, d)
-        seconds, value = best_time(partial(gan.estimate_w1, *clouds, rng=seed))
-        exact_seconds, exact = best_time(partial(kantor.wasserstein, *clouds, p=1))
-        times = f"{milliseconds(seconds)} | {milliseconds(exact_seconds)}"
+        seconds, value = quick_time(partial(gan.estimate_w1, *clouds, rng=seed))
+        own_seconds, exact = quick_time(partial(kantor.wasserstein, *clouds, p=1))
+        peer_seconds, expected = quick_time(partial(pot_w1, *clouds))
+        np.testing.assert_allclose(exact, expected)
+        times = f"{milliseconds(seconds)} | {milliseconds(peer_seconds)}"
+        times += f" | {peer_seconds / seconds:.1f} | {milliseconds(own_seconds)}"
         print(f"| {n:,} | {d} | {value / exact:.3f} | {times} |", flush=True)
 
 

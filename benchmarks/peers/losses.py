@@ -1,5 +1,6 @@
 """The loss over labels, forward and backward in torch, beside what one would write by hand."""
 
+import timeit
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,16 @@ from kantor.nn import WassersteinLoss
 from .timing import Table, best_time, milliseconds
 
 TOL = 1e-4
+
+
+def quick_time(function):
+    """Like `best_time`, for a table of many cells: one call, then more for 50 ms."""
+    start = timeit.default_timer()
+    result = function()
+    times = [timeit.default_timer() - start]
+    while times[0] < 1 and sum(times[1:]) < 0.05:
+        times.append(timeit.timeit(function, number=1))
+    return min(times), result
 
 
 def with_gradient(criterion, logits, target):

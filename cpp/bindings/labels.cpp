@@ -5,13 +5,27 @@
 #include "bindings/call.hpp"
 #include "labels/methods.hpp"
 #include "labels/ordinal.hpp"
+#include "labels/rows.hpp"
 #include "labels/tree.hpp"
 
 namespace kantor::bindings {
 namespace {
 
+// An array that is right as it stands. `py::array_t` would pass each through NumPy's conversion,
+// which is most of the time of a small call.
 template <class T>
-using Dense = py::array_t<T, py::array::c_style>;
+class Dense : public py::array {
+  using Checked = py::array_t<T, py::array::c_style>;
+
+ public:
+  PYBIND11_OBJECT(Dense, py::array, Checked::check_)
+
+  explicit Dense(Size size) : py::array(Checked(size)) {}
+  Dense() : py::array(py::handle(), borrowed_t{}) {}
+
+  const T* data() const { return static_cast<const T*>(py::array::data()); }
+  T* mutable_data() { return static_cast<T*>(py::array::mutable_data()); }
+};
 
 template <class T>
 std::span<const T> span_of(const Dense<T>& array) {
@@ -37,8 +51,8 @@ labels::Tree tree_from(const TreeArgument& fields) {
 }
 
 template <class Work>
-void with_team(int threads, Work work) {
-  without_gil(Call{{}, {}, {}, {}, threads, py::none()}, work);
+auto with_team(int threads, Work work) {
+  return without_gil(Call{{}, {}, {}, {}, threads, py::none()}, work);
 }
 
 template <class Real, class Method>
@@ -53,15 +67,20 @@ void solve(ExamplesArgument<Real>& argument, int threads, Method method) {
 
 // `logits` and `gradients` have three axes, with the labels on the second.
 template <class Real>
-void class_losses(const Dense<Real>& logits, const Dense<std::int64_t>& targets,
-                  std::int64_t ignored, Dense<double> losses, Dense<Real> gradients,
-                  const Dense<Real>& costs, double epsilon, int threads) {
-  const labels::Classes<Real> classes{targets.size(),        matrix_of(logits).cols,
-                                      logits.shape(2),       logits.data(),
-                                      targets.data(),        ignored,
-                                      losses.mutable_data(), gradients.mutable_data()};
-  with_team(threads, [&, columns = matrix_of(costs)](Team& team) {
-    labels::class_losses(classes, columns, epsilon, team);
+double class_losses(const Dense<Real>& logits, const Dense<std::int64_t>& targets,
+                    std::int64_t ignored, std::optional<Dense<double>> losses,
+                    Dense<Real> gradients, const Dense<Real>& costs, double epsilon, bool is_mean,
+                    int threads) {
+  const labels::Classes<Real> classes{targets.size(),
+                                      matrix_of(logits).cols,
+                                      logits.shape(2),
+                                      logits.data(),
+                                      targets.data(),
+                                      ignored,
+                                      losses ? losses->mutable_data() : nullptr,
+                                      gradients.mutable_data()};
+  return with_team(threads, [&, columns = matrix_of(costs)](Team& team) {
+    return labels::class_losses(classes, columns, epsilon, is_mean, team);
   });
 }
 
@@ -94,6 +113,38 @@ void ordinal_losses(ExamplesArgument<Real> argument, const Dense<double>& positi
   const labels::Line line{span_of(positions), span_of(order), power};
   solve(argument, threads,
         [&](const auto& examples, Team& team) { labels::ordinal_losses(examples, line, team); });
+}
+
+template <class Real, class Mass>
+void cumulative_losses(const Dense<Real>& logits, const Dense<Mass>& targets,
+                       const Dense<double>& positions, double scale, Dense<double> losses,
+                       Dense<Real> gradients, int threads) {
+  with_team(threads, [scale, rows = matrix_of(logits), masses = matrix_of(targets),
+                      line = span_of(positions), out = losses.mutable_data(),
+                      slopes = gradients.mutable_data()](Team& team) {
+    labels::cumulative_losses(rows, masses, line, scale, out, slopes, team);
+  });
+}
+
+// Returns the starts, labels and masses of compressed rows, or None if a mass is bad.
+template <class Real>
+py::object compress_rows(const Dense<Real>& dense) {
+  const MatrixView<Real> rows = matrix_of(dense);
+  Dense<std::int64_t> starts(Size{rows.rows} + 1);
+  std::int64_t* const edges = starts.mutable_data();
+  if (!with_team(1, [&](Team&) { return labels::count_entries(rows, edges); })) return py::none();
+  Dense<std::int64_t> listed(edges[rows.rows]);
+  Dense<double> masses(edges[rows.rows]);
+  with_team(1, [&, to = listed.mutable_data(), out = masses.mutable_data()](Team&) {
+    labels::list_entries(rows, edges, to, out);
+  });
+  return py::make_tuple(starts, listed, masses);
+}
+
+bool normalise_rows(const Dense<std::int64_t>& starts, Dense<double> masses) {
+  return with_team(1, [edges = span_of(starts), data = masses.mutable_data()](Team&) {
+    return labels::normalise(edges, data);
+  });
 }
 
 template <class Real>
@@ -141,6 +192,9 @@ void bind_in_precision(py::module_& module) {
   module.def("shared_losses", &shared_losses<Real>);
   module.def("tree_losses", &tree_losses<Real>);
   module.def("ordinal_losses", &ordinal_losses<Real>);
+  module.def("cumulative_losses", &cumulative_losses<Real, float>);
+  module.def("cumulative_losses", &cumulative_losses<Real, double>);
+  module.def("compress_rows", &compress_rows<Real>);
   module.def("tree_columns", &tree_columns<Real>);
   module.def("embedding_columns", &embedding_columns<Real>);
 }
@@ -150,6 +204,7 @@ void bind_in_precision(py::module_& module) {
 void bind_labels(py::module_& module) {
   module.attr("label_tile") = simd::kLabelTile;
   module.def("tree_sums", &tree_sums);
+  module.def("normalise_rows", &normalise_rows);
   bind_in_precision<float>(module);
   bind_in_precision<double>(module);
 }

@@ -15,16 +15,18 @@ struct Classes {
   const Real* logits;
   const std::int64_t* targets;
   std::int64_t ignored;
-  double* losses;  // NaN where the logits are bad
+  double* losses;  // null if only their total is wanted
   Real* gradients;
 
   bool is_ignored(Size k) const { return targets[k] == ignored; }
 };
 
-// Their balanced losses. `columns` has a row for every label.
+// Returns the sum of their balanced losses, or the mean over those that are not ignored, and writes
+// its gradient. NaN if a target is no label, or logits are bad. `columns` has a row for every
+// label.
 template <class Real>
-void class_losses(const Classes<Real>& classes, MatrixView<Real> columns, double epsilon,
-                  Team& team);
+double class_losses(const Classes<Real>& classes, MatrixView<Real> columns, double epsilon,
+                    bool is_mean, Team& team);
 
 // Targets on at most `most` labels, each as a problem with that many columns.
 template <class Real>

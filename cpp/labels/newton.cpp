@@ -17,6 +17,12 @@ constexpr double kRoughPrecision = 0.5;
 constexpr int kRoughIterations = 12;
 constexpr int kMostIterations = 100;
 
+// Over this many epsilons the dual is as good as quadratic.
+constexpr double kSureStep = 0.1;
+
+// A target that is more nearly one label is solved as finely as one of this breadth.
+constexpr double kLeastBreadth = 1e-6;
+
 // Beyond this factor from 1, underflow or overflow could distort the mass of a relaxed plan.
 constexpr double kMostMass = 1e20;
 
@@ -38,7 +44,13 @@ double Newton<Real>::solve(const NarrowProblem<Real>& problem) {
   const double tolerance = smoothing_.tolerance;
   problem_ = &problem;
   anneal(spread(), epsilon);
-  if (!converge(epsilon, tolerance, 20 * tolerance, kMostIterations)) return kUnsolved;
+  const double precision = 20 * tolerance * breadth_;
+  if (!converge(epsilon, tolerance, precision, kMostIterations)) return kUnsolved;
+  // In doubles such a problem is at a kink, to within rounding, and either slope will do.
+  if (sizeof(Real) == sizeof(float) && rounding_movement() > precision) return kUnsolved;
+  // The last step is known, and squares the error of the potentials at no cost.
+  for (Index j = 0; j < count_ && !smoothing_.is_relaxed(); ++j)
+    point_.g[j] += epsilon * std::clamp(step_[j], -kSureStep, kSureStep);
   // Potentials so large would have rounded the costs away.
   if (largest(point_.g) * std::numeric_limits<Real>::epsilon() > tolerance * epsilon)
     return kUnsolved;
@@ -113,7 +125,11 @@ void Newton<Real>::anneal(double spread, double epsilon) {
 
   double stage = epsilon;
   while (stage > 0 && stage * kEasySpread < spread) stage *= kCooling;
-  const double most = largest(problem_->demands);
+  heaviest_ = std::ranges::max_element(problem_->demands) - problem_->demands.begin();
+  const double most = problem_->demands[heaviest_];
+  // Only the loss of a balanced entropic problem takes its gradient from these potentials alone.
+  const bool is_final = smoothing_.epsilon > 0 && !smoothing_.is_relaxed();
+  breadth_ = is_final ? std::clamp(4 * (1 - most), kLeastBreadth, 1.0) : 1;
   for (Index j = 0; j < count_; ++j) point_.g[j] = stage * std::log(problem_->demands[j] / most);
   while (stage > epsilon && stage < kInfinity) {
     converge(stage, kRoughTolerance, kRoughPrecision, kRoughIterations);
@@ -130,15 +146,19 @@ bool Newton<Real>::converge(double epsilon, double tolerance, double precision,
   epsilon_ = epsilon;
   measure(point_);
   double radius = 4;
-  for (int iteration = 0; iteration < most_iterations; ++iteration) {
-    if (!(point_.error > 2 * std::numeric_limits<Real>::epsilon())) break;
+  for (int iteration = 0; iteration < most_iterations && !std::isnan(point_.error); ++iteration) {
     find_step(radius);
+    const double common = breadth_ < 1 ? step_[heaviest_] : 0;
     double movement = 0;
+    double imbalance = 0;
     for (Index j = 0; j < count_; ++j) {
-      movement += point_.demands[j] * std::abs(step_[j]);
+      movement += point_.demands[j] * std::abs(step_[j] - common);
+      imbalance += std::abs(point_.shortfalls[j]);
       trial_.g[j] = point_.g[j] + epsilon * step_[j];
     }
-    if (point_.error <= tolerance && movement <= precision) break;
+    const bool is_rounding = imbalance <= 2 * std::numeric_limits<Real>::epsilon() * breadth_;
+    if (is_rounding || (point_.error <= tolerance && movement <= precision))
+      return point_.error <= tolerance;
 
     // The dual is concave, so its slopes at the two ends of a step tell how well the step went.
     measure(trial_);
@@ -147,7 +167,24 @@ bool Newton<Real>::converge(double epsilon, double tolerance, double precision,
     if (kept > 0.3) radius *= 2;
     if (!(kept > -0.5)) radius = largest(step_) / 2;
   }
-  return point_.error <= tolerance;
+  return false;
+}
+
+// How many epsilons the potentials would move by, on average, if the masses were rounded the other
+// way. Each pivot of the last elimination is the coupling of a group of columns to the rest.
+template <class Real>
+double Newton<Real>::rounding_movement() {
+  std::vector<double>& groups = trial_.shortfalls;
+  groups = point_.demands;
+  double movement = 0;
+  for (Index pivot = count_ - 1; pivot > 0; --pivot) {
+    const double* const couplings = &system_[pivot * count_];
+    const double inverse = couplings[pivot];
+    const double lighter = std::min(groups[pivot], 1 - groups[pivot]);
+    movement += lighter * lighter * inverse;
+    for (Index j = 0; j < pivot; ++j) groups[j] += couplings[j] * inverse * groups[pivot];
+  }
+  return movement * std::numeric_limits<Real>::epsilon();
 }
 
 template <class Real>

@@ -49,6 +49,7 @@ class Newton {
 
   void anneal(double spread, double epsilon);
   bool converge(double epsilon, double tolerance, double precision, int most_iterations);
+  double rounding_movement();
   void scale_to(const Point& point);
   void measure(Point& point);
   double relax(Point& point);
@@ -61,6 +62,12 @@ class Newton {
   const NarrowProblem<Real>* problem_ = nullptr;
   Index count_ = 0;
   double epsilon_ = 0;
+
+  // Where one label has nearly all of the target, the gradient is only as large as the rest. The
+  // breadth is a few times their mass, up to 1, and errors are measured against it.
+  Size heaviest_ = 0;
+  double breadth_ = 1;
+
   Point point_, trial_;
   std::vector<double> step_, system_;
 

@@ -16,4 +16,12 @@ struct Line {
 template <class Real>
 void ordinal_losses(const Examples<Real>& examples, const Line& line, Team& team);
 
+// The same at power 1, for rising `positions` and targets with a mass for every label, of any
+// total. The gradients are multiplied by `scale`. A loss is NaN if its target is empty, anything is
+// bad, or it is so small that rounding could have changed it.
+template <class Real, class Mass>
+void cumulative_losses(MatrixView<Real> logits, MatrixView<Mass> targets,
+                       std::span<const double> positions, double scale, double* losses,
+                       Real* gradients, Team& team);
+
 }  // namespace kantor::labels

@@ -1,4 +1,6 @@
 // Entropic losses for targets on many labels, a register's worth of examples at a time.
+#include <numeric>
+
 #include "labels/methods.hpp"
 
 namespace kantor::labels {
@@ -60,8 +62,8 @@ class Group {
     const std::span<const double> masses = examples_.target(k).masses;
     logs_.assign(masses.begin(), masses.end());
     simd::kernels().logarithm(logs_.data(), std::ssize(logs_));
-    double of_target = potentials_[lane];
-    for (Size j = 0; j < std::ssize(logs_); ++j) of_target += masses[j] * logs_[j];
+    const double of_target = std::transform_reduce(masses.begin(), masses.end(), logs_.begin(),
+                                                   double{potentials_[lane]});
     prediction_.write(examples_, k,
                       lowest_ + prediction_.pull_back() + smoothing_.epsilon * of_target);
   }

@@ -52,7 +52,7 @@ struct Lanes {
   Real* potentials;  // out: one register, <b, g> / epsilon - <b, log b>, or NaN if unsolved
 };
 
-inline constexpr int kLaneArrays = 8 + 2 * kLaneMemory;
+inline constexpr int kLaneArrays = 10 + 2 * kLaneMemory;
 
 // Vectors over labels are padded, and have no mass in the padding.
 template <class Real>
@@ -67,8 +67,20 @@ struct LabelKernels {
 
   // Solves `count` examples with one class each. The arrays have a row of `kClassBlock` for each
   // label. `values` goes from logits to gradients, and `costs` is overwritten. Bad logits give NaN.
-  void (*forced_block)(Size labels, Size count, double epsilon, Real* costs, Real* values,
-                       Real* losses);
+  // The gradients are multiplied by `scale`.
+  void (*forced_block)(Size labels, Size count, double epsilon, double scale, Real* costs,
+                       Real* values, Real* losses);
+
+  // Solves one such example, of at least 16 labels, and returns its loss. Nothing is padded but
+  // `work`, which has room for two vectors.
+  double (*forced_row)(Size labels, double epsilon, double scale, const Real* costs,
+                       const Real* logits, Real* work, Real* gradient);
+
+  // Returns W1 to `demands`, of any total, for labels that are `gaps` short of the next; NaN for
+  // bad demands. Those are overwritten. Only the `gradient`, which is times `scale`, has no
+  // padding.
+  double (*cumulate)(Index labels, const Real* masses, const double* gaps, double scale,
+                     double* demands, Real* gradient);
 
   // `least[i] = min_j (C[i, j] - g[j])`; also that j, and the margin of the runner-up.
   void (*assign)(const Columns<Real>& columns, const Real* g, Real* least, Real* nearest,

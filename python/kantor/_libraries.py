@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 _PRECISIONS = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52, "g": 2.0**-52}
 
+# Built once, since a union of types takes longer to build than to test.
+_ON_HOST = np.ndarray | np.generic
+_WITHOUT_WIDTH = list | tuple
+
 
 class Library:
     """NumPy, and the interface to the others."""
@@ -77,8 +81,7 @@ class Foreign(Library):
         }
 
     def outward(self, array: Array) -> Array:
-        is_on_host = isinstance(array, np.ndarray | np.generic)
-        return self.from_numpy(np.asarray(array)) if is_on_host else array
+        return self.from_numpy(np.asarray(array)) if isinstance(array, _ON_HOST) else array
 
     def run(self, operation: Operation, arrays: Arrays) -> tuple[Sequence[Array], Arrays]:
         self.place(operation)
@@ -92,23 +95,35 @@ NUMPY = Library()
 
 def library_of(value: object) -> Library:
     """Find a value's library, without importing any that the caller has not."""
+    kind = type(value)
+    if kind not in _ADAPTERS:
+        _ADAPTERS[kind] = _adapter_for(value)
+    adapter = _ADAPTERS[kind]
+    return NUMPY if adapter is None else adapter(value)
+
+
+# By the type of an array: asking each library in turn would be much of the time of a small call.
+_ADAPTERS: dict[type, Callable[[Any], Library] | None] = {}
+
+
+def _adapter_for(value: object) -> Callable[[Any], Library] | None:
     if isinstance(value, np.ndarray | list | tuple):
-        return NUMPY
+        return None
     import array_api_compat
 
     if array_api_compat.is_torch_array(value):
         from kantor._autodiff.torch import Torch
 
-        return Torch(value)
+        return Torch
     if array_api_compat.is_jax_array(value):
         from kantor._autodiff.jax import Jax
 
-        return Jax(value)
+        return Jax
     if array_api_compat.is_cupy_array(value):
         from kantor._gpu.cupy import CuPy
 
-        return CuPy(value)
-    return NUMPY
+        return CuPy
+    return None
 
 
 class Inputs:
@@ -135,7 +150,7 @@ class Inputs:
             except TypeError as error:
                 raise TypeError(f"{name} must be an array of real numbers, {error}") from None
             # Like Python numbers, lists have no width of their own.
-            if precision and not isinstance(value, list | tuple):
+            if precision and not isinstance(value, _WITHOUT_WIDTH):
                 finest = min(finest, precision)
         self.dtype = self.library.width(_arrays.FLOAT32 if 2**-52 < finest < 1 else _arrays.FLOAT64)
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
+from kantor import _checks
 from kantor._arrays import Array, ArrayLike
 from kantor._distances import sinkhorn_divergence
 from kantor._problem import Relax, Tolerance
 from kantor.losses import GroundCost, Tags, wasserstein_loss
 from kantor.losses._cost import as_ground_cost, matrix_size
-from kantor.losses._settings import REDUCTIONS, Settings, integer, one_of
+from kantor.losses._reduction import REDUCTIONS
+from kantor.losses._settings import Settings, integer
 
 __all__ = ["SinkhornLoss", "WassersteinLoss"]
 
@@ -45,7 +47,9 @@ class WassersteinLoss(_Loss):
 
     Examples
     --------
-    >>> criterion = kantor.nn.WassersteinLoss(kantor.losses.OrdinalCost(4))
+    >>> import torch
+    >>> from kantor import losses, nn
+    >>> criterion = nn.WassersteinLoss(losses.OrdinalCost(4))
     >>> logits = torch.zeros(2, 4, requires_grad=True)
     >>> loss = criterion(logits, torch.tensor([0, 1]))
     >>> loss.backward()
@@ -75,7 +79,7 @@ class WassersteinLoss(_Loss):
         else:
             self.cost = as_ground_cost(cost)
         self.epsilon, self.relax, self.link = epsilon, relax, link
-        self.reduction = one_of(reduction, "reduction", REDUCTIONS)
+        self.reduction = _checks.choice(reduction, "reduction", REDUCTIONS)
         self.ignore_index = integer(ignore_index, "ignore_index")
         self.tol, self.threads = tol, threads
 
@@ -97,8 +101,10 @@ class SinkhornLoss(_Loss):
 
     Examples
     --------
+    >>> import torch
+    >>> from kantor import nn
     >>> x = torch.tensor([[0.0, 0.0], [1.0, 2.0]])
-    >>> round(kantor.nn.SinkhornLoss(epsilon=1.0)(x, x + 1).item(), 3)
+    >>> round(nn.SinkhornLoss(epsilon=1.0)(x, x + 1).item(), 3)
     2.0
     """
 
@@ -118,12 +124,12 @@ class SinkhornLoss(_Loss):
     ) -> None:
         super().__init__()
         self.epsilon, self.p, self.metric, self.relax = epsilon, p, metric, relax
-        self.reduction = one_of(reduction, "reduction", REDUCTIONS)
+        self.reduction = _checks.choice(reduction, "reduction", REDUCTIONS)
         self.tol, self.max_iter, self.threads = tol, max_iter, threads
 
     def forward(self, x: Array, y: Array, a: Array | None = None, b: Array | None = None) -> Array:
         """Compare clouds of shapes ``(..., n, d)`` and ``(..., m, d)``, with optional weights."""
         losses = sinkhorn_divergence(x, y, a, b, **self._options())
-        if one_of(self.reduction, "reduction", REDUCTIONS) == "none":
+        if _checks.choice(self.reduction, "reduction", REDUCTIONS) == "none":
             return losses
         return losses.mean() if self.reduction == "mean" else losses.sum()

@@ -2,7 +2,7 @@
 // sweep is two matrix products. No lane affects another. Part of kernels.cpp.
 #pragma once
 
-#include "simd/level/gibbs.hpp"
+#include "simd/level/label_masses.hpp"
 
 namespace kantor::simd::KANTOR_LEVEL {
 namespace {
@@ -26,9 +26,7 @@ Real lane_kernel(const Real* costs, Index j, Index labels, double lowest, double
   using Batch = xsimd::batch<Real>;
   const Size size = padded(labels);
   Real* const row = kernel + j / kLabelBlock * kLabelBlock * size + j % kLabelBlock * kLabelBlock;
-  alignas(64) Real places[Batch::size];
-  for (Size k = 0; k < Size{Batch::size}; ++k) places[k] = static_cast<Real>(k);
-  const Batch lanes = Batch::load_aligned(places);
+  const Batch lanes = lane_numbers<Real>();
   Batch total(1);
   for (Size i = 0; i < size; i += Batch::size) {
     const Batch saving = static_cast<Real>(lowest) - Batch::load_unaligned(costs + i);
@@ -77,13 +75,15 @@ class LaneIteration {
   using Mask = Batch::batch_bool_type;
   static constexpr int kMemory = kLaneMemory;
   static constexpr Real kRounding = static_cast<Real>(sizeof(Real) == 4 ? 1.2e-7 : kEpsilon);
+  static constexpr Real kSettling = static_cast<Real>(1000 * kRounding);
+  static constexpr Real kMostLeverage = 1000;
 
  public:
   explicit LaneIteration(const Lanes<Real>& lanes) : lanes_(lanes), size_(lanes.size) {
-    for (Size k = 0; k < kLaneArrays * size_; ++k) y_[k] = Batch(0);
-    for (Size j = 0; j < size_; ++j) y_[j] = Batch(lanes.start[j]);
-    for (auto& row : gram_) {
-      for (Batch& entry : row) entry = Batch(0);
+    for (Size j = 0; j < size_; ++j) {
+      y_[j] = Batch(lanes.start[j]);
+      u_[j] = col_sums_[j] = bases_[j] = Batch(0);
+      factors_[j] = Batch(1);
     }
   }
 
@@ -95,9 +95,12 @@ class LaneIteration {
     Batch result(static_cast<Real>(__builtin_nan("")));
     for (int count = 0; count < most_sweeps; ++count) {
       poll(context);
-      const Sweep now = sweep(is_active, tolerance);
-      const Mask is_reliable = now.flushed <= Batch(tolerance / 16);
-      const Mask is_solved = is_active & is_reliable & (now.error <= Batch(tolerance));
+      // Potentials that still move far on a small error are weakly tied, and need a smaller one.
+      const Batch wanted = xsimd::select(moved_ > Batch(kMostLeverage * tolerance),
+                                         Batch(tolerance / 8), Batch(tolerance));
+      const Sweep now = sweep(is_active, wanted);
+      const Mask is_reliable = now.flushed <= wanted / 16;
+      const Mask is_solved = is_active & is_reliable & (now.error <= wanted);
       const Mask is_rejected = is_mixed & ~(is_reliable & (now.dual >= accepted_dual - now.noise));
       result = xsimd::select(is_solved, now.potentials, result);
       is_active = is_active & ~is_solved & (is_reliable | is_rejected);
@@ -106,9 +109,17 @@ class LaneIteration {
       accepted_dual = xsimd::select(is_rejected, accepted_dual, now.dual);
       is_mixed = has_history & ~is_rejected;
       has_history = ~is_rejected;
+      // An easy problem ends before the history, which is most of the memory, is ever touched.
+      if (count == 0) {
+        step_plainly(is_active);
+        continue;
+      }
+      if (count == 1) clear_history();
       if (xsimd::any(is_rejected)) forget(is_rejected);
       remember(count % kMemory, is_mixed, is_rejected);
       advance(is_active);
+      const Mask is_settling = is_active & (now.error < Batch(kSettling)) & (headroom_ > Batch(0));
+      if (xsimd::any(is_settling)) anchor(is_settling);
     }
     result.store_aligned(lanes_.potentials);
   }
@@ -119,15 +130,40 @@ class LaneIteration {
     Batch flushed;  // a bound on the mass of the plan that underflow has hidden
   };
 
-  Sweep sweep(Mask is_active, Real tolerance) {
-    const Batch zero(0), smallest(kSmallest<Real>);
+  Batch highest() const {
     Batch top(static_cast<Real>(-kInfinity));
-    for (Size j = 0; j < size_; ++j) top = xsimd::select(b_[j] > zero, xsimd::max(top, y_[j]), top);
+    for (Size j = 0; j < size_; ++j)
+      top = xsimd::select(b_[j] > Batch(0), xsimd::max(top, bases_[j] + y_[j]), top);
+    return top;
+  }
+
+  // The exponential of `bases_[j] + y_[j] - top`, raised by the headroom.
+  Batch scaling(Size j, Batch top) const {
+    const Batch power = xsimd::fma(y_[j] - top, Batch(static_cast<Real>(1 / kLn2)), headroom_);
+    return xsimd::select(b_[j] > Batch(0), factors_[j] * exp2_or_zero(power), Batch(0));
+  }
+
+  // The last steps are far smaller than the rounding of a large potential. So once a lane is nearly
+  // solved, its potentials are moved into fixed factors, and `y` starts again from zero.
+  void anchor(Mask lanes) {
+    const Batch top = highest();
+    for (Size j = 0; j < size_; ++j) {
+      factors_[j] = xsimd::select(lanes, scaling(j, top), factors_[j]);
+      bases_[j] = xsimd::select(lanes, y_[j] - top, bases_[j]);
+      images_[j] = xsimd::select(lanes, images_[j] - y_[j], images_[j]);
+      y_[j] = xsimd::select(lanes, Batch(0), y_[j]);
+    }
+    headroom_ = xsimd::select(lanes, Batch(0), headroom_);
+  }
+
+  Sweep sweep(Mask is_active, Batch tolerance) {
+    const Batch zero(0), smallest(kSmallest<Real>);
+    const Batch top = highest();
     Sweep sums{zero, zero, zero, zero, zero};
     Batch v_total(static_cast<Real>(size_)), u_total(0), mass(0);
     for (Size j = 0; j < size_; ++j) {
-      const Batch lowered = xsimd::min(y_[j] - top, zero);
-      steps_[j] = raised_exp(lowered);
+      const Batch lowered = xsimd::min(bases_[j] + (y_[j] - top), zero);
+      steps_[j] = scaling(j, top);
       v_total += v_[j] = b_[j] * steps_[j];
       sums.potentials = xsimd::fma(b_[j], lowered, sums.potentials);
       mass = xsimd::fma(v_[j], col_sums_[j], mass);
@@ -154,17 +190,45 @@ class LaneIteration {
     sums.dual += sums.potentials;
     sums.flushed = u_total * (v_total * smallest);
     bound += 2 * last_u_total * (v_total * smallest) * unit;
-    const Mask is_proved = (bound <= Batch(tolerance)) & (sums.flushed <= Batch(tolerance / 16));
+    const Mask is_proved = (bound <= tolerance) & (sums.flushed <= tolerance / 16);
     if (xsimd::all(is_proved | ~is_active)) return sums;
 
     lane_product<true>(lanes_.kernel, size_, u_, col_sums_);
     for (Size j = 0; j < size_; ++j) {
       sums.error += xsimd::abs(v_[j] * col_sums_[j] - b_[j]);
       const Batch ratio = xsimd::clip(steps_[j] * col_sums_[j], smallest, 1 / smallest);
-      steps_[j] = xsimd::select(b_[j] > zero, -xsimd::log(ratio), zero);
+      steps_[j] = xsimd::select(b_[j] > zero, lengthened(j, -xsimd::log(ratio)), zero);
     }
     sums.error = xsimd::select(is_proved, zero, sums.error);
     return sums;
+  }
+
+  // A label that mostly serves itself hardly feels its own potential, and Sinkhorn's step for it is
+  // far too short. This divides by the Hessian's diagonal, damped so as to add at most 1.
+  Batch lengthened(Size j, Batch step) const {
+    const Size within = j % kLabelBlock;
+    const Batch own(
+        lanes_.kernel[(j - within) * (size_ + kLabelBlock) + within * (kLabelBlock + 1)]);
+    const Batch smallest(kSmallest<Real>);
+    const Batch of_row = own * v_[j] / xsimd::max(row_sums_[j], smallest);
+    const Batch of_column = own * u_[j] / xsimd::max(col_sums_[j], smallest);
+    const Batch stiffness = xsimd::max(1 - of_row * of_column, Batch(0));
+    return step / xsimd::min(stiffness + xsimd::abs(step) + kSettling, Batch(1));
+  }
+
+  void step_plainly(Mask is_active) {
+    for (Size j = 0; j < size_; ++j) {
+      last_steps_[j] = steps_[j];
+      images_[j] = y_[j] + steps_[j];
+      y_[j] = xsimd::select(is_active, images_[j], y_[j]);
+    }
+  }
+
+  void clear_history() {
+    for (Size k = 0; k < 2 * kMemory * size_; ++k) step_changes_[k] = Batch(0);
+    for (auto& row : gram_) {
+      for (Batch& entry : row) entry = Batch(0);
+    }
   }
 
   void forget(Mask lanes) {
@@ -217,10 +281,12 @@ class LaneIteration {
       for (int col = row + 1; col < kMemory; ++col) mix_[row] -= matrix[row][col] * mix_[col];
       mix_[row] /= matrix[row][row];
     }
+    moved_ /= 4;
     for (Size j = 0; j < size_; ++j) {
       Batch mixed = images_[j];
       for (int k = 0; k < kMemory; ++k)
         mixed = xsimd::fnma(mix_[k], image_changes_[j * kMemory + k], mixed);
+      moved_ = xsimd::fma(b_[j], xsimd::abs(mixed - y_[j]), moved_);
       y_[j] = xsimd::select(is_active, mixed, y_[j]);
     }
   }
@@ -238,8 +304,12 @@ class LaneIteration {
   Batch* steps_ = col_sums_ + size_;
   Batch* last_steps_ = steps_ + size_;
   Batch* images_ = last_steps_ + size_;  // where plain steps would lead
-  Batch* step_changes_ = images_ + size_;
+  Batch* bases_ = images_ + size_;
+  Batch* factors_ = bases_ + size_;
+  Batch* step_changes_ = factors_ + size_;
   Batch* image_changes_ = step_changes_ + kMemory * size_;
+  Batch headroom_ = Batch(kHeadroom<Real>);  // zero once it is in the factors
+  Batch moved_ = Batch(0);  // the mean size of the last few steps, with older ones discounted
   Batch gram_[kMemory][kMemory];
   Batch mix_[kMemory];
 };

@@ -2,151 +2,13 @@
 // Part of kernels.cpp.
 #pragma once
 
+#include "simd/level/label_classes.hpp"
 #include "simd/level/label_costs.hpp"
 #include "simd/level/label_lanes.hpp"
+#include "simd/level/label_line.hpp"
 
 namespace kantor::simd::KANTOR_LEVEL {
 namespace {
-
-// Sums run in the working precision over this many labels, and in doubles beyond.
-constexpr Size kLabelRun = 1024;
-
-// A logit this far below the greatest has no mass. It is finite, so its product with zero is zero.
-constexpr double kLeastLogit = -1e20;
-
-// The exponential of a greater logit is left to the general solver.
-constexpr double kMostLogit = 50;
-
-template <class Real>
-[[gnu::always_inline]] inline xsimd::batch<Real> exp_or_zero(xsimd::batch<Real> exponent) {
-  return exp2_or_zero(exponent * static_cast<Real>(1 / kLn2));
-}
-
-constexpr Size run_end(Size first, Size size) {
-  return first + kLabelRun < size ? first + kLabelRun : size;
-}
-
-template <class Real, class Term>
-[[gnu::always_inline]] inline double sum_over(Size size, Term term) {
-  using Batch = xsimd::batch<Real>;
-  double total = 0;
-  for (Size first = 0; first < size; first += kLabelRun) {
-    Batch sum(0);
-    for (Size i = first; i < run_end(first, size); i += Batch::size) sum += term(i);
-    total += xsimd::reduce_add(sum);
-  }
-  return total;
-}
-
-template <class Real>
-void softmax(Real top, Size size, Real* masses, Real* log_masses) {
-  using Batch = xsimd::batch<Real>;
-  const double total = sum_over<Real>(size, [&](Size i) {
-    const Batch logit = xsimd::max(Batch::load_unaligned(log_masses + i) - top, Batch(kLeastLogit));
-    const Batch mass = exp_or_zero(logit);
-    logit.store_unaligned(log_masses + i);
-    mass.store_unaligned(masses + i);
-    return mass;
-  });
-  const auto share = static_cast<Real>(1 / total);
-  const auto log_total = static_cast<Real>(__builtin_log(total));
-  for (Size i = 0; i < size; i += Batch::size) {
-    (Batch::load_unaligned(masses + i) * share).store_unaligned(masses + i);
-    (Batch::load_unaligned(log_masses + i) - log_total).store_unaligned(log_masses + i);
-  }
-}
-
-template <class Real>
-bool activate(Link link, const Real* logits, Index count, Real* masses, Real* log_masses) {
-  using Batch = xsimd::batch<Real>;
-  constexpr Real kEndless = static_cast<Real>(kInfinity);
-  const Size size = padded(count);
-  for (Size i = size - 16; i < size; ++i) log_masses[i] = -kEndless;
-  __builtin_memcpy(log_masses, logits, count * sizeof(Real));
-
-  Batch highest(-kEndless);
-  typename Batch::batch_bool_type is_valid(true);
-  for (Size i = 0; i < size; i += Batch::size) {
-    const Batch logit = Batch::load_unaligned(log_masses + i);
-    highest = xsimd::max(highest, logit);
-    is_valid = is_valid & (logit < Batch(kEndless));
-  }
-  const Real top = xsimd::reduce_max(highest);
-  if (!xsimd::all(is_valid) || top == -kEndless) return false;
-
-  if (link == Link::softmax) {
-    softmax(top, size, masses, log_masses);
-    return true;
-  }
-  for (Size i = 0; i < size; i += Batch::size) {
-    Batch logit = xsimd::max(Batch::load_unaligned(log_masses + i), Batch(kLeastLogit));
-    if (link == Link::sigmoid)
-      logit = xsimd::min(logit, Batch(0)) - xsimd::log1p(exp_or_zero(-xsimd::abs(logit)));
-    logit.store_unaligned(log_masses + i);
-    exp_or_zero(logit).store_unaligned(masses + i);
-  }
-  return link == Link::sigmoid || top < kMostLogit;
-}
-
-template <class Real>
-double pull_back(const Real* masses, Real* f, Size size) {
-  using Batch = xsimd::batch<Real>;
-  const double mean = sum_over<Real>(size, [&](Size i) {
-    return Batch::load_unaligned(masses + i) * Batch::load_unaligned(f + i);
-  });
-  // The rounding of the mean would be all of the gradient at a label with nearly all the mass.
-  const auto centred = [&](Size i) {
-    return Batch::load_unaligned(f + i) - static_cast<Real>(mean);
-  };
-  const auto rest = static_cast<Real>(
-      sum_over<Real>(size, [&](Size i) { return Batch::load_unaligned(masses + i) * centred(i); }));
-  for (Size i = 0; i < size; i += Batch::size)
-    (Batch::load_unaligned(masses + i) * (centred(i) - rest)).store_unaligned(f + i);
-  return mean;
-}
-
-// The same steps as `softmax` and `pull_back`, with an example in each lane.
-template <class Real>
-void forced_block(Size labels, Size count, double epsilon, Real* costs, Real* values,
-                  Real* losses) {
-  using Batch = xsimd::batch<Real>;
-  constexpr Size kStep = kClassBlock / Batch::size;
-  const Batch zero(0), endless(static_cast<Real>(kInfinity));
-  const Size end = labels * kStep;
-  for (Size lane = 0; lane < count; lane += Batch::size) {
-    auto* const f = reinterpret_cast<Batch*>(costs + lane);
-    auto* const value = reinterpret_cast<Batch*>(values + lane);
-    Batch top = -endless;
-    typename Batch::batch_bool_type is_valid(true);
-    for (Size i = 0; i < end; i += kStep) {
-      top = xsimd::max(top, value[i]);
-      is_valid = is_valid & (value[i] < endless);
-    }
-
-    // Light masses are summed apart, so that they are not rounded against the greatest.
-    Batch heavy(0), light(0), mean(0);
-    for (Size i = 0; i < end; i += kStep) {
-      const Batch logit = xsimd::max(value[i] - top, Batch(kLeastLogit));
-      value[i] = exp_or_zero(logit);
-      heavy += xsimd::select(logit < zero, zero, value[i]);
-      light += xsimd::select(logit < zero, value[i], zero);
-      f[i] = xsimd::fma(logit, Batch(static_cast<Real>(epsilon)), f[i]);
-      mean = xsimd::fma(value[i], f[i], mean);
-    }
-    const Batch share = 1 / (heavy + light);
-    mean *= share;
-
-    Batch rest(0);
-    for (Size i = 0; i < end; i += kStep) rest = xsimd::fma(value[i], f[i] - mean, rest);
-    rest *= share;
-    for (Size i = 0; i < end; i += kStep) value[i] *= share * (f[i] - mean - rest);
-
-    Batch loss = mean + rest;
-    if (epsilon > 0) loss -= static_cast<Real>(epsilon) * xsimd::log1p(heavy - 1 + light);
-    xsimd::select(is_valid & (top > -endless), loss, Batch(static_cast<Real>(__builtin_nan(""))))
-        .store_aligned(losses + lane);
-  }
-}
 
 template <class Real>
 [[gnu::always_inline]] inline xsimd::batch<Real> reduced_costs(const Columns<Real>& columns,
@@ -329,6 +191,8 @@ constexpr LabelKernels<Real> kLabelKernels = {
     .activate = activate<Real>,
     .pull_back = pull_back<Real>,
     .forced_block = forced_block<Real>,
+    .forced_row = forced_row<Real>,
+    .cumulate = cumulate<Real>,
     .assign = assign<Real>,
     .gibbs = column_gibbs<Real>,
     .overlaps = overlaps<Real>,

@@ -9,12 +9,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.backend import backends
 from numpy.typing import NDArray
 
 from kantor import _arrays
 from kantor._arrays import Array
 from kantor._libraries import Foreign
-from kantor._operation import CORE_AXES, Arrays, Operation, Shape
+from kantor._operation import CORE_AXES, Arrays, Operation, Shape, SlopedOperation
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,9 @@ class _TracedCall:
                 operand, core_axes = array, CORE_AXES[name]
             if name not in operation.differentiable:
                 operand = jax.lax.stop_gradient(operand)
-            self.operands[name] = operand[
-                (None,) * (len(operation.batch) + core_axes - operand.ndim)
-            ]
+            if missing := len(operation.batch) + core_axes - operand.ndim:
+                operand = jax.lax.expand_dims(operand, range(missing))
+            self.operands[name] = operand
 
     def run(self) -> tuple[Sequence[Array], Arrays]:
         operands = self.operands
@@ -142,6 +144,13 @@ class _TracedCall:
             for k, seed in enumerate(cotangents[0][: self.operation.differentiable_values])
         }
         seed_names = list(seeds)
+        operation = self.operation
+        if isinstance(operation, SlopedOperation) and list(wanted) == [operation.sloped]:
+            operand = operands[operation.sloped]
+            slopes = jax.lax.bitcast_convert_type(state["slopes"], operation.dtype)
+            gradient = operation.scaled(slopes.reshape(operand.shape), *seeds.values())
+            return (dict.fromkeys(operands) | {operation.sloped: gradient.astype(operand.dtype)},)
+
         shapes = {
             name: jax.ShapeDtypeStruct(operands[name].shape, operands[name].dtype)
             for name in wanted
@@ -171,16 +180,29 @@ class _TracedCall:
             mapped = {
                 name: array.shape[: array.ndim - ranks[name]] for name, array in arrays.items()
             }
-            leading: Shape = np.broadcast_shapes(*mapped.values())
+            distinct = set(mapped.values())
+            leading: Shape = np.broadcast_shapes(*distinct) if len(distinct) > 1 else distinct.pop()
             for name, array in arrays.items():
-                plain = _unpack(array, self.packed[name]) if name in self.packed else array
-                arrays[name] = np.broadcast_to(plain, (*leading, *plain.shape[len(mapped[name]) :]))
-            return compute(self.operation.mapped(leading), {**self.constants, **arrays})
+                if name in self.packed:
+                    array = arrays[name] = _unpack(array, self.packed[name])
+                if mapped[name] != leading:
+                    arrays[name] = np.broadcast_to(
+                        array, leading + array.shape[len(mapped[name]) :]
+                    )
+            return compute(self.operation.mapped(leading), self.constants | arrays)
 
-        if any(map(_is_traced, operands.values())):
-            return jax.pure_callback(callback, shapes, operands, vmap_method="expand_dims")
-        # Outside a callback, errors keep their types.
-        return jax.tree.map(self.library.from_numpy, callback(operands))
+        def in_place(_context: object, outputs: Any, given: Arrays) -> None:
+            results = jax.tree.leaves(callback(given))
+            for output, result in zip(jax.tree.leaves(outputs), results, strict=True):
+                np.asarray(output)[...] = result
+
+        if not any(map(_is_traced, operands.values())):
+            # Outside a callback, errors keep their types.
+            return self.library.from_numpy(callback(operands))
+        # Working on XLA's own buffers spares some 20 microseconds for each array.
+        if backends().keys() == {"cpu"}:
+            return buffer_callback(in_place, shapes, vmap_method="expand_dims")(operands)
+        return jax.pure_callback(callback, shapes, operands, vmap_method="expand_dims")
 
 
 def _pack(array: NDArray[Any]) -> NDArray[np.uint32]:

@@ -16,7 +16,7 @@ from kantor._arrays import ArrayLike, Floats
 from kantor.classify import _linear
 from kantor.losses import GroundCost, LabelTree, OrdinalCost
 from kantor.losses._cost import as_ground_cost, label_names
-from kantor.losses._settings import Settings, one_of
+from kantor.losses._settings import Settings
 from kantor.losses._targets import Targets
 
 
@@ -66,8 +66,9 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
 
     Examples
     --------
+    >>> from kantor import classify
     >>> X, y = [[1], [2], [5], [6], [9], [10]], ["cold", "cold", "mild", "mild", "hot", "hot"]
-    >>> model = kantor.classify.WassersteinClassifier("ordinal", classes=["cold", "mild", "hot"])
+    >>> model = classify.WassersteinClassifier("ordinal", classes=["cold", "mild", "hot"])
     >>> model.fit(X, y).predict([[0], [5.5], [11]]).tolist()
     ['cold', 'mild', 'hot']
     """
@@ -149,15 +150,14 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
         return np.asarray(self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(1)])
 
     def _threshold(self) -> float:
-        threshold = _checks.number(self.threshold, "threshold", strict=True)
-        if threshold > 1:
-            raise ValueError(f"threshold must be at most 1, got {self.threshold!r}")
-        return threshold
+        return _checks.fraction(
+            _checks.number(self.threshold, "threshold", strict=True), "threshold"
+        )
 
     def _named_cost(self, count: int) -> GroundCost:
         if self.cost is None:
             return LabelTree(np.append(np.full(count, count), -1), np.full(count + 1, 0.5))
-        one_of(self.cost, "cost", ("ordinal",))
+        _checks.choice(self.cost, "cost", ("ordinal",))
         return OrdinalCost(count)
 
     def _read_tags(self, y: Any) -> tuple[NDArray[Any], Targets]:

@@ -15,7 +15,7 @@ from kantor._solve import solve
 from kantor.classify import _linear
 from kantor.losses import MatrixCost
 from kantor.losses._cost import MOST_TABULATED, constant
-from kantor.losses._methods import general_chunks
+from kantor.losses._general import general_chunks
 from kantor.losses._settings import Settings
 
 
@@ -52,8 +52,9 @@ class LabelDistributionLearner(BaseEstimator):
 
     Examples
     --------
+    >>> from kantor import classify
     >>> X, y = [[0.0], [1.0]], [[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]]
-    >>> model = kantor.classify.LabelDistributionLearner(kernel=np.eye(3)).fit(X, y)
+    >>> model = classify.LabelDistributionLearner(kernel=np.eye(3)).fit(X, y)
     >>> model.predict(X).round(1)
     array([[0.7, 0.2, 0.1],
            [0.1, 0.3, 0.6]])
@@ -126,7 +127,7 @@ class LabelDistributionLearner(BaseEstimator):
         predicted, y = self.predict(X), _as_rows(y)
         if y.shape != predicted.shape:
             raise ValueError(f"y must have shape {predicted.shape}, got {y.shape}")
-        targets = _linear.read_rows(y).normalised()
+        targets = _linear.read_rows(y).normalise()
         overlaps = np.minimum(predicted, targets.dense(y.shape[1])).sum(axis=1)
         shares = _linear.read_shares(sample_weight, targets)
         return float(shares @ overlaps)

@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
 from kantor.losses._cost import GroundCost, constant
-from kantor.losses._methods import example_losses, general_chunks
+from kantor.losses._general import general_chunks
+from kantor.losses._methods import example_losses
 from kantor.losses._settings import Settings
 from kantor.losses._targets import Targets
 
@@ -29,14 +30,16 @@ FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 
 def cross_entropy(logits: Floats, targets: Targets) -> tuple[Floats, Floats]:
     """Return the cross-entropy of each row, and its gradient. Every row has a label."""
-    logits = logits - logits.max(axis=1, keepdims=True)
-    gradients = np.exp(logits)
-    totals = gradients.sum(axis=1)
-    gradients /= totals[:, None]
     cells = np.arange(len(logits)).repeat(targets.sizes), targets.labels
-    gradients[cells] -= targets.masses
-    losses = np.log(totals) - np.add.reduceat(targets.masses * logits[cells], targets.starts[:-1])
-    return losses, gradients
+    # NumPy is slow to reduce along short rows, so the labels go on the first axis.
+    shifted = np.array(logits.T, order="C")
+    shifted -= shifted.max(axis=0)
+    scores = np.add.reduceat(targets.masses * shifted.T[cells], targets.starts[:-1])
+    masses = np.exp(shifted, out=shifted)
+    totals = masses.sum(axis=0)
+    masses /= totals
+    masses.T[cells] -= targets.masses
+    return np.log(totals) - scores, masses.T
 
 
 def transport_loss(cost: GroundCost, settings: Settings, unit: float, blend: float) -> Loss:
@@ -81,7 +84,7 @@ class LinearFit:
         rows = np.flatnonzero(shares)
         self.X = X = X if len(rows) == X.shape[0] else X[rows]
         self.shares = shares[rows]
-        self.targets = targets.take(rows).normalised()
+        self.targets = targets.take(rows).normalise()
         self.chunks = [
             (slice(part[0], part[-1] + 1), self.targets.take(part))
             for part in general_chunks(np.arange(len(rows)), n_labels)
@@ -115,11 +118,13 @@ class LinearFit:
         value = self.alpha / 2 * float(np.vdot(weights, weights))
         gradient = np.zeros_like(self.unknowns)
         for features, (rows, targets) in zip(self.features, self.chunks, strict=True):
-            losses, slopes = loss(features @ weights + intercepts, targets)
-            slopes *= self.shares[rows, None]
+            logits = features @ weights
+            logits += intercepts
+            losses, slopes = loss(logits, targets)
             value += float(self.shares[rows] @ losses)
-            gradient[:-1] += features.T @ slopes
-            gradient[-1] += slopes.sum(axis=0)
+            gradient[-1] += self.shares[rows] @ slopes
+            slopes *= self.shares[rows, None]
+            gradient[:-1] += (slopes.T @ features).T
         gradient[:-1] += self.alpha * weights - np.outer(self.centre, gradient[-1])
         gradient[:-1] /= self.scales[:, None]
         gradient[-1] *= self.has_intercept

@@ -23,8 +23,8 @@ _OWN_LIMIT = 6.0
 
 def cone_critics(
     x: Cloud, y: Cloud, upper: float, tol: float, rng: np.random.Generator
-) -> Iterator[tuple[ConeCritic, float]]:
-    """Yield better and better critics, each with an upper bound on W1 no worse than `upper`.
+) -> Iterator[tuple[ConeCritic, float, float]]:
+    """Yield better and better critics, each with its value and a bound on W1 of at most `upper`.
 
     Each cloud is seen as cells about one temperature wide, with a cone on each cell of `y`, so the
     work follows the detail that `tol` needs. A critic is yielded only when it might meet `tol`.
@@ -58,7 +58,8 @@ def cone_critics(
         offsets -= offsets @ y_cells.masses
         upper = min(upper, bound)
         if max(temperature / 1.5, mending) < tol * upper:
-            yield ConeCritic(y_cells.centres, offsets, error=tol * upper / 20), upper
+            critic = ConeCritic(y_cells.centres, offsets, error=tol * upper / 20)
+            yield critic, critic.mean_over(x) - critic.mean_over(y), upper
 
         # The limit widens while the rounds agree in direction, and narrows when one overshot.
         agreement = y_cells.masses @ (move * previous)

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
 from kantor._arrays import FLOAT32, FLOAT64, Floats
-from kantor.gan._cells import Indices, lengths
+from kantor.gan._cells import Cloud, Indices, lengths
 
 #: Distances are handled this many at a time, which stay in the cache.
 BLOCK = 2**17
@@ -84,3 +84,7 @@ class ConeCritic(nn.Module):
         z, apexes, offsets = (t.numpy(force=True) for t in (points, self.apexes, self.offsets))
         lowest = torch.from_numpy(_lowest_cones(z, apexes, offsets, self.error))
         return (points - self.apexes[lowest]).norm(dim=1) + self.offsets[lowest]
+
+    def mean_over(self, cloud: Cloud) -> float:
+        """Return the mean score of a cloud."""
+        return float(cloud.weights @ self(torch.from_numpy(cloud.points)).numpy())

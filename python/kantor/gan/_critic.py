@@ -59,7 +59,9 @@ class Critic(nn.Module):
 
     Examples
     --------
-    >>> critic = kantor.gan.Critic(2, rng=0)
+    >>> import torch
+    >>> from kantor import gan
+    >>> critic = gan.Critic(2, rng=0)
     >>> optimizer = torch.optim.Adam(critic.parameters(), lr=1e-3)
     >>> real, fake = torch.zeros(8, 2), torch.ones(8, 2)
     >>> for _ in range(50):
@@ -81,10 +83,7 @@ class Critic(nn.Module):
         rng: Any = None,
     ) -> None:
         super().__init__()
-        if constraint not in CONSTRAINTS:
-            known = ", ".join(map(repr, CONSTRAINTS))
-            raise ValueError(f"constraint must be one of {known}, got {constraint!r}")
-        self.constraint = constraint
+        self.constraint = _checks.choice(constraint, "constraint", CONSTRAINTS)
         self.penalty = _checks.number(penalty, "penalty", strict=True)
         self.two_sided = two_sided
         self.clip = _checks.number(clip, "clip", strict=True)

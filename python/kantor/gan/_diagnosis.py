@@ -37,6 +37,13 @@ class Diagnosis:
         plan, and between the ends of those routes. The true constant may be larger.
     exact
         W1 between the two samples.
+
+    Examples
+    --------
+    >>> from kantor import gan
+    >>> diagnosis = gan.Diagnosis(value=6.0, lipschitz=4.0, exact=3.0)
+    >>> diagnosis.normalised, diagnosis.tightness
+    (1.5, 0.5)
     """
 
     value: float
@@ -73,9 +80,11 @@ def diagnose(
 
     Examples
     --------
+    >>> import torch
+    >>> from kantor import gan
     >>> doubling = torch.nn.Linear(1, 1)
     >>> _ = torch.nn.init.constant_(doubling.weight, 2.0)
-    >>> diagnosis = kantor.gan.diagnose(doubling, [[3.0], [4.0]], [[0.0], [1.0]])
+    >>> diagnosis = gan.diagnose(doubling, [[3.0], [4.0]], [[0.0], [1.0]])
     >>> [round(v, 4) for v in (diagnosis.value, diagnosis.lipschitz, diagnosis.exact)]
     [6.0, 2.0, 3.0]
     """

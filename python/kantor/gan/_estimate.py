@@ -53,9 +53,10 @@ def estimate_w1(x: ArrayLike, y: ArrayLike, *, tol: float = 0.1, rng: Any = None
 
     Examples
     --------
+    >>> from kantor import gan
     >>> rng = np.random.default_rng(0)
     >>> x, y = rng.normal(size=(500, 3)), rng.random((400, 3))
-    >>> estimate = kantor.gan.estimate_w1(x, y, rng=0)
+    >>> estimate = gan.estimate_w1(x, y, rng=0)
     >>> bool(0.9 <= estimate / kantor.wasserstein(x, y, p=1) <= 1)
     True
     """
@@ -74,8 +75,10 @@ def fit_critic(x: ArrayLike, y: ArrayLike, *, tol: float = 0.1, rng: Any = None)
 
     Examples
     --------
+    >>> import torch
+    >>> from kantor import gan
     >>> x, y = torch.tensor([[0.0, 0.0], [0.0, 1.0]]), torch.tensor([[3.0, 4.0], [3.0, 5.0]])
-    >>> critic = kantor.gan.fit_critic(x, y)
+    >>> critic = gan.fit_critic(x, y)
     >>> round(float(critic(x).mean() - critic(y).mean()), 6)
     5.0
     """
@@ -113,16 +116,14 @@ def _samples(inputs: Inputs, *, shift: bool) -> tuple[Floats, Floats]:
 
 
 def _fit(x: Floats, y: Floats, tol: float, rng: Any) -> tuple[FittedCritic, float]:
-    tol = _checks.number(tol, "tol", least=_LEAST_TOL)
-    if tol >= 1:
-        raise ValueError(f"tol must be less than 1, got {tol!r}")
+    tol = _checks.fraction(_checks.number(tol, "tol", least=_LEAST_TOL), "tol", strict=True)
     rng = as_generator(rng)
     points, surplus = _difference(x, y)
     if len(points) == 0:
         flat = RidgeCritic(np.zeros(x.shape[1]), np.zeros(1), np.zeros(1))
         return FittedCritic(flat, np.zeros(x.shape[1]), 1.0), 0.0
 
-    origin = np.quantile(points, 0.5, axis=0, method="lower")
+    origin = np.partition(points, middle := (len(points) - 1) // 2, axis=0)[middle].copy()
     with np.errstate(over="ignore"):
         points = points - origin
     scale = float(abs(points).max())
@@ -132,7 +133,7 @@ def _fit(x: Floats, y: Floats, tol: float, rng: Any) -> tuple[FittedCritic, floa
     sign = 1 if (surplus > 0).sum() >= (surplus < 0).sum() else -1
     mass = surplus[surplus > 0].sum()
     high, low = (
-        Cloud(points[side] / scale, abs(surplus[side]) / mass)
+        Cloud(points.compress(side, axis=0) / scale, abs(surplus[side]) / mass)
         for side in (sign * surplus > 0, sign * surplus < 0)
     )
     critic, value = _train(high, low, tol, rng)
@@ -158,12 +159,9 @@ def _train(x: Cloud, y: Cloud, tol: float, rng: np.random.Generator) -> tuple[nn
     # The value is a difference of means of scores, each about as large as its point.
     rounding = 2 * np.finfo(float).eps * sum(side.weights @ lengths(side.points) for side in (x, y))
 
-    def is_proved(critic: nn.Module, bound: float) -> bool:
+    def is_proved(critic: nn.Module, value: float, bound: float) -> bool:
         nonlocal best, upper
-        high, low = (
-            side.weights @ critic(torch.from_numpy(side.points)).numpy() for side in (x, y)
-        )
-        best, upper = max(best, (critic, high - low), key=lambda pair: pair[1]), min(upper, bound)
+        best, upper = max(best, (critic, value), key=lambda pair: pair[1]), min(upper, bound)
         if rounding > tol * upper:
             raise ConvergenceError(
                 "W1 is too small beside the spread of x and y for a critic in float64 to resolve; "

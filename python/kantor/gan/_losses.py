@@ -40,8 +40,10 @@ def sinkhorn_loss(
 
     Examples
     --------
+    >>> import torch
+    >>> from kantor import gan
     >>> images = torch.eye(4).reshape(4, 2, 2)
-    >>> round(float(kantor.gan.sinkhorn_loss(images, images + 1, epsilon=0.1)), 3)
+    >>> round(float(gan.sinkhorn_loss(images, images + 1, epsilon=0.1)), 3)
     4.0
     """
     check_batches(real, fake)
@@ -80,8 +82,10 @@ def minibatch_energy_distance(
 
     Examples
     --------
+    >>> import torch
+    >>> from kantor import gan
     >>> real, fake = torch.tensor([[1.0, 0.0]] * 4), torch.tensor([[0.0, 1.0]] * 4)
-    >>> round(float(kantor.gan.minibatch_energy_distance(real, fake)), 3)
+    >>> round(float(gan.minibatch_energy_distance(real, fake)), 3)
     4.0
     """
     check_batches(real, fake)

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kantor import _checks
+
 CPU = torch.device("cpu")
 
 
@@ -17,10 +19,7 @@ def as_generator(rng: Any) -> np.random.Generator:
     """Read an `rng` argument. None takes one draw from torch, so ``torch.manual_seed`` fixes it."""
     if rng is None:
         rng = int(torch.randint(2**62, (), device=CPU))
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise TypeError(f"rng must be a seed or a numpy.random.Generator, got {rng!r}") from None
+    return _checks.generator(rng)
 
 
 def seed_from(rng: Any) -> int:

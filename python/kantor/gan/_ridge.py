@@ -33,17 +33,22 @@ class RidgeCritic(nn.Module):
         return self.levels[piece] + self.slopes[piece] * (position - self.knots[piece])
 
 
-def ridge_critics(x: Cloud, y: Cloud) -> Iterator[tuple[RidgeCritic, float]]:
-    """Yield the best critic along each promising direction, with an upper bound on W1."""
+def ridge_critics(x: Cloud, y: Cloud) -> Iterator[tuple[RidgeCritic, float, float]]:
+    """Yield the best critic along each promising direction, its value, and a bound above W1."""
     for direction in _directions(x, y):
-        positions = np.concatenate([x.points @ direction, y.points @ direction])
+        positions = np.concatenate([x.points.dot(direction), y.points.dot(direction)])
         order = positions.argsort()
+        surplus = np.concatenate([x.weights, -y.weights])[order]
         # The objective is linear in each slope, with the mass still to cross as its gradient, so
         # ascent ends at once on the bounds.
-        slopes = np.sign(np.concatenate([-x.weights, y.weights])[order].cumsum())
-        is_x = order < len(x.points)
-        ranked = _take(x, order[is_x]), _take(y, order[~is_x] - len(x.points))
-        yield RidgeCritic(direction, positions[order], slopes), _cost_in_order(*ranked)
+        critic = RidgeCritic(direction, positions[order], -np.sign(surplus.cumsum()))
+        value = float(surplus @ critic.levels.numpy())
+        if len(direction) == 1:  # On a line it is the best of all critics.
+            yield critic, value, value
+        else:
+            is_x = order < len(x.points)
+            ranked = _take(x, order[is_x]), _take(y, order[~is_x] - len(x.points))
+            yield critic, value, _cost_in_order(*ranked)
 
 
 def _directions(x: Cloud, y: Cloud) -> Iterator[Floats]:

@@ -50,9 +50,11 @@ class WGAN:
 
     Examples
     --------
+    >>> import torch
+    >>> from kantor import gan
     >>> data = 3 + torch.randn(1000, 2)
-    >>> gan = kantor.gan.WGAN(torch.nn.Linear(2, 2), kantor.gan.Critic(2), latent=2, rng=0)
-    >>> len(gan.fit(data, steps=10).history), gan.sample(5).shape
+    >>> trainer = gan.WGAN(torch.nn.Linear(2, 2), gan.Critic(2), latent=2, rng=0)
+    >>> len(trainer.fit(data, steps=10).history), trainer.sample(5).shape
     (10, torch.Size([5, 2]))
     """
 

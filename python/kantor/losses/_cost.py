@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kantor import _arrays, _checks, _native
 from kantor._arrays import FLOAT64, ArrayLike, Floats
 from kantor._libraries import Inputs
-from kantor.losses._targets import Integers, as_labels
+from kantor.losses._targets import Integers, Targets, as_labels
 
 #: The logits and their link, the targets as compressed rows, and the losses and gradients.
 Examples: TypeAlias = tuple[Any, ...]
@@ -60,7 +60,8 @@ class GroundCost:
 
     Examples
     --------
-    >>> kantor.losses.OrdinalCost(4).columns([0, 2]).T
+    >>> from kantor import losses
+    >>> losses.OrdinalCost(4).columns([0, 2]).T
     array([[0., 1., 2., 3.],
            [2., 1., 0., 1.]])
     """
@@ -100,6 +101,19 @@ class GroundCost:
         """Fill in exact losses, if the structure of the cost gives them in linear time."""
         return False
 
+    def _solve_rows(
+        self, logits: Floats, target: NDArray[Any], scale: float, threads: int
+    ) -> tuple[Floats, Floats] | None:
+        """Return exact losses and scaled gradients for dense targets, if that takes one pass."""
+        return None
+
+    def _precision_for(self, dtype: np.dtype[Any], epsilon: float) -> np.dtype[Any]:
+        """Return the type to work in, for logits of `dtype`."""
+        return dtype if self._fits_single and epsilon < 1e15 else FLOAT64
+
+    def _is_worth_a_table(self, targets: Targets) -> bool:
+        return self._is_tabulated or self.n_labels <= min(len(targets.labels), MOST_TABULATED)
+
     def _is_metric(self, problems: int) -> bool:
         """Tell whether the triangle inequality is known, or worth proving for so many problems."""
         return False
@@ -137,8 +151,9 @@ class MatrixCost(GroundCost):
 
     Examples
     --------
-    >>> cost = kantor.losses.MatrixCost([[0, 10], [1, 0]])
-    >>> float(kantor.losses.wasserstein_loss([0.0, 0.0], 1, cost))
+    >>> from kantor import losses
+    >>> cost = losses.MatrixCost([[0, 10], [1, 0]])
+    >>> float(losses.wasserstein_loss([0.0, 0.0], 1, cost))
     5.0
     """
 

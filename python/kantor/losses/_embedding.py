@@ -7,6 +7,7 @@ import numbers
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kantor import _arrays, _checks, _native
 from kantor._arrays import ArrayLike, Floats
@@ -28,7 +29,8 @@ class EmbeddingCost(GroundCost):
 
     Examples
     --------
-    >>> kantor.losses.EmbeddingCost([[0, 0], [3, 4]]).matrix()
+    >>> from kantor import losses
+    >>> losses.EmbeddingCost([[0, 0], [3, 4]]).matrix()
     array([[0., 5.],
            [5., 0.]])
     """
@@ -98,7 +100,8 @@ class OrdinalCost(EmbeddingCost):
 
     Examples
     --------
-    >>> kantor.losses.OrdinalCost(3, p=2).matrix()
+    >>> from kantor import losses
+    >>> losses.OrdinalCost(3, p=2).matrix()
     array([[0., 1., 4.],
            [1., 0., 1.],
            [4., 1., 0.]])
@@ -114,8 +117,20 @@ class OrdinalCost(EmbeddingCost):
         super().__init__(line, p=p)
         self._positions = self._points[:, 0] * self._unit
         self._order = np.argsort(self._positions, kind="stable").astype(np.int32)
+        is_rising = bool((self._positions[1:] >= self._positions[:-1]).all())
+        self._is_cumulative = is_rising and self._power == 1 and self._fits_single
 
     def _solve_exactly(self, examples: Examples, threads: int) -> bool:
         if self._power >= 1:
             _native.ordinal_losses(examples, self._positions, self._order, self._power, threads)
         return self._power >= 1
+
+    def _solve_rows(
+        self, logits: Floats, target: NDArray[Any], scale: float, threads: int
+    ) -> tuple[Floats, Floats] | None:
+        if not self._is_cumulative:
+            return None
+        rows, masses = np.ascontiguousarray(logits), np.ascontiguousarray(_arrays.as_floats(target))
+        losses, gradients = np.empty(len(rows)), np.empty(rows.shape, rows.dtype)
+        _native.cumulative_losses(rows, masses, self._positions, scale, losses, gradients, threads)
+        return None if math.isnan(losses.sum()) else (losses, gradients)

@@ -3,58 +3,58 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kantor import _checks
 from kantor._arrays import FLOAT64, Floats
 from kantor._solve import solve
 from kantor._transport import Transport
+from kantor.losses._cost import GroundCost
+from kantor.losses._prediction import Prediction
 from kantor.losses._settings import Settings
+from kantor.losses._targets import Integers, Targets
+
+# The general solvers are given about this many logits at a time.
+_GENERAL_CHUNK = 2**21
 
 # Smaller masses are raised to the exponential of this, so that no side underflows as a whole.
 _LEAST_LOG = -600.0
 
 
-def check_logits(
-    logits: NDArray[Any], is_used: NDArray[np.bool_], link: str, axis: int = 1
-) -> None:
-    """Raise if an example that is used gives no masses."""
-    used = np.expand_dims(is_used, axis)
-    _checks.refuse(logits, np.isnan(logits) & used, "logits", "contains NaN")
-    _checks.refuse(logits, (logits == np.inf) & used, "logits", "contains +inf")
-    if link == "softmax":
-        is_void = (logits == -np.inf).all(axis=axis, keepdims=True)
-        _checks.refuse(logits, is_void & used, "logits", "has a row that is all -inf")
-    elif link == "exp":
-        _checks.refuse(logits, (logits > 600) & used, "logits", "is too large for link='exp'")
+def general_chunks(rows: Integers, width: int) -> Iterator[Integers]:
+    """Split rows into runs that bound the memory of the general solvers."""
+    run = max(_GENERAL_CHUNK // width, 1)
+    return (rows[first : first + run] for first in range(0, len(rows), run))
 
 
-class Prediction:
-    """The masses that logits stand for, in doubles."""
+def general_losses(
+    logits: Floats, targets: Targets, cost: GroundCost, settings: Settings
+) -> tuple[Floats, Floats]:
+    """Return each row's loss and its gradient in the logits. Every row has a label."""
+    count = cost.n_labels
+    losses, gradients = np.empty(len(logits)), np.empty_like(logits)
+    uses_table = cost._is_worth_a_table(targets)
+    is_metric = uses_table and not settings.epsilon and cost._is_metric(len(logits))
+    for rows in general_chunks(np.arange(len(logits)), count if uses_table else _GENERAL_CHUNK):
+        prediction, part = Prediction(logits[rows], settings.link), targets.take(rows)
+        if uses_table:
+            target, columns = part.dense(count), cost._table(FLOAT64, settings.threads)
+        else:
+            target = part.masses[None]
+            columns = cost._compute(part.labels, FLOAT64, settings.threads)
+        matrix = columns[:, :count].T
+        if is_metric:
+            losses[rows], gradients[rows] = _metric_losses(
+                prediction, target, matrix, settings.threads
+            )
+        else:
+            solved = GeneralLoss(prediction, target, matrix, settings)
+            losses[rows], gradients[rows] = solved.losses, solved.logits_gradient()
+    return losses, gradients
 
-    def __init__(self, logits: NDArray[Any], link: str) -> None:
-        self.link = link
-        self.logits = logs = logits.astype(FLOAT64)
-        if link == "softmax":
-            with np.errstate(over="ignore"):
-                logs = logs - logs.max(axis=1, keepdims=True)
-            logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
-        elif link == "sigmoid":
-            logs = -np.logaddexp(0, -logs)
-        self.logs = np.maximum(logs, -1e30)
-        self.masses = np.exp(self.logs)
 
-    def pull_back(self, gradient: Floats) -> Floats:
-        """Carry a gradient in the logarithms of the masses back to the logits."""
-        if self.link == "softmax":
-            return np.asarray(gradient - self.masses * gradient.sum(axis=1, keepdims=True))
-        return gradient * -np.expm1(self.logs) if self.link == "sigmoid" else gradient
-
-
-def metric_losses(
+def _metric_losses(
     prediction: Prediction, target: Floats, cost: Floats, threads: int
 ) -> tuple[Floats, Floats]:
     """Return exact losses and gradients for a cost that obeys the triangle inequality.

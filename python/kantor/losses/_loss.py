@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from kantor import _arrays
+from kantor import _arrays, _checks
 from kantor._arrays import FLOAT32, FLOAT64, Array, ArrayLike, Floats
 from kantor._libraries import Inputs, untraced
 from kantor._operation import Shape
 from kantor._problem import Relax, Tolerance
 from kantor.losses._classes import MOST_IN_PLACE, ClassLoss
 from kantor.losses._cost import GroundCost, check_matrix_form, constant, matrix_size
-from kantor.losses._operation import LabelLoss
-from kantor.losses._settings import REDUCTIONS, Settings, integer, one_of
-from kantor.losses._targets import Tags, Targets
+from kantor.losses._reduction import REDUCTIONS, ReducedLoss
+from kantor.losses._rows import RowLoss
+from kantor.losses._settings import Settings, integer
+from kantor.losses._targets import Tags, Targets, padded_tags
 
 
 @untraced
@@ -115,11 +115,12 @@ def loss_and_gradient(
     }
     (value,), state = call.operation.forward(arrays)
     gradient = state["slopes"]
-    gradient /= float(state["divisor"])
     if isinstance(call.operation, ClassLoss):
         gradient = gradient.reshape(call.operation.shape)
     else:
-        gradient = np.moveaxis(gradient.reshape(*call.places, gradient.shape[1]), -1, call.axis)
+        gradient = gradient.reshape(*call.places, gradient.shape[1])
+        if call.axis != len(call.places):
+            gradient = np.moveaxis(gradient, -1, call.axis)
     return call.shaped(value)[()], gradient
 
 
@@ -146,7 +147,7 @@ class _Call:
         is_tags, sparse = isinstance(target, Tags), _as_sparse(target)
         given = {"logits": logits}
         if sparse is None:
-            given["target"] = _padded(target.labels, ignore_index) if is_tags else target
+            given["target"] = padded_tags(target.labels, ignore_index) if is_tags else target
         if ground_cost is None:
             given["cost"] = check_matrix_form(cost)
         for name, value in given.items():
@@ -175,8 +176,13 @@ class _Call:
 
         dtype = self.library.width(FLOAT32 if inputs.precisions["logits"] > 2**-52 else FLOAT64)
         settings = Settings.read(epsilon, relax, link, tol, threads, dtype)
-        options = (dtype, settings, one_of(reduction, "reduction", REDUCTIONS), ignore_index)
-        self.operation: ClassLoss | LabelLoss
+        options = (
+            dtype,
+            settings,
+            _checks.choice(reduction, "reduction", REDUCTIONS),
+            ignore_index,
+        )
+        self.operation: ReducedLoss
         if (
             has_classes
             and not settings.is_relaxed
@@ -184,9 +190,9 @@ class _Call:
             and ground_cost._is_tabulated
             and (count <= MOST_IN_PLACE or self.axis == len(shape) - 1)
         ):
-            self.operation = ClassLoss(shape, self.axis, *options, ground_cost)
-            outer, inner = self.operation.outer, self.operation.inner
-            self.arrays["labels"] = _reshaped(self.arrays["labels"], (outer, inner))
+            outer, inner = math.prod(shape[: self.axis]), math.prod(shape[self.axis + 1 :])
+            self.operation = ClassLoss(outer, count, inner, *options, ground_cost, shape, self.axis)
+            self.arrays["classes"] = _reshaped(self.arrays.pop("labels"), (outer * inner,))
             self.arrays["logits"] = _reshaped(self.arrays["logits"], (outer, count * inner))
             return
 
@@ -194,13 +200,12 @@ class _Call:
         self.arrays["logits"] = self.as_rows(self.arrays["logits"])
         if has_classes:
             self.arrays["labels"] = self.arrays["labels"].reshape(rows, 1)
-        self.operation = LabelLoss(
-            (rows, count),
-            *options,
-            ground_cost,
-            None if sparse is None else Targets.from_sparse(sparse),
-            has_classes,
-            None if (len(shape), self.axis) == (2, 1) else self.places,
+        targets = None if sparse is None else Targets.from_sparse(sparse)
+        if targets and not settings.is_relaxed:
+            targets.normalise()
+        places = None if (len(shape), self.axis) == (2, 1) else self.places
+        self.operation = RowLoss(
+            rows, count, 1, *options, ground_cost, targets, has_classes, places
         )
 
     def as_rows(self, array: Array) -> Array:
@@ -246,19 +251,10 @@ def _without(shape: Shape, axis: int) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
 
 
-def _padded(labels: ArrayLike, padding: int) -> ArrayLike:
-    """Bring lists of labels, or a Series of them, to one length."""
-    is_list = isinstance(labels, list | tuple) or str(getattr(labels, "dtype", "")) == "object"
-    if not is_list or not all(isinstance(row, Collection) for row in labels):
-        return labels
-    rows = [row.tolist() if hasattr(row, "tolist") else list(row) for row in labels]
-    width = max(map(len, rows), default=0)
-    return [row + [padding] * (width - len(row)) for row in rows]
-
-
 def _as_sparse(target: Any) -> Any:
     """Return a sparse array of SciPy or torch as SciPy's, and None for anything else."""
-    if "sparse" not in str(getattr(target, "layout", "")):
+    layout = getattr(target, "layout", None)
+    if layout is None or "sparse" not in str(layout):
         return target if _arrays.is_sparse(target) else None
     from scipy.sparse import coo_array
 

@@ -1,8 +1,7 @@
 """The choice of method for each example.
 
 A loss is NaN until it is known. Each native method fills in those that it can prove to meet the
-tolerance. What is left is tried again in doubles, with a tighter tolerance if it is near its
-target, and then goes to the general solvers.
+tolerance. What is left is tried again in doubles, and then goes to the general solvers.
 """
 
 from __future__ import annotations
@@ -17,23 +16,28 @@ from numpy.typing import NDArray
 
 from kantor import _native
 from kantor._arrays import FLOAT32, FLOAT64, Floats
+from kantor._errors import ConvergenceError
 from kantor.losses._cost import MOST_TABULATED, Examples, GroundCost, padded
-from kantor.losses._general import GeneralLoss, Prediction, check_logits, metric_losses
+from kantor.losses._general import general_losses
+from kantor.losses._prediction import check_logits
 from kantor.losses._settings import LINKS, Settings
-from kantor.losses._targets import Integers, Targets
+from kantor.losses._targets import Targets
 
 # Costs that are not tabulated are computed about this many at a time.
 _CHUNK = 2**24
-
-# The general solvers are given about this many logits at a time.
-_GENERAL_CHUNK = 2**21
 
 # Single precision cannot measure a smaller marginal error.
 _LEAST_SINGLE_TOL = 2e-5
 _LEAST_TOL = 1e-13
 
-# The tolerance for a prediction near its target is tightened no further than this.
-_LEAST_NEAR_TOL = 1e-8
+# Sinkhorn's iteration is taken no further than this past the caller's `tol`, in each precision.
+_FINEST = {FLOAT32: 3e-6, FLOAT64: 1e-9}
+
+# Over this many epsilons, costs are too even to cut any group of labels off from the rest.
+_EVEN_SPREAD = 4
+
+# A prediction this near its target, in L1, moves too little mass for single precision.
+_LEAST_SINGLE_GAP = 0.1
 
 # How many times the loss the greatest cost may be, before the mass that a method may leave in the
 # wrong place could matter. That mass is `tol` with epsilon, and a few roundings without.
@@ -49,54 +53,44 @@ def example_losses(
     Unless the loss is relaxed, the targets have been normalised.
     """
     is_single = (
-        logits.dtype == FLOAT32
-        and cost._fits_single
+        cost._precision_for(logits.dtype, settings.epsilon) == FLOAT32
         and not 0 < settings.tol < _LEAST_SINGLE_TOL
         and not settings.is_relaxed
     )
     logits = np.ascontiguousarray(logits, FLOAT32 if is_single else FLOAT64)
-    is_labelled = targets.sizes > 0
-    losses = np.where(is_labelled, np.nan, 0.0)
-    gradients = np.empty_like(logits)
-    if not is_labelled.all():
-        gradients[~is_labelled] = 0
+    losses, gradients = np.full(len(logits), np.nan), np.empty(logits.shape, logits.dtype)
+    if np.count_nonzero(targets.sizes) < len(logits):
+        is_empty = targets.sizes == 0
+        losses[is_empty] = gradients[is_empty] = 0
     if settings.relax[0] < math.inf or not settings.is_relaxed:
         _solve_natively(logits, targets, cost, settings, losses, gradients)
 
     is_left = np.isnan(losses)
-    if not is_left.any():
+    if not np.count_nonzero(is_left):
         return losses, gradients
     if not np.isfinite(logits).all() or settings.link == "exp":
         check_logits(logits, is_left, settings.link)
     left = np.flatnonzero(is_left)
-    is_near = _are_near(logits[left], targets.take(left), _least_gap(settings))
-    for rows, retry, tol in (
-        (left[is_near], example_losses, max(settings.tol / 1000, _LEAST_NEAR_TOL)),
-        (left[~is_near], example_losses if is_single else _solve_generally, settings.tol),
-    ):
-        if len(rows):
-            subset = logits[rows].astype(FLOAT64, copy=False), targets.take(rows)
-            losses[rows], gradients[rows] = retry(*subset, cost, replace(settings, tol=tol))
+    retry = example_losses if is_single else general_losses
+    subset = logits[left].astype(FLOAT64, copy=False), targets.take(left), cost
+    tol = settings.tol if settings.is_relaxed else _finer(settings, FLOAT64)
+    try:
+        losses[left], gradients[left] = retry(*subset, replace(settings, tol=tol))
+    except ConvergenceError:
+        # Rounding can put the finer tolerance out of reach. Only the caller's is a promise.
+        if tol == settings.tol:
+            raise
+        losses[left], gradients[left] = retry(*subset, settings)
     return losses, gradients
 
 
-def _least_gap(settings: Settings) -> float:
-    """Return how near, in L1, a prediction may be to its target for `tol` to settle its gradient.
+def _finer(settings: Settings, dtype: np.dtype[Any]) -> float:
+    """Return the marginal error at which the gradient can be trusted, and not only the loss.
 
-    The potentials depend on the mass that moves, so the marginal error must be far less than that.
+    Where little mass crosses between two groups of labels, the step in the potentials between them
+    rests on that mass alone. Newton's method measures this; other methods must go well past `tol`.
     """
-    if settings.is_relaxed or settings.tol <= _LEAST_NEAR_TOL:
-        return 0.0
-    return min(1000 * settings.tol, 0.1)
-
-
-def _are_near(logits: Floats, targets: Targets, gap: float) -> NDArray[np.bool_]:
-    """Tell which predictions are within `gap` of their targets. Every row has a label."""
-    if not gap:
-        return np.zeros(len(logits), bool)
-    rows = np.arange(len(logits)).repeat(targets.sizes)
-    shortfalls = targets.masses - Prediction(logits, "softmax").masses[rows, targets.labels]
-    return np.asarray(2 * np.add.reduceat(np.maximum(shortfalls, 0), targets.starts[:-1]) < gap)
+    return min(settings.tol, max(settings.tol / 100, _FINEST[dtype]))
 
 
 def _most_narrow(labels: int, settings: Settings) -> int:
@@ -124,24 +118,32 @@ def _solve_natively(
         compressed = (part.starts, part.labels, part.masses)
         return logits[rows], link, *compressed, losses[rows], gradients[rows]
 
-    uses_table = _uses_table(cost, targets)
-    # With a label a row, a product with stored costs is quicker than any walk over the labels.
-    is_product = uses_table and not settings.epsilon and targets.sizes.max(initial=0) <= 1
-    if not (settings.epsilon or is_product) and cost._solve_exactly(examples(targets), threads):
+    uses_table = cost._is_worth_a_table(targets)
+    if uses_table and targets.are_classes and not settings.is_relaxed:
+        # A product with stored costs is quicker than any walk over the labels.
+        classes = np.full(len(logits), -1, np.int64)
+        classes[targets.sizes > 0] = targets.labels
+        arrays = logits[..., None], classes, -1, losses, gradients
+        table = cost._table(logits.dtype, threads)
+        _native.class_losses(*arrays, table, settings.epsilon, False, threads)
+        return
+    if not settings.epsilon and cost._solve_exactly(examples(targets), threads):
         return
 
     most = _most_narrow(cost.n_labels, settings)
     if uses_table:
         table = cost._table(logits.dtype, threads)
         _native.narrow_losses(examples(targets), table, *smoothing, most, threads)
-        if settings.epsilon and not settings.is_relaxed and np.isnan(losses).any():
-            limits = (settings.tol, _least_gap(settings))
-            _native.shared_losses(examples(targets), table, settings.epsilon, *limits, threads)
+        if settings.epsilon and not settings.is_relaxed and math.isnan(losses.sum()):
+            is_even = cost._largest <= _EVEN_SPREAD * settings.epsilon
+            tol = settings.tol if is_even else _finer(settings, logits.dtype)
+            gap = _LEAST_SINGLE_GAP if logits.dtype == FLOAT32 else 0.0
+            _native.shared_losses(examples(targets), table, settings.epsilon, tol, gap, threads)
     else:
         for rows, part, columns in _chunks(targets, cost, most, logits.dtype, threads):
             _native.narrow_losses(examples(part, rows), columns, *smoothing, most, threads)
 
-    if not (is_tightened or is_product):
+    if not is_tightened:
         _tighten(logits, targets, cost, settings, losses, gradients)
 
 
@@ -160,6 +162,8 @@ def _tighten(
     lever = _ENTROPIC_LEVER if settings.epsilon else _EXACT_LEVER
     if cost._largest <= lever * settings.epsilon:
         return
+    if cost._largest <= lever * (np.abs(losses).min(initial=np.inf) + settings.epsilon):
+        return
     shares = (np.abs(losses) + settings.epsilon) * (lever / cost._largest)
     is_unsafe = (shares < 1) & (targets.sizes > 1)
     if not is_unsafe.any():
@@ -177,10 +181,6 @@ def _tighten(
             subset = chosen, targets.take(rows)
             _solve_natively(*subset, cost, replace(settings, tol=tight), *again, is_tightened=True)
         losses[rows], gradients[rows] = again
-
-
-def _uses_table(cost: GroundCost, targets: Targets) -> bool:
-    return cost._is_tabulated or cost.n_labels <= min(len(targets.labels), MOST_TABULATED)
 
 
 def _chunks(
@@ -205,34 +205,3 @@ def _chunks(
         part = Targets(starts[first : last + 1] - starts[first], places, masses[entries])
         yield slice(first, last), part, columns
         first = last
-
-
-def general_chunks(rows: Integers, width: int) -> Iterator[Integers]:
-    """Split rows into runs that bound the memory of the general solvers."""
-    run = max(_GENERAL_CHUNK // width, 1)
-    return (rows[first : first + run] for first in range(0, len(rows), run))
-
-
-def _solve_generally(
-    logits: Floats, targets: Targets, cost: GroundCost, settings: Settings
-) -> tuple[Floats, Floats]:
-    count = cost.n_labels
-    losses, gradients = np.empty(len(logits)), np.empty_like(logits)
-    uses_table = _uses_table(cost, targets)
-    is_metric = uses_table and not settings.epsilon and cost._is_metric(len(logits))
-    for rows in general_chunks(np.arange(len(logits)), count if uses_table else _GENERAL_CHUNK):
-        prediction, part = Prediction(logits[rows], settings.link), targets.take(rows)
-        if uses_table:
-            target, columns = part.dense(count), cost._table(FLOAT64, settings.threads)
-        else:
-            target = part.masses[None]
-            columns = cost._compute(part.labels, FLOAT64, settings.threads)
-        matrix = columns[:, :count].T
-        if is_metric:
-            losses[rows], gradients[rows] = metric_losses(
-                prediction, target, matrix, settings.threads
-            )
-        else:
-            solved = GeneralLoss(prediction, target, matrix, settings)
-            losses[rows], gradients[rows] = solved.losses, solved.logits_gradient()
-    return losses, gradients

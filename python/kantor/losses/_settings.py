@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from kantor import _checks
 from kantor._arrays import FLOAT64
 from kantor._problem import Problem, Relax, Tolerance
 
-REDUCTIONS = ("mean", "sum", "none")
 LINKS = ("softmax", "sigmoid", "exp")
 
 
@@ -42,15 +42,17 @@ class Settings:
         """Check the options as the solvers do, and fill in the defaults."""
         if tol is None:
             raise TypeError("tol must be a real number or 'auto', got None")
+        if epsilon is relax is link is threads is None and isinstance(tol, str) and tol == "auto":
+            return _DEFAULTS
         problem = Problem((), 1, 1, 0.0)
         problem.set_options(None, threads, False)
         problem.set_entropy(epsilon, relax, tol, None, dtype)
         if link is None:
             link = "sigmoid" if problem.is_relaxed else "softmax"
-        if one_of(link, "link", LINKS) != "softmax" and not problem.is_relaxed:
+        if _checks.choice(link, "link", LINKS) != "softmax" and not problem.is_relaxed:
             raise ValueError(f"link={link!r} needs relax; without it the masses must sum to 1")
         if (entropy := problem.entropy) is None:
-            return cls(0.0, (math.inf, math.inf), link, 0.0, problem.threads)
+            return replace(_DEFAULTS, threads=problem.threads)
         return cls(entropy.epsilon, entropy.relax, link, entropy.tol, problem.threads)
 
     @property
@@ -59,11 +61,7 @@ class Settings:
         return min(self.relax) < math.inf
 
 
-def one_of(value: object, name: str, choices: tuple[str, ...]) -> str:
-    """Return one of a few words."""
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
-    return value
+_DEFAULTS = Settings(0.0, (math.inf, math.inf), "softmax", 0.0, 0)
 
 
 def integer(value: object, name: str) -> int:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kantor import _checks
+from kantor import _arrays, _checks, _native
 from kantor._arrays import ArrayLike, Floats
 
 Integers: TypeAlias = NDArray[np.int64]
@@ -34,6 +34,16 @@ class Tags(NamedTuple):
     labels: ArrayLike
 
 
+def padded_tags(labels: ArrayLike, padding: int) -> ArrayLike:
+    """Bring lists of labels, or a Series of them, to one length."""
+    is_list = isinstance(labels, list | tuple) or str(getattr(labels, "dtype", "")) == "object"
+    if not is_list or not all(isinstance(row, Collection) for row in labels):
+        return labels
+    rows = [row.tolist() if hasattr(row, "tolist") else list(row) for row in labels]
+    width = max(map(len, rows), default=0)
+    return [row + [padding] * (width - len(row)) for row in rows]
+
+
 def as_labels(array: NDArray[Any], name: str, count: int, missing: int | None = None) -> Integers:
     """Return whole numbers that are each below `count`, or else `missing`."""
     if array.dtype.kind == "f":
@@ -45,28 +55,25 @@ def as_labels(array: NDArray[Any], name: str, count: int, missing: int | None = 
     return array.astype(np.int64, order="C", copy=False)
 
 
-@dataclass(frozen=True)
 class Targets:
     """Positive masses on distinct labels. Those of row k are at ``starts[k]:starts[k + 1]``."""
 
-    starts: Integers
-    labels: Integers
-    masses: Floats
+    __slots__ = ("labels", "masses", "sizes", "starts")
+
+    def __init__(self, starts: Integers, labels: Integers, masses: Floats) -> None:
+        self.starts, self.labels, self.masses = starts, labels, masses
+        #: The number of labels in each row.
+        self.sizes: Integers = starts[1:] - starts[:-1]
 
     @classmethod
     def from_dense(cls, rows: NDArray[Any], name: str = "target") -> Targets:
         """Read a mass for every label."""
-        is_given = rows != 0
-        cells = None if is_given.all() else np.flatnonzero(is_given)
-        masses = rows.ravel() if cells is None else rows.ravel()[cells]
-        if not (masses.min(initial=1) > 0 and masses.max(initial=0) < np.inf):
-            _checks.finite(rows, name)
-            _checks.refuse(rows, rows < 0, name, "has a negative weight")
-        if cells is not None:
-            return cls._from_cells(cells, masses, *rows.shape)
-        length, count = rows.shape
-        labels = np.tile(np.arange(count), length)
-        return cls(np.arange(length + 1) * count, labels, masses.astype(np.float64))
+        floats = np.ascontiguousarray(_arrays.as_floats(rows))
+        if (compressed := _native.compress_rows(floats)) is not None:
+            return cls(*compressed)
+        _checks.finite(floats, name)
+        _checks.refuse(rows, rows < 0, name, "has a negative weight")
+        raise AssertionError("the native code refused masses that are valid")
 
     @classmethod
     def from_labels(cls, labels: Integers, count: int, missing: int = -1) -> Targets:
@@ -77,7 +84,9 @@ class Targets:
             is_given.cumsum(out=starts[1:])
             return cls(starts, labels.ravel()[is_given.ravel()], np.ones(starts[-1]))
         cells = (labels + count * np.arange(len(labels))[:, None])[is_given]
-        return cls._from_cells(*np.unique(cells, return_counts=True), len(labels), count)
+        cells, repeats = np.unique(cells, return_counts=True)
+        starts = cells.searchsorted(np.arange(len(labels) + 1) * count)
+        return cls(starts, cells % count, repeats.astype(np.float64))
 
     @classmethod
     def from_sparse(cls, matrix: Any, name: str = "target") -> Targets:
@@ -93,29 +102,16 @@ class Targets:
             raise ValueError(f"{name} must have finite, non-negative weights, got {bad[0]}")
         return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data)
 
-    @classmethod
-    def _from_cells(cls, cells: Integers, masses: NDArray[Any], rows: int, count: int) -> Targets:
-        edges = np.arange(rows + 1) * count
-        starts = cells.searchsorted(edges)
-        labels = cells - edges[:-1].repeat(starts[1:] - starts[:-1])
-        return cls(starts, labels, masses.astype(np.float64))
-
     @property
-    def sizes(self) -> Integers:
-        """The number of labels in each row."""
-        return self.starts[1:] - self.starts[:-1]
+    def are_classes(self) -> bool:
+        """Whether no row has more than one label."""
+        return len(self.labels) == np.count_nonzero(self.sizes)
 
-    def normalised(self) -> Targets:
-        """Scale each row that has labels to total 1."""
-        sizes = self.sizes
-        is_filled = sizes > 0
-        with np.errstate(over="ignore"):
-            totals = np.add.reduceat(self.masses, self.starts[:-1][is_filled])
-        if totals.max(initial=0) == np.inf:
+    def normalise(self) -> Targets:
+        """Scale each row that has labels to total 1, in place, and return these targets."""
+        if not _native.normalise_rows(self.starts, self.masses):
             raise OverflowError("the total of a target is too large for float64; rescale it")
-        masses = totals.repeat(sizes[is_filled])
-        np.divide(self.masses, masses, out=masses)
-        return replace(self, masses=np.maximum(masses, 1e-300, out=masses))
+        return self
 
     def take(self, rows: Integers) -> Targets:
         """Keep some rows, given in increasing order."""

@@ -1,9 +1,9 @@
-"""The loss as an operation, which torch and JAX can differentiate."""
+"""The loss for any target and any cost, with an example in each row."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,58 +12,32 @@ from numpy.typing import NDArray
 
 from kantor import _arrays
 from kantor._arrays import FLOAT64, Floats
-from kantor._operation import Arrays, Operation, Shape, Spec, Values
+from kantor._operation import Arrays, Shape, Values
 from kantor.losses._cost import GroundCost, MatrixCost
-from kantor.losses._general import GeneralLoss, Prediction, check_logits
-from kantor.losses._methods import example_losses, general_chunks
-from kantor.losses._settings import Settings
+from kantor.losses._general import GeneralLoss, general_chunks
+from kantor.losses._methods import example_losses
+from kantor.losses._prediction import Prediction, check_logits
+from kantor.losses._reduction import ReducedLoss, join_batch
 from kantor.losses._targets import Targets, as_labels
 
 
-def join_batch(array: NDArray[Any], batch: Shape) -> NDArray[Any]:
-    """Join the batch axes to the rows."""
-    if not batch:
-        return array
-    shape = (*batch, *array.shape[-2:])
-    return np.broadcast_to(array, shape).reshape(math.prod(shape[:-1]), shape[-1])
-
-
-def reduced(
-    losses: Floats, is_counted: NDArray[np.bool_], reduction: str, dtype: np.dtype[Any]
-) -> tuple[Floats, Floats]:
-    """Reduce the last axis. Return the result, and what its sum was divided by."""
-    if reduction == "mean":
-        divisor = np.maximum(is_counted.reshape(losses.shape).sum(axis=-1), 1.0)
-    else:
-        divisor = np.ones(losses.shape[:-1])
-    value = losses if reduction == "none" else losses.sum(axis=-1) / divisor
-    return _arrays.narrow_exactly(value, dtype, "the loss"), divisor
-
-
 @dataclass
-class LabelLoss(Operation):
-    """The reduced loss of ``(N, K)`` logits. It has batch axes only under ``vmap``.
+class RowLoss(ReducedLoss):
+    """The loss of ``(N, K)`` logits.
 
-    The arguments are ``logits``; ``cost`` if that is a bare matrix; and either ``target``, with a
-    mass for every label, or ``labels``, with a few for each row.
+    The other arguments are ``cost`` if that is a bare matrix; and either ``target``, with a mass
+    for every label, or ``labels``, with a few for each row.
     """
 
-    shape: Shape
-    dtype: np.dtype[Any]
-    settings: Settings
-    reduction: str
-    ignore_index: int
     ground_cost: GroundCost | None
-    #: Targets that were sparse, and so are no argument.
+    #: Targets that were sparse, and so are no argument. Unless relaxed, they are normalised.
     sparse: Targets | None
     #: Whether ``labels`` holds one class a row, so that `ignore_index` leaves the row out.
     has_classes: bool
     #: The shape of the examples, if the caller's logits were not rows already.
     places: Shape | None
-    batch: Shape = ()
 
     differentiable = ("logits", "target", "cost")
-    differentiable_values = 1
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
         try:
@@ -78,28 +52,30 @@ class LabelLoss(Operation):
         if self.batch and (self.sparse is not None or self.has_mapped_cost(arrays)):
             parts = [self.mapped_part(arrays, index) for index in np.ndindex(self.batch)]
             results = [self.solve(part, ()) for part in parts]
-            losses, slopes, is_counted = (np.stack(column) for column in zip(*results, strict=True))
-        else:
-            losses, slopes, is_counted = self.solve(arrays, self.batch)
-
-        losses = losses.reshape(*self.batch, self.shape[0])
-        value, divisor = reduced(losses, is_counted, self.reduction, self.dtype)
-        state = {"slopes": slopes.reshape(*self.batch, *self.shape), "divisor": divisor}
-        return [value], state
+            return self.reduced(*(np.stack(column) for column in zip(*results, strict=True)))
+        if self.ground_cost and "target" in arrays and not self.settings.epsilon:
+            logits = _arrays.cast(join_batch(arrays["logits"], self.batch), self.dtype)
+            target = join_batch(arrays["target"], self.batch)
+            scale = 1 / max(self.outer, 1) if self.reduction == "mean" else 1.0
+            if solved := self.ground_cost._solve_rows(logits, target, scale, self.settings.threads):
+                losses = solved[0].reshape(*self.batch, self.outer)
+                is_reduced = self.reduction != "none"
+                return self.results(
+                    losses.sum(axis=-1) * scale if is_reduced else losses, solved[1]
+                )
+        return self.reduced(*self.solve(arrays, self.batch))
 
     def solve(self, arrays: Arrays, batch: Shape) -> tuple[Floats, Floats, NDArray[Any]]:
         """Return the losses and gradients of all rows, and which count toward the mean."""
         logits = _arrays.cast(join_batch(arrays["logits"], batch), self.dtype)
         targets = self.targets(arrays, batch)
         is_counted = targets.sizes > 0
-        if not (self.settings.is_relaxed or self.has_classes):
-            targets = targets.normalised()
+        if not (self.settings.is_relaxed or self.has_classes or self.sparse):
+            targets.normalise()
         losses, slopes = example_losses(logits, targets, self.cost(arrays), self.settings)
         if self.settings.is_relaxed and not (self.has_classes or is_counted.all()):
             losses[~is_counted], slopes[~is_counted] = self.unlabelled(logits, ~is_counted)
             is_counted[:] = True
-        if slopes.dtype != self.dtype:
-            slopes = _arrays.narrow_exactly(slopes, self.dtype, "the gradient")
         return losses, slopes, is_counted
 
     def unlabelled(self, logits: Floats, is_empty: NDArray[np.bool_]) -> tuple[Floats, Floats]:
@@ -123,8 +99,8 @@ class LabelLoss(Operation):
             return Targets.from_dense(join_batch(arrays["target"], batch))
         given = join_batch(arrays["labels"], batch)
         named = given[:, 0] if self.has_classes else given
-        labels = as_labels(named, "target", self.shape[1], self.ignore_index).reshape(given.shape)
-        return Targets.from_labels(labels, self.shape[1], self.ignore_index)
+        labels = as_labels(named, "target", self.n_labels, self.ignore_index).reshape(given.shape)
+        return Targets.from_labels(labels, self.n_labels, self.ignore_index)
 
     def cost(self, arrays: Arrays) -> GroundCost:
         """Return the cost, which is the same throughout the batch."""
@@ -146,14 +122,10 @@ class LabelLoss(Operation):
         }
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
-        seeds = cotangents[0]
-        if self.reduction != "none":
-            seeds = (seeds / arrays["divisor"])[..., None]
-        gradients = {}
-        if "logits" in wanted:
-            gradients["logits"] = arrays["slopes"] * seeds[..., None].astype(self.dtype)
+        gradients = super().backward(arrays, cotangents, wanted) if "logits" in wanted else {}
         if others := [name for name in ("target", "cost") if name in wanted]:
-            seeds = np.broadcast_to(seeds, (*self.batch, self.shape[0]))
+            seeds = cotangents[0] if self.reduction == "none" else cotangents[0][..., None]
+            seeds = np.broadcast_to(seeds, (*self.batch, self.outer))
             parts = [
                 self.other_gradients(self.mapped_part(arrays, index), seeds[index], others)
                 for index in np.ndindex(self.batch)
@@ -164,11 +136,16 @@ class LabelLoss(Operation):
 
     def other_gradients(self, arrays: Arrays, seeds: Floats, wanted: Collection[str]) -> Arrays:
         """Solve again with the general solvers, for the plans and the targets' potentials."""
-        count, settings = self.shape[1], self.settings
+        count, settings = self.n_labels, self.settings
         matrix = self.cost(arrays)._table(FLOAT64, settings.threads)[:, :count].T
         masses = self.targets(arrays, ()).dense(count)
         totals = masses.sum(axis=1, keepdims=True)
-        gradients = {"target": np.zeros(self.shape), "cost": np.zeros((count, count))}
+        if self.reduction == "mean":
+            has_all = settings.is_relaxed and not self.has_classes
+            seeds = seeds.astype(FLOAT64) / max(
+                self.outer if has_all else np.count_nonzero(totals), 1
+            )
+        gradients = {"target": np.zeros(masses.shape), "cost": np.zeros((count, count))}
         width = count * count if "cost" in wanted else count
         for rows in general_chunks(np.flatnonzero(totals), width):
             unit = 1 if settings.is_relaxed else totals[rows]
@@ -178,9 +155,3 @@ class LabelLoss(Operation):
             if "cost" in wanted:
                 gradients["cost"] += np.tensordot(seeds[rows], solved.transport.plan(), 1)
         return gradients
-
-    def value_specs(self) -> Sequence[Spec]:
-        return [Spec(self.shape[:1] if self.reduction == "none" else (), self.dtype)]
-
-    def state_specs(self) -> dict[str, Spec]:
-        return {"slopes": Spec(self.shape, self.dtype), "divisor": Spec((), np.float64)}

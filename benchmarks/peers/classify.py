@@ -1,0 +1,108 @@
+"""The estimators beside the same objective, from the same start, written by hand in torch."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from kantor.classify import LabelDistributionLearner, WassersteinClassifier
+from kantor.losses import OrdinalCost, wasserstein_loss
+
+from .losses import quick_time, torch_gather
+from .timing import milliseconds
+
+#: Rows, features and labels.
+SIZES = [(300, 8, 5), (3000, 60, 12), (30_000, 60, 12)]
+ALPHA = 1e-3
+EPSILON = 0.1
+
+
+def data(rng, rows, features, labels):
+    """Correlated features, and distributions over the labels that follow them."""
+    X = rng.normal(size=(rows, features)) + rng.normal(size=(rows, 1))
+    logits = X @ rng.normal(size=(features, labels)) * 2 / np.sqrt(features)
+    return X, softmax(logits + 0.5 * rng.normal(size=logits.shape), axis=1)
+
+
+def fit_by_hand(X, labels, losses):
+    """Minimise each loss in turn by torch's L-BFGS, with the estimators' stopping rule."""
+    X = torch.from_numpy(X)
+    weights = torch.zeros(X.shape[1], labels, dtype=X.dtype, requires_grad=True)
+    bias = torch.zeros(labels, dtype=X.dtype, requires_grad=True)
+
+    def closure(loss):
+        weights.grad = bias.grad = None
+        value = loss(torch.addmm(bias, X, weights)) + ALPHA / 2 * weights.square().sum()
+        value.backward()
+        return value
+
+    options = {"tolerance_change": 1e-6, "history_size": 10, "line_search_fn": "strong_wolfe"}
+    for loss in losses:
+        torch.optim.LBFGS([weights, bias], max_iter=1000, **options).step(partial(closure, loss))
+    return weights.detach().numpy().T, bias.detach().numpy()
+
+
+def scaling_loss(kernel, target, logits):
+    """Frogner's iteration to the estimators' marginal error, which is tested every tenth sweep."""
+    log_masses = logits.log_softmax(dim=1)
+    masses, v = log_masses.exp(), target
+    with torch.no_grad():
+        for sweep in range(1, 10**5):
+            sums = (masses / (v @ kernel.T)) @ kernel
+            if sweep % 10 == 0 and (v * sums - target).abs().sum(dim=1).max() <= 1e-6:
+                break
+            v = target / sums
+        f = log_masses - (v @ kernel.T).log()
+    return EPSILON * ((masses * f).sum() + torch.xlogy(target, v).sum()) / len(logits)
+
+
+def compare(name, model, X, target, loss):
+    """Time a fit, and check that the objective is as low as the peer's."""
+    seconds, _ = quick_time(partial(model.fit, X, target))
+    start = partial(torch.nn.functional.cross_entropy, target=torch.from_numpy(target))
+    cost = model.cost_
+    labels = len(model.intercept_)
+    peer_seconds, peer = quick_time(partial(fit_by_hand, X, labels, [start, loss(cost)]))
+    ours, theirs = (
+        wasserstein_loss(X @ coef.T + intercept, target, cost, epsilon=model.epsilon)
+        + ALPHA / 2 * (coef**2).sum()
+        for coef, intercept in [(model.coef_, model.intercept_), peer]
+    )
+    assert ours <= theirs + 1e-3 * abs(theirs), (ours, theirs)
+    row(name, (*X.shape, labels), peer_seconds, seconds)
+
+
+def row(name, size, peer_seconds, seconds):
+    times = f"{milliseconds(peer_seconds)} | {milliseconds(seconds)} | {peer_seconds / seconds:.1f}"
+    print(f"| {name} | {' x '.join(f'{n:,}' for n in size)} | {times} |", flush=True)
+
+
+def estimators(seed):
+    print("\nThe estimators\n\n| call | rows x features x labels | peer, ms | kantor, ms | ratio |")
+    print("| --- | --- | ---: | ---: | ---: |")
+    for size in SIZES:
+        X, masses = data(np.random.default_rng(seed), *size)
+        y = masses.argmax(axis=1)
+
+        def expected_cost(cost, y=y):
+            columns, target = torch.from_numpy(cost.matrix().T.copy()), torch.from_numpy(y)
+            return partial(torch_gather, columns, target=target)
+
+        def entropic(cost, masses=masses[: size[0] // 10]):
+            kernel = torch.from_numpy(np.exp(-cost / EPSILON))
+            return partial(scaling_loss, kernel, torch.from_numpy(masses))
+
+        model = WassersteinClassifier(OrdinalCost(size[2]), alpha=ALPHA)
+        compare("`WassersteinClassifier.fit`", model, X, y, expected_cost)
+        peer = LogisticRegression().fit(X[:300], y[:300])
+        times = [quick_time(partial(each.predict_proba, X))[0] for each in (peer, model)]
+        row("`predict_proba`", size, *times)
+        learner = LabelDistributionLearner(alpha=ALPHA, epsilon=EPSILON)
+        # A tenth of the rows, since the peer is slow. It is given the learned cost.
+        tenth = X[: size[0] // 10], masses[: size[0] // 10]
+        compare("`LabelDistributionLearner.fit`", learner, *tenth, entropic)
+
+
+SUITES = {"classifiers": estimators}
