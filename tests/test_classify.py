@@ -1,5 +1,7 @@
 """The estimators, and the bounds on their risk."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.datasets import load
 from kantor import bounds
@@ -252,3 +255,11 @@ def test_extreme_scales_are_fitted_or_refused(ranks):
         model.fit(X * 1e160, y)
     with pytest.raises(TypeError, match="fit_intercept"):
         model.set_params(fit_intercept="no").fit(X, y)
+
+
+def test_fits_in_several_threads_leave_blas_as_it_was(rng):
+    X, y = rng.normal(size=(4000, 100)), rng.integers(3, size=4000)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        list(pool.map(lambda tol: WassersteinClassifier(tol=tol).fit(X, y), [1e-2, 3e-2, 1e-1]))
+        assert threadpool_info() == before

@@ -44,16 +44,16 @@ def fit_by_hand(X, labels, losses):
     return weights.detach().numpy().T, bias.detach().numpy()
 
 
-def scaling_loss(kernel, target, logits):
-    """Frogner's iteration to the estimators' marginal error, which is tested every tenth sweep."""
+def scaling_loss(kernel, target, v, logits):
+    """Frogner's iteration from the last scalings `v`, to an error of 1e-6 or 1,000 sweeps."""
     log_masses = logits.log_softmax(dim=1)
-    masses, v = log_masses.exp(), target
+    masses = log_masses.exp()
     with torch.no_grad():
-        for sweep in range(1, 10**5):
+        for sweep in range(1, 1000):
             sums = (masses / (v @ kernel.T)) @ kernel
             if sweep % 10 == 0 and (v * sums - target).abs().sum(dim=1).max() <= 1e-6:
                 break
-            v = target / sums
+            torch.div(target, sums, out=v)
         f = log_masses - (v @ kernel.T).log()
     return EPSILON * ((masses * f).sum() + torch.xlogy(target, v).sum()) / len(logits)
 
@@ -92,15 +92,17 @@ def estimators(seed):
 
         def entropic(cost, masses=masses[: size[0] // 10]):
             kernel = torch.from_numpy(np.exp(-cost / EPSILON))
-            return partial(scaling_loss, kernel, torch.from_numpy(masses))
+            return partial(scaling_loss, kernel, torch.from_numpy(masses), torch.tensor(masses))
 
         model = WassersteinClassifier(OrdinalCost(size[2]), alpha=ALPHA)
         compare("`WassersteinClassifier.fit`", model, X, y, expected_cost)
         peer = LogisticRegression().fit(X[:300], y[:300])
         times = [quick_time(partial(each.predict_proba, X))[0] for each in (peer, model)]
         row("`predict_proba`", size, *times)
+        if size is SIZES[-1]:
+            continue
         learner = LabelDistributionLearner(alpha=ALPHA, epsilon=EPSILON)
-        # A tenth of the rows, since the peer is slow. It is given the learned cost.
+        # Few rows, since the peer is slow. It is given the learned cost.
         tenth = X[: size[0] // 10], masses[: size[0] // 10]
         compare("`LabelDistributionLearner.fit`", learner, *tenth, entropic)
 

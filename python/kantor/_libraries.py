@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 
 _PRECISIONS = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52, "g": 2.0**-52}
 
-# Built once, since a union of types takes longer to build than to test.
-_ON_HOST = np.ndarray | np.generic
-_WITHOUT_WIDTH = list | tuple
+_ON_HOST = (np.ndarray, np.generic)
+_WITHOUT_WIDTH = (list, tuple)
 
 
 class Library:

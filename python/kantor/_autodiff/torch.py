@@ -150,7 +150,7 @@ def _record(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> Non
     ctx.mark_non_differentiable(*output[ctx.call.operation.differentiable_values :])
 
 
-class _TransformedNode(_Node):
+class _TransformedNode(torch.autograd.Function):
     """The same, in the form that ``torch.func`` needs."""
 
     @staticmethod
@@ -158,6 +158,7 @@ class _TransformedNode(_Node):
         return call.values(tensors)
 
     setup_context = staticmethod(_record)
+    backward = staticmethod(_Node.backward)
 
 
 class _Sloped(torch.autograd.Function):

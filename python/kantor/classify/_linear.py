@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._blas import SERIAL_BLAS
 from kantor.losses._cost import GroundCost, constant
 from kantor.losses._general import general_chunks
 from kantor.losses._methods import example_losses
@@ -26,6 +27,9 @@ Loss: TypeAlias = Callable[[Floats, Targets], tuple[Floats, Floats]]
 
 #: How scikit-learn is to read features.
 FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
+
+# A product of fewer multiplications than this gains nothing from threads.
+_LEAST_THREADED = 10**6
 
 
 def cross_entropy(logits: Floats, targets: Targets) -> tuple[Floats, Floats]:
@@ -76,6 +80,7 @@ class LinearFit:
         self.alpha = _checks.number(estimator.alpha, "alpha")
         self.tol = _checks.number(estimator.tol, "tol")
         self.max_iter = _checks.count(estimator.max_iter, "max_iter")
+        self.threads = estimator.threads
         self.has_intercept = estimator.fit_intercept
         if not isinstance(self.has_intercept, bool | np.bool_):
             raise TypeError(f"fit_intercept must be True or False, got {self.has_intercept!r}")
@@ -133,14 +138,21 @@ class LinearFit:
     def minimise(self, loss: Loss) -> tuple[float, bool]:
         """Go on from the present weights. Return the objective, and whether it has settled."""
         options = {"maxiter": self.max_iter, "maxfun": 20 * self.max_iter}
-        result = optimize.minimize(
-            self.objective,
-            self.unknowns.ravel(),
-            args=(loss,),
-            method="L-BFGS-B",
-            jac=True,
-            options={**options, "ftol": self.tol, "gtol": 1e-10},
-        )
+        is_large = self.X.size * self.unknowns.shape[1] >= _LEAST_THREADED
+
+        def in_threads(unknowns: Floats, loss: Loss) -> tuple[float, Floats]:
+            with SERIAL_BLAS.lifted(self.threads):
+                return self.objective(unknowns, loss)
+
+        with SERIAL_BLAS:
+            result = optimize.minimize(
+                in_threads if is_large else self.objective,
+                self.unknowns.ravel(),
+                args=(loss,),
+                method="L-BFGS-B",
+                jac=True,
+                options={**options, "ftol": self.tol, "gtol": 1e-10},
+            )
         self.unknowns = result.x.reshape(self.unknowns.shape)
         self.iterations += result.nit
         # A line search that fails has met a kink of the exact loss, which is an end too.

@@ -42,16 +42,16 @@ class ReducedLoss(SlopedOperation):
     ) -> tuple[Values, Arrays]:
         """Return the results of `forward`, from those of each example. `slopes` is overwritten."""
         value = losses.reshape(*self.batch, self.outer * self.inner)
-        if self.reduction == "mean":
-            if self.batch:
-                counts = np.maximum(is_counted.reshape(value.shape).sum(axis=-1), 1)
-                slopes = slopes.reshape(*self.batch, self.outer * self.n_labels * self.inner)
-                slopes /= counts[..., None].astype(slopes.dtype)
-            else:
-                counts = max(np.count_nonzero(is_counted), 1)
-                slopes *= 1 / int(counts)
-            return self.results(value.sum(axis=-1) / counts, slopes)
-        return self.results(value if self.reduction == "none" else value.sum(axis=-1), slopes)
+        if self.reduction != "mean":
+            return self.results(value if self.reduction == "none" else value.sum(axis=-1), slopes)
+        if not self.batch:
+            count = int(np.count_nonzero(is_counted)) or 1
+            slopes /= count
+            return self.results(value.sum() / count, slopes)
+        counts = np.maximum(is_counted.reshape(value.shape).sum(axis=-1), 1)
+        slopes = slopes.reshape(*self.batch, self.outer * self.n_labels * self.inner)
+        slopes /= counts[..., None].astype(slopes.dtype)
+        return self.results(value.sum(axis=-1) / counts, slopes)
 
     def results(self, value: Array, slopes: Floats) -> tuple[Values, Arrays]:
         """Return the reduced loss and its gradient as `forward` does, in the caller's width."""

@@ -42,7 +42,8 @@ class Settings:
         """Check the options as the solvers do, and fill in the defaults."""
         if tol is None:
             raise TypeError("tol must be a real number or 'auto', got None")
-        if epsilon is relax is link is threads is None and isinstance(tol, str) and tol == "auto":
+        is_plain = epsilon is None and relax is None and link is None and threads is None
+        if is_plain and isinstance(tol, str) and tol == "auto":
             return _DEFAULTS
         problem = Problem((), 1, 1, 0.0)
         problem.set_options(None, threads, False)
