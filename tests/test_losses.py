@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax, xlogy
 
 from benchmarks.loss_workloads import corel_batch
+from kantor import ConvergenceError
 from kantor.losses import (
     EmbeddingCost,
     LabelTree,
@@ -413,3 +414,20 @@ def test_dense_targets_on_a_line_give_the_area_between_the_cdfs(rng, labels, wid
     divisor, atol = 6 if reduction == "mean" else 1, 100 * np.finfo(widths[0]).eps
     assert_allclose(value, areas if reduction == "none" else areas.sum() / divisor, atol=atol)
     assert_allclose(gradient, slopes / divisor, atol=atol)
+
+
+def test_only_the_callers_tol_has_to_be_within_reach(rng, monkeypatch):
+    cost, logits, target = rng.random((9, 9)), rng.normal(size=(2, 9)), random_targets(rng, 2, 9, 9)
+    solve = _methods.general_losses
+
+    def limited(logits, targets, cost, settings):
+        if settings.tol < 1e-6:
+            raise ConvergenceError("out of reach")
+        return solve(logits, targets, cost, settings)
+
+    monkeypatch.setattr(_methods, "_solve_natively", lambda *_: None)
+    monkeypatch.setattr(_methods, "general_losses", limited)
+    expected, _ = dense_solver(logits, target, cost, 0.1)
+    assert_allclose(losses(np.float32(logits), target, cost, epsilon=0.1)[0], expected, atol=1e-6)
+    with pytest.raises(ConvergenceError):
+        losses(logits, target, cost, epsilon=0.1, tol=1e-7)
