@@ -25,6 +25,8 @@ MODULES = {
         f"{kind}barycenters": "geometry"
         for kind in ("", "debiased-", "image-", "debiased-image-", "cloud-", "gaussian-")
     },
+    "loss-interfaces": "loss_interfaces",
+    "classifiers": "classify",
     "two-sample": "geometry",
     "gpu": "gpu",
 }

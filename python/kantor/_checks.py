@@ -44,11 +44,32 @@ def count(value: object, name: str) -> int:
     return int(value)
 
 
+def fraction(value: object, name: str, *, strict: bool = False) -> float:
+    """Return a number from 0 to 1 or, if `strict`, between them."""
+    result = number(value, name, strict=strict)
+    if result > 1 or (strict and result == 1):
+        raise ValueError(f"{name} must be {'less than' if strict else 'at most'} 1, got {value!r}")
+    return result
+
+
+def choice(value: object, name: str, known: tuple[str, ...]) -> str:
+    """Return one of the known words."""
+    if not isinstance(value, str) or value not in known:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, known))}, got {value!r}")
+    return value
+
+
+def generator(rng: Any) -> np.random.Generator:
+    """Return the generator for a seed."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise TypeError(f"rng must be a seed or a numpy.random.Generator, got {rng!r}") from None
+
+
 def metric(value: object) -> str:
     """Return the name of a known metric."""
-    if not isinstance(value, str) or value not in METRICS:
-        raise ValueError(f"metric must be one of {', '.join(map(repr, METRICS))}, got {value!r}")
-    return value
+    return choice(value, "metric", METRICS)
 
 
 def divergence_power(p: float, metric: object) -> None:

@@ -60,13 +60,26 @@ def class_losses(
     logits: _Array,
     targets: _Array,
     ignored: int,
-    losses: _Array,
+    losses: _Array | None,
     gradients: _Array,
     columns: _Array,
     epsilon: float,
+    is_mean: bool,
+    threads: int,
+    /,
+) -> float: ...
+def cumulative_losses(
+    logits: _Array,
+    targets: _Array,
+    positions: _Array,
+    scale: float,
+    losses: _Array,
+    gradients: _Array,
     threads: int,
     /,
 ) -> None: ...
+def compress_rows(rows: _Array, /) -> tuple[_Array, _Array, _Array] | None: ...
+def normalise_rows(starts: _Array, masses: _Array, /) -> bool: ...
 def narrow_losses(
     examples: tuple[Any, ...],
     columns: _Array,
