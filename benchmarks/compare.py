@@ -28,6 +28,8 @@ MODULES = {
         for kind in ("", "debiased-", "image-", "debiased-image-", "cloud-", "gaussian-")
     },
     "interfaces": "interfaces",
+    "loss-interfaces": "loss_interfaces",
+    "classifiers": "classify",
     "two-sample": "geometry",
     **{f"{kind}graphs": "graphs" for kind in ("", "small-", "sparse-", "large-")},
     "trees": "graphs",

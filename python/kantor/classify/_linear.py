@@ -15,8 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._blas import SERIAL_BLAS
 from kantor.losses._cost import GroundCost, constant
-from kantor.losses._methods import example_losses, general_chunks
+from kantor.losses._general import general_chunks
+from kantor.losses._methods import example_losses
 from kantor.losses._settings import Settings
 from kantor.losses._targets import Targets
 
@@ -26,17 +28,22 @@ Loss: TypeAlias = Callable[[Floats, Targets], tuple[Floats, Floats]]
 #: How scikit-learn is to read features.
 FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 
+# A product of fewer multiplications than this gains nothing from threads.
+_LEAST_THREADED = 10**6
+
 
 def cross_entropy(logits: Floats, targets: Targets) -> tuple[Floats, Floats]:
     """Return the cross-entropy of each row, and its gradient. Every row has a label."""
-    logits = logits - logits.max(axis=1, keepdims=True)
-    gradients = np.exp(logits)
-    totals = gradients.sum(axis=1)
-    gradients /= totals[:, None]
     cells = np.arange(len(logits)).repeat(targets.sizes), targets.labels
-    gradients[cells] -= targets.masses
-    losses = np.log(totals) - np.add.reduceat(targets.masses * logits[cells], targets.starts[:-1])
-    return losses, gradients
+    # NumPy is slow to reduce along short rows, so the labels go on the first axis.
+    shifted = np.array(logits.T, order="C")
+    shifted -= shifted.max(axis=0)
+    scores = np.add.reduceat(targets.masses * shifted.T[cells], targets.starts[:-1])
+    masses = np.exp(shifted, out=shifted)
+    totals = masses.sum(axis=0)
+    masses /= totals
+    masses.T[cells] -= targets.masses
+    return np.log(totals) - scores, masses.T
 
 
 def transport_loss(cost: GroundCost, settings: Settings, unit: float, blend: float) -> Loss:
@@ -73,6 +80,7 @@ class LinearFit:
         self.alpha = _checks.number(estimator.alpha, "alpha")
         self.tol = _checks.number(estimator.tol, "tol")
         self.max_iter = _checks.count(estimator.max_iter, "max_iter")
+        self.threads = estimator.threads
         self.has_intercept = estimator.fit_intercept
         if not isinstance(self.has_intercept, bool | np.bool_):
             raise TypeError(f"fit_intercept must be True or False, got {self.has_intercept!r}")
@@ -81,7 +89,7 @@ class LinearFit:
         rows = np.flatnonzero(shares)
         self.X = X = X if len(rows) == X.shape[0] else X[rows]
         self.shares = shares[rows]
-        self.targets = targets.take(rows).normalised()
+        self.targets = targets.take(rows).normalise()
         self.chunks = [
             (slice(part[0], part[-1] + 1), self.targets.take(part))
             for part in general_chunks(np.arange(len(rows)), n_labels)
@@ -115,11 +123,13 @@ class LinearFit:
         value = self.alpha / 2 * float(np.vdot(weights, weights))
         gradient = np.zeros_like(self.unknowns)
         for features, (rows, targets) in zip(self.features, self.chunks, strict=True):
-            losses, slopes = loss(features @ weights + intercepts, targets)
-            slopes *= self.shares[rows, None]
+            logits = features @ weights
+            logits += intercepts
+            losses, slopes = loss(logits, targets)
             value += float(self.shares[rows] @ losses)
-            gradient[:-1] += features.T @ slopes
-            gradient[-1] += slopes.sum(axis=0)
+            gradient[-1] += self.shares[rows] @ slopes
+            slopes *= self.shares[rows, None]
+            gradient[:-1] += (slopes.T @ features).T
         gradient[:-1] += self.alpha * weights - np.outer(self.centre, gradient[-1])
         gradient[:-1] /= self.scales[:, None]
         gradient[-1] *= self.has_intercept
@@ -128,14 +138,21 @@ class LinearFit:
     def minimise(self, loss: Loss) -> tuple[float, bool]:
         """Go on from the present weights. Return the objective, and whether it has settled."""
         options = {"maxiter": self.max_iter, "maxfun": 20 * self.max_iter}
-        result = optimize.minimize(
-            self.objective,
-            self.unknowns.ravel(),
-            args=(loss,),
-            method="L-BFGS-B",
-            jac=True,
-            options={**options, "ftol": self.tol, "gtol": 1e-10},
-        )
+        is_large = self.X.size * self.unknowns.shape[1] >= _LEAST_THREADED
+
+        def in_threads(unknowns: Floats, loss: Loss) -> tuple[float, Floats]:
+            with SERIAL_BLAS.lifted(self.threads):
+                return self.objective(unknowns, loss)
+
+        with SERIAL_BLAS:
+            result = optimize.minimize(
+                in_threads if is_large else self.objective,
+                self.unknowns.ravel(),
+                args=(loss,),
+                method="L-BFGS-B",
+                jac=True,
+                options={**options, "ftol": self.tol, "gtol": 1e-10},
+            )
         self.unknowns = result.x.reshape(self.unknowns.shape)
         self.iterations += result.nit
         # A line search that fails has met a kink of the exact loss, which is an end too.
