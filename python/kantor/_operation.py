@@ -19,7 +19,7 @@ Values: TypeAlias = Sequence[NDArray[Any]]
 
 #: How many trailing axes of each argument belong to one problem; the others are the batch.
 CORE_AXES = {
-    **dict.fromkeys(["a", "b", "lengths", "classes", "init_f", "init_g"], 1),
+    **dict.fromkeys(["a", "b", "lengths", "init_f", "init_g", "classes"], 1),
     **dict.fromkeys(["cost", "x", "y", "v", "logits", "target", "labels", "deviation"], 2),
     **dict.fromkeys(["x_cov", "y_cov", "costs"], 3),
 }
@@ -72,6 +72,25 @@ class Operation:
         result = copy.copy(self)
         result.batch = (*leading, *self.batch)
         return result
+
+
+class SlopedOperation(Operation):
+    """One value, whose gradient in one argument is found along with it.
+
+    That gradient, of the value's sum, is the state ``slopes``. If no other is wanted, an adapter
+    scales it in its own library, and neither keeps the arguments nor returns to NumPy.
+    """
+
+    #: The name of that argument.
+    sloped: str
+    differentiable_values = 1
+
+    def scaled(self, slopes: Any, cotangent: Any) -> Any:
+        """Return that argument's gradient, from arrays of any one library."""
+        raise NotImplementedError
+
+    def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
+        return {self.sloped: self.scaled(arrays["slopes"], cotangents[0])}
 
 
 def owners(shape: Shape, batch: Shape) -> NDArray[np.intp]:
