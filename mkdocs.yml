@@ -2,29 +2,29 @@ site_name: kantor
 theme: readthedocs
 nav:
   - index.md
-  - inputs.md
-  - exact.md
-  - entropic.md
-  - grids.md
-  - graphs.md
-  - gradients.md
-  - losses.md
-  - classify.md
-  - adapt.md
-  - mixtures.md
-  - gan.md
-  - pairwise.md
-  - text.md
-  - metric_learning.md
-  - geometry.md
-  - robust.md
-  - stats.md
-  - plot.md
-  - gpu.md
-  - speed.md
-  - reference.md
-  - internals.md
-  - development.md
+  - install.md
+  - choosing.md
+  - conventions.md
+  - migrating.md
+  - gallery.md
+  - Solvers: [inputs.md, exact.md, entropic.md, grids.md, graphs.md, gradients.md, gpu.md]
+  - Layers:
+      - losses.md
+      - classify.md
+      - adapt.md
+      - mixtures.md
+      - gan.md
+      - pairwise.md
+      - text.md
+      - robust.md
+      - metric_learning.md
+      - geometry.md
+      - stats.md
+      - plot.md
+  - The project: [speed.md, reference.md, internals.md, development.md]
+validation:
+  omitted_files: warn
+  anchors: warn
 plugins:
   - search
   - mkdocstrings:

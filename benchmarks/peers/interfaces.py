@@ -200,10 +200,16 @@ def as_batch(job, arrays):
 INTERFACES = {"NumPy": through_numpy, "torch": through_torch, "JAX": through_jax, "batch": as_batch}
 
 
+def warm_time(run):
+    """A first call that is quick enough to repeat may have paid for imports."""
+    seconds, result = best_time(run, 0.08)
+    return (min(seconds, best_time(run, 0.08)[0]) if seconds < 0.5 else seconds), result
+
+
 def ratio(job, interface, arrays):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        (ours, value), (peers, expected) = (best_time(run, 0.1) for run in interface(job, arrays))
+        (ours, value), (peers, expected) = map(warm_time, interface(job, arrays))
     is_rough = job.geomloss and interface is not through_jax
     np.testing.assert_allclose(value, float(expected), rtol=2e-2 if is_rough else 1e-4)
     return peers * np.size(np.asarray(value)) / ours

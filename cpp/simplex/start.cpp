@@ -23,11 +23,21 @@ bool is_small(const Cost& cost) {
   return Size{cost.rows()} * std::max<Index>(cost.cols(), 32) <= kSmallEntries;
 }
 
-// Sizes from which the slower ways to start are faster overall. A sparse cost is cheap to search
-// and starts from a poor guess, so pivots are most of its time much sooner.
-bool has_dear_pivots(const Cost& cost) {
-  return cost.cols() >= (cost.searching() == Searching::stored_pairs ? 1000 : kManyColumns);
+// How much a start should spend.
+struct Effort {
+  Index dear_cols;  // from here on, the slower ways to start are faster overall
+  int per_row;      // arcs on the shortlist
+  bool absorbs_offsets;
+};
+
+// A sparse cost is cheap to search, and has no coarse problem to guess from. Pivots are then most
+// of its time much sooner.
+Effort effort_for(const Cost& cost) {
+  if (cost.searching() == Searching::stored_pairs) return {1000, 32, true};
+  return {kManyColumns, 12, false};
 }
+
+bool has_dear_pivots(const Cost& cost) { return cost.cols() >= effort_for(cost).dear_cols; }
 
 bool suits_auction(const Cost& cost, const Marginals& marginals) {
   return (cost.cols() >= 5000 || has_dear_pivots(cost)) && cost.rows() == cost.cols() &&
@@ -41,10 +51,8 @@ struct Guess {
 };
 
 Shortlist shortlist(const Cost& cost, const Guess& guess, Team& team) {
-  // Where columns are few and heavy, each row needs only a few of them. A sparse cost has no coarse
-  // problem to guide the choice.
-  const int usual = cost.searching() == Searching::stored_pairs ? 32 : 12;
-  const int per_row = Size{cost.cols()} * 8 < cost.rows() ? 4 : usual;
+  // Where columns are few and heavy, each row needs only a few of them.
+  const int per_row = Size{cost.cols()} * 8 < cost.rows() ? 4 : effort_for(cost).per_row;
   const int per_col = 2;
   std::vector<Arc> found;
   found.reserve(Size{cost.rows()} * (per_row + 1) + Size{cost.cols()} * per_col +
@@ -211,7 +219,7 @@ Start find_start(const Cost& cost, const Marginals& marginals, const Hint& hint,
   Guess guess = guess_from_coarse(cost, marginals, team);
   Shortlist list = shortlist(cost, guess, team);
   // An auction finds its own scale.
-  if (cost.searching() == Searching::stored_pairs && !suits_auction(cost, marginals))
+  if (effort_for(cost).absorbs_offsets && !suits_auction(cost, marginals))
     absorb_offsets(list, marginals, guess.g, team.watch());
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a tentative guess is given up
   return *refine(cost, marginals, std::move(guess), std::move(list), false, team);
