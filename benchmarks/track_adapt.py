@@ -1,43 +1,48 @@
-"""asv benchmarks of domain adaptation."""
+"""asv benchmarks of domain adaptation and its bounds."""
 
-import numpy as np
+from functools import partial
 
-from kantor.adapt import JDOTClassifier, MappingAdapter, TransportAdapter
+from kantor import adapt, bounds
 
 from . import adapt_workloads as workloads
+from .tracked import Tracked, seeded
 
 ESTIMATORS = {
-    "exact": lambda: TransportAdapter(penalty=None, epsilon=None),
-    "entropic": lambda: TransportAdapter(penalty=None),
-    "group lasso": TransportAdapter,
-    "Lp-L1": lambda: TransportAdapter(penalty="lp_l1"),
-    "Laplacian": lambda: TransportAdapter(penalty="laplacian"),
-    "linear map": MappingAdapter,
-    "kernel map": lambda: MappingAdapter(kernel="rbf"),
-    "JDOT": JDOTClassifier,
+    "exact": partial(adapt.TransportAdapter, penalty=None, epsilon=None),
+    "entropic": partial(adapt.TransportAdapter, penalty=None),
+    "group lasso": adapt.TransportAdapter,
+    "Lp-L1": partial(adapt.TransportAdapter, penalty="lp_l1"),
+    "Laplacian": partial(adapt.TransportAdapter, penalty="laplacian"),
+    "Gaussian map": adapt.GaussianAdapter,
+    "linear map": adapt.MappingAdapter,
+    "kernel map": partial(adapt.MappingAdapter, kernel="rbf"),
+    "adapted classifier": adapt.AdaptedClassifier,
+    "JDOT": adapt.JDOTClassifier,
 }
 
 
-class Fit:
-    params = [list(ESTIMATORS), list(workloads.PAIRS)]
-    param_names = ["method", "pair"]
-
-    def setup(self, _method, pair):
-        self.x, self.y, self.z, _ = workloads.PAIRS[pair](np.random.default_rng(0))
-
-    def time_fit(self, method, _pair):
-        ESTIMATORS[method]().fit(self.x, self.y, X_target=self.z)
+def domains():
+    return workloads.blobs(seeded(), 400, 300, 20)[:3]
 
 
-class Transform:
-    params = list(workloads.PAIRS)
-    param_names = ["pair"]
+class Fit(Tracked):
+    params = list(ESTIMATORS)
+    param_names = ["method"]
 
-    def setup(self, pair):
-        rng = np.random.default_rng(0)
-        x, y, z, _ = workloads.PAIRS[pair](rng)
-        self.adapter = TransportAdapter().fit(x, y, X_target=z)
-        self.new = workloads.new_points(rng, x)
+    def setup(self, method):
+        x, y, z = domains()
+        self.run = lambda: ESTIMATORS[method]().fit(x, y, X_target=z)
 
-    def time_new_points(self, _pair):
-        self.adapter.transform(self.new)
+
+class Transform(Tracked):
+    def setup(self):
+        x, y, z = domains()
+        adapter = adapt.TransportAdapter().fit(x, y, X_target=z)
+        self.run = partial(adapter.transform, workloads.new_points(seeded(), x))
+
+
+class Bound(Tracked):
+    def setup(self):
+        x, _, z = domains()
+        constants = {"source_risk": 0.1, "joint_risk": 0.1, "max_loss": 1, "lipschitz": 1}
+        self.run = partial(bounds.single_source_bound, x, z, diameter=100, **constants)

@@ -1,47 +1,60 @@
 """asv benchmarks of the entropic solver and the distances."""
 
-import numpy as np
+from functools import partial
 
 import kantor
 
 from . import entropic_workloads as workloads
 from .exact_workloads import clouds
+from .tracked import Tracked, seeded
 
 
-class Sinkhorn:
-    params = list(workloads.SUITE)
+class Sinkhorn(Tracked):
+    params = [
+        "500, d=2, 0.1, matrix",
+        "500, d=2, 0.01, points",
+        "500, d=64, 0.1, matrix 32",
+        "1500, d=2, 0.002, matrix",
+        "1500, d=3, 0.02, points 32",
+        "4000, d=16, 0.1, points",
+        "Office-Caltech, 0.01, matrix",
+    ]
     param_names = ["problem"]
 
     def setup(self, name):
-        self.problem = workloads.SUITE[name](np.random.default_rng(0))
-
-    def time_solve(self, name):
-        self.problem.solve()
-
-    def peakmem_solve(self, name):
-        self.problem.solve()
+        self.run = workloads.SUITE[name](seeded()).solve
 
 
-class Batch:
-    params = list(workloads.BATCHES)
+class Unbalanced(Tracked):
+    params = ["relax", "mass"]
+    param_names = ["option"]
+
+    def setup(self, option):
+        problem = workloads.SUITE["1500, d=3, 0.02, points 32"](seeded())
+        self.run = partial(problem.solve, **{option: 0.5})
+
+
+class Batch(Tracked):
+    params = ["own costs, 0.1, float64", "one cost, 0.05, float32"]
     param_names = ["problem"]
 
     def setup(self, name):
-        *self.arrays, self.epsilon = workloads.BATCHES[name](np.random.default_rng(0))
-
-    def time_solve(self, name):
-        kantor.solve(*self.arrays, epsilon=self.epsilon)
+        *arrays, epsilon = workloads.BATCHES[name](seeded())
+        self.run = partial(kantor.solve, *arrays, epsilon=epsilon)
 
 
-class Distances:
+class Divergence(Tracked):
     params = [3, 64]
     param_names = ["d"]
 
     def setup(self, d):
-        self.clouds = clouds(np.random.default_rng(0), 2000, 2000, d)
+        points = clouds(seeded(), 2000, 2000, d)
+        self.run = partial(kantor.sinkhorn_divergence, *points, epsilon=0.1 * d)
 
-    def time_divergence(self, d):
-        kantor.sinkhorn_divergence(*self.clouds, epsilon=0.1 * d)
 
-    def time_sliced(self, d):
-        kantor.sliced_wasserstein(*self.clouds, rng=0)
+class Sliced(Tracked):
+    params = [3, 64]
+    param_names = ["d"]
+
+    def setup(self, d):
+        self.run = partial(kantor.sliced_wasserstein, *clouds(seeded(), 2000, 2000, d), rng=0)

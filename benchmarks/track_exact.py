@@ -1,92 +1,69 @@
-"""asv benchmarks of the exact solver."""
+"""asv benchmarks of the exact solver on matrices and point clouds."""
+
+from functools import partial
 
 import numpy as np
 
 import kantor
 
 from . import exact_workloads as workloads
+from .tracked import Tracked, seeded
 
 DENSE = workloads.SUITE | workloads.VARIED | workloads.SMALL
 
 
-class Dense:
-    params = list(DENSE)
+class Dense(Tracked):
+    params = [
+        "10, d=2",
+        "256, d=50",
+        "1000, d=2, weighted",
+        "1000, d=64, weighted",
+        "4000, d=2, uniform",
+        "1000, independent, uniform",
+        "50,000 x 20",
+        "2000, costs 0 to 9",
+        "2000, Cauchy",
+        "2000, 30% penalised",
+        "DOTmark 32 Cauchy",
+    ]
     param_names = ["problem"]
 
     def setup(self, name):
-        self.problem = DENSE[name](np.random.default_rng(0))
-
-    def time_solve(self, name):
-        kantor.solve(*self.problem)
-
-    def peakmem_solve(self, name):
-        kantor.solve(*self.problem)
+        self.run = partial(kantor.solve, *DENSE[name](seeded()))
 
 
-class Batch:
-    params = list(workloads.SMALL)
+class Partial(Tracked):
+    def setup(self):
+        self.run = partial(kantor.solve, *DENSE["1000, d=2, weighted"](seeded()), mass=0.5)
+
+
+class Batch(Tracked):
+    params = ["10, d=2", "32, d=50", "128, d=2"]
     param_names = ["problem"]
 
     def setup(self, name):
-        self.problems = workloads.batch(np.random.default_rng(0), name)
-
-    def time_solve(self, name):
-        kantor.solve(*self.problems)
+        self.run = partial(kantor.solve, *workloads.batch(seeded(), name))
 
 
-class Line:
+class Line(Tracked):
     params = [False, True]
     param_names = ["weighted"]
 
     def setup(self, weighted):
-        self.problem = workloads.line(np.random.default_rng(0), weighted)
-
-    def time_wasserstein(self, weighted):
-        kantor.wasserstein(*self.problem, p=1)
+        self.run = partial(kantor.wasserstein, *workloads.line(seeded(), weighted), p=1)
 
 
-class Grid:
-    params = [[64, 128], [("euclidean", 2), ("euclidean", 1), ("cityblock", 1)], [None, 8.0]]
-    param_names = ["size", "cost", "epsilon"]
-
-    def setup(self, size, cost, epsilon):
-        self.images = workloads.textures(np.random.default_rng(0), size)
-        self.options = {"metric": cost[0], "p": cost[1], "epsilon": epsilon}
-
-    def time_solve_grid(self, *_):
-        kantor.solve_grid(*self.images, **self.options)
-
-    def peakmem_solve_grid(self, *_):
-        kantor.solve_grid(*self.images, **self.options)
-
-
-class Clouds:
-    params = [[2, 3, 64], [False, True]]
+class Clouds(Tracked):
+    params = [[2, 64], [False, True]]
     param_names = ["d", "weighted"]
 
     def setup(self, d, weighted):
-        rng, n = np.random.default_rng(0), 20_000
-        self.problem = (
-            *workloads.clouds(rng, n, n, d),
-            *workloads.weights(rng, 2, n, weighted=weighted),
-        )
-
-    def time_solve_points(self, *_):
-        kantor.solve_points(*self.problem)
-
-    def peakmem_solve_points(self, *_):
-        kantor.solve_points(*self.problem)
+        rng, n = seeded(), 5000
+        points = workloads.clouds(rng, n, n, d)
+        weights = workloads.weights(rng, 2, n, weighted=weighted)
+        self.run = partial(kantor.solve_points, *points, *weights)
 
 
-class Sparse:
-    params = list(workloads.SPARSE)
-    param_names = ["problem"]
-
-    def setup(self, name):
-        self.problem = workloads.SPARSE[name](np.random.default_rng(0), n=20_000)
-
-    def time_solve(self, name):
-        kantor.solve(*self.problem)
-
-    def peakmem_solve(self, name):
-        kantor.solve(*self.problem)
+class Bottleneck(Tracked):
+    def setup(self):
+        self.run = partial(kantor.wasserstein, *workloads.clouds(seeded(), 500, 500, 2), p=np.inf)

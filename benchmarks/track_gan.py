@@ -1,47 +1,38 @@
 """asv benchmarks of the GAN layer."""
 
-import numpy as np
+from functools import partial
+
 import torch
 
 from kantor import gan
 
 from . import gan_workloads as workloads
+from .tracked import Tracked, seeded
 
 
-class Estimate:
-    params = [[1000, 5000], [1, 2, 8]]
-    param_names = ["n", "d"]
+class Estimate(Tracked):
+    params = [1, 8]
+    param_names = ["d"]
 
-    def setup(self, n, d):
-        self.clouds = workloads.unlike_clouds(np.random.default_rng(0), n, d)
-
-    def time_estimate_w1(self, n, d):
-        gan.estimate_w1(*self.clouds, rng=0)
+    def setup(self, d):
+        self.run = partial(gan.estimate_w1, *workloads.unlike_clouds(seeded(), 500, d), rng=0)
 
 
-class Trainer:
-    params = [list(workloads.TRAINING), ["gradient_penalty", "clip", "spectral"]]
-    param_names = ["problem", "constraint"]
+class TenTrainingSteps(Tracked):
+    params = ["gradient_penalty", "clip", "spectral"]
+    param_names = ["constraint"]
 
-    def setup(self, name, constraint):
+    def setup(self, constraint):
         torch.manual_seed(0)
-        self.data, *sizes = workloads.TRAINING[name]()
-        self.trainer = workloads.trainer(self.data, *sizes, constraint)
-
-    def time_ten_steps(self, name, constraint):
-        self.trainer.fit(self.data, 10)
+        data, *sizes = workloads.TRAINING["ring, width 32, batch 64"]()
+        self.run = partial(workloads.trainer(data, *sizes, constraint).fit, data, 10)
 
 
-class EnergyDistance:
-    params = list(workloads.OT_GAN)
-    param_names = ["problem"]
-
-    def setup(self, name):
+class EnergyDistanceStep(Tracked):
+    def setup(self):
         torch.manual_seed(0)
-        data, width, batch_size = workloads.OT_GAN[name]()
-        generator, embedding = workloads.trained_ot_gan(data, width, steps=100)
+        data, width, batch_size = workloads.OT_GAN["digits, halves of 64"]()
+        generator, embedding = workloads.trained_ot_gan(data, width, steps=12)
         optimizer = workloads.ot_gan_optimizer(generator)
-        self.arguments = generator, embedding, optimizer, data, batch_size
-
-    def time_step(self, name):
-        workloads.ot_gan_step(*self.arguments, gan.minibatch_energy_distance)
+        arguments = generator, embedding, optimizer, data, batch_size
+        self.run = partial(workloads.ot_gan_step, *arguments, gan.minibatch_energy_distance)

@@ -1,55 +1,95 @@
-"""asv benchmarks of the barycenters and the two-sample tests."""
+"""asv benchmarks of the barycenters, geodesics and maps, and of their pictures."""
+
+from functools import partial
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from kantor import geometry, stats
+import kantor
+from kantor import geometry, plot
 
 from . import geometry_workloads as workloads
+from .exact_workloads import clouds, textures
+from .tracked import Tracked, seeded
 
 
-def on_histograms(stack, cost, epsilon):
-    geometry.barycenter(stack, cost, epsilon=epsilon)
+def on_histograms(rng):
+    stack, cost, epsilon = workloads.HISTOGRAMS["10 x 500 bins, epsilon 2e-3"](rng)
+    return partial(geometry.barycenter, stack, cost, epsilon=epsilon)
 
 
-def on_images(stack, epsilon):
-    geometry.grid_barycenter(stack, epsilon=epsilon, spacing=1 / (stack.shape[1] - 1))
+def on_images(rng):
+    stack, epsilon = workloads.IMAGES["4 shapes, 128 x 128"](rng)
+    return partial(geometry.grid_barycenter, stack, epsilon=epsilon, spacing=1 / 127)
 
 
-def on_clouds(clouds, start):
-    geometry.free_support_barycenter(clouds, support=start)
+def on_clouds(rng):
+    samples, start = workloads.CLOUDS["4 x 300, d=2"](rng)
+    return partial(geometry.free_support_barycenter, samples, support=start)
+
+
+def on_lines(rng):
+    return partial(geometry.line_barycenter, workloads.LINES["5 x 1000"](rng)[0])
+
+
+def on_gaussians(rng):
+    return partial(geometry.gaussian_barycenter, *workloads.GAUSSIANS["100, d=5"](rng))
 
 
 BARYCENTERS = {
-    name: (make, solve)
-    for problems, solve in (
-        (workloads.HISTOGRAMS, on_histograms),
-        (workloads.IMAGES, on_images),
-        (workloads.CLOUDS, on_clouds),
-        (workloads.LINES, lambda clouds, _: geometry.line_barycenter(clouds)),
-        (workloads.GAUSSIANS, geometry.gaussian_barycenter),
-    )
-    for name, make in problems.items()
+    "histograms": on_histograms,
+    "images": on_images,
+    "clouds": on_clouds,
+    "lines": on_lines,
+    "Gaussians": on_gaussians,
+}
+BETWEEN_CLOUDS = {
+    "interpolate": partial(geometry.interpolate, t=[0.25, 0.5]),
+    "barycentric map": lambda x, y: geometry.barycentric_map(x, y)(y),
+    "entropic map": lambda x, y: geometry.entropic_map(x, y, epsilon=0.1)(y),
+    "line map": lambda x, y: geometry.line_map(x[:, 0], y[:, 0])(y[:, 0]),
+    "quantise": lambda x, _: geometry.quantise(x, 20, rng=0),
 }
 
 
-class Barycenters:
+class Barycenter(Tracked):
     params = list(BARYCENTERS)
     param_names = ["problem"]
 
     def setup(self, name):
-        make, self.solve = BARYCENTERS[name]
-        self.arguments = make(np.random.default_rng(0))
-
-    def time_barycenter(self, name):
-        self.solve(*self.arguments)
+        self.run = BARYCENTERS[name](seeded())
 
 
-class TwoSample:
-    params = (list(workloads.SAMPLES), ["wasserstein", "sliced", "sinkhorn", "energy"])
-    param_names = ["problem", "statistic"]
+class Coordinates(Tracked):
+    def setup(self):
+        stack, cost, epsilon = workloads.HISTOGRAMS["2 x 100 bins, epsilon 1e-2"](seeded())
+        target = geometry.barycenter(stack, cost, epsilon=epsilon) * 0.9 + 0.1 * stack[0]
+        self.run = partial(geometry.barycentric_coordinates, target, stack, cost, epsilon=epsilon)
 
-    def setup(self, name, statistic):
-        self.samples = workloads.SAMPLES[name](np.random.default_rng(0))
 
-    def time_test(self, name, statistic):
-        stats.two_sample_test(*self.samples, statistic=statistic, rng=0)
+class Clouds(Tracked):
+    params = list(BETWEEN_CLOUDS)
+    param_names = ["function"]
+
+    def setup(self, name):
+        self.run = partial(BETWEEN_CLOUDS[name], *clouds(seeded(), 2000, 2000, 2))
+
+
+class GridGeodesic(Tracked):
+    def setup(self):
+        self.run = partial(geometry.interpolate_grid, *textures(seeded(), 64), [0.25, 0.5])
+
+
+class PosteriorMap(Tracked):
+    def setup(self):
+        def banana(x):
+            return -((x[:, 1] - x[:, 0] ** 2 + 0.5) ** 2) / 0.32
+
+        self.run = partial(geometry.posterior_map, banana, [0, 0], np.eye(2), rng=0)
+
+
+class PlanPicture(Tracked):
+    def setup(self):
+        x, y = clouds(seeded(), 2000, 2000, 2)
+        transport = kantor.solve_points(x, y)
+        self.run = lambda: plot.plan_lines(transport, x, y, ax=Figure().subplots())

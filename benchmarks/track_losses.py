@@ -1,46 +1,48 @@
 """asv benchmarks of the loss over labels, with its gradient."""
 
+from functools import partial
+
 import numpy as np
 
 from kantor.losses import Tags, loss_and_gradient
 
 from . import loss_workloads as workloads
+from .tracked import Tracked, seeded
 
 BATCHES = {name: (make, None) for name, make in workloads.EXACT.items()}
 BATCHES |= workloads.SPARSE | workloads.DENSE
 
 
-class Loss:
-    params = list(BATCHES)
+class Loss(Tracked):
+    params = [
+        "30 labels, dense",
+        "100 labels, 10 tags",
+        "1,000 labels, 3 tags",
+        "Corel5k tags, epsilon 0.05",
+        "100 labels, d = 3, epsilon 0.05",
+    ]
     param_names = ["problem"]
 
     def setup(self, name):
-        make, self.epsilon = BATCHES[name]
-        self.batch = make(np.random.default_rng(0))
-
-    def time_loss(self, name):
-        loss_and_gradient(*self.batch, epsilon=self.epsilon)
+        make, epsilon = BATCHES[name]
+        self.run = partial(loss_and_gradient, *make(seeded()), epsilon=epsilon)
 
 
-class ClassLoss:
-    params = [workloads.CLASSES]
+class ClassLoss(Tracked):
+    params = [[(32, 10), (8, 21, 128, 128)]]
     param_names = ["shape"]
 
     def setup(self, shape):
-        self.batch = workloads.class_batch(np.random.default_rng(0), shape)
-
-    def time_loss(self, shape):
-        loss_and_gradient(*self.batch, axis=1)
+        self.run = partial(loss_and_gradient, *workloads.class_batch(seeded(), shape), axis=1)
 
 
-class ExtremeLoss(Loss):
-    params = list(workloads.EXTREME)
+class ExtremeLoss(Tracked):
+    params = ["embeddings, d = 50", "tree, 10 branches"]
+    param_names = ["problem"]
 
     def setup(self, name):
-        rng = np.random.default_rng(0)
-        make, self.epsilon = workloads.EXTREME[name]
-        logits = rng.standard_normal((workloads.BATCH, workloads.LABELS), np.float32)
-        self.batch = logits, Tags(workloads.extreme_tags(rng)), make(rng)
-
-    def peakmem_loss(self, name):
-        self.time_loss(name)
+        rng = seeded()
+        make, epsilon = workloads.EXTREME[name]
+        logits = rng.standard_normal((32, workloads.LABELS), np.float32)
+        tags = Tags(workloads.extreme_tags(rng)[: len(logits)])
+        self.run = partial(loss_and_gradient, logits, tags, make(rng), epsilon=epsilon)
