@@ -8,8 +8,16 @@ NATIVE := $(shell find cpp cuda tests/emulation -type f ! -name CMakeLists.txt)
 SOURCES := pyproject.toml $(NATIVE) $(shell find python -name '*.py' -o -name '*.pyi') \
 	CMakeLists.txt cuda/CMakeLists.txt tests/emulation/CMakeLists.txt
 TOOLS := .venv/build.group .venv/run.group .venv/xsimd
+TOOLED := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python
+CONDA := micromamba create --quiet --yes --channel conda-forge --prefix
+# Without micromamba the wheel is built by the system's compiler, and needs the system's glibc.
+TOOLCHAIN := $(if $(shell command -v micromamba),build/toolchain)
 
-.PHONY: demo test lint tidy spills sanitize packaging compare bench docs gpu-wheels gpu-check clean
+CLAIMED := $(shell sed -n 's/.*Python :: \(3\.[0-9]*\)".*/\1/p' pyproject.toml)
+PYTHONS := $(CLAIMED:%=build/python%/bin/python)
+
+.PHONY: demo test lint tidy spills sanitize wheel packaging pythons portability release-config \
+	compare bench docs gpu-wheels gpu-check clean
 .PRECIOUS: .venv/%.group
 
 demo: .venv/installed .venv/demo.group
@@ -28,22 +36,40 @@ tidy: .venv/installed .venv/lint.group
 	find cpp -name '*.cpp' | xargs -n 1 -P "$$(getconf _NPROCESSORS_ONLN)" \
 		$(BIN)/clang-tidy --quiet -p build/release
 
-spills:
-	$(PYTHON) .ci/check_spills.py
+spills: wheel
+	$(PYTHON) .ci/check_spills.py build/wheel/log
 
 sanitize: $(TOOLS) .venv/test.group
 	$(call run_sanitized,address$(comma)undefined,asan,kernels or threads or gpu)
 	$(call run_sanitized,thread,tsan,threads or gpu)
 
-packaging: .venv/build.group
+wheel: .venv/build.group .venv/wheel.group $(TOOLCHAIN)
+	$(TOOLED) .ci/build_wheel.py $(BIN)/python
+
+packaging: wheel
 	$(BIN)/python .ci/check_packaging.py
 
-compare: .venv/installed .venv/bench.group
+pythons: .venv/build.group .venv/wheel.group build/toolchain $(PYTHONS)
+	$(TOOLED) .ci/build_wheel.py $(PYTHONS)
+	$(BIN)/python .ci/check_pythons.py $(CLAIMED)
+
+portability: $(TOOLS)
+	$(BIN)/python .ci/check_portability.py
+
+release-config: .venv/release.group build/actionlint
+	build/actionlint/bin/actionlint
+	for platform in linux macos windows; do \
+		$(BIN)/cibuildwheel --platform $$platform --archs all --print-build-identifiers || exit; done
+
+compare: .venv/installed .venv/peers.group
 	$(BIN)/python benchmarks/compare.py $(SUITES)
 
 bench: .venv/installed .venv/bench.group
 	$(BIN)/asv machine --yes
-	$(BIN)/asv run --environment existing:same $(ASV)
+	$(BIN)/asv run --environment existing:same --set-commit-hash "$$(git rev-parse HEAD)" \
+		--show-stderr $(ASV)
+	$(BIN)/asv publish
+	@echo "The dashboard is in .asv/html. To see it: $(BIN)/asv preview"
 
 docs: .venv/docs.group
 	$(BIN)/mkdocs build --quiet --strict
@@ -71,6 +97,16 @@ $(BIN)/python:
 .venv/xsimd: | $(BIN)/python
 	$(PIP) --no-deps $(XSIMD)
 	touch $@
+
+# A compiler that links against glibc 2.17, the oldest that current manylinux tags name.
+build/toolchain:
+	$(CONDA) $(abspath $@) gxx=14 ccache sysroot_linux-$(subst x86_,,$(shell uname -m))=2.17
+
+build/python%/bin/python:
+	$(CONDA) $(abspath build/python$*) python=$*
+
+build/actionlint:
+	$(CONDA) $(abspath $@) actionlint shellcheck
 
 .venv/installed: $(SOURCES) $(TOOLS)
 	$(BUILD) -Cbuild-dir=build/release -Ccmake.define.KANTOR_WERROR=ON -Ccmake.define.KANTOR_EMULATION=ON .

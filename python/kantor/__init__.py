@@ -7,7 +7,7 @@ from kantor._pairwise import pairwise
 from kantor._solve import solve, solve_grid, solve_points
 from kantor._transport import Transport
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceError",
