@@ -24,15 +24,19 @@ COMMAND = [
     f"-isystem{pybind11.get_include()}",
     f"-isystem{sysconfig.get_path('include')}",
 ]
-# The standard library of macOS, without the includes that it only happens to bring along.
-LIBCXX = ["-stdlib=libc++", "-D_LIBCPP_REMOVE_TRANSITIVE_INCLUDES"]
+# The standard library, without the includes that it only happens to bring along, and the integers.
+MACOS = [
+    "-stdlib=libc++",
+    "-D_LIBCPP_REMOVE_TRANSITIVE_INCLUDES",
+    f"-include{ROOT / '.ci' / 'apple_integers.h'}",
+]
 # A 32-bit `long` and no POSIX. Python's headers for Windows are not here, so the bindings are left.
 WINDOWS = ["--target=x86_64-w64-mingw32"]
 
 
 def faults(source: Path) -> str:
     """Return what the compiler has to say about a source."""
-    platforms = [LIBCXX] if source.parent == BINDINGS else [LIBCXX, WINDOWS]
+    platforms = [MACOS] if source.parent == BINDINGS else [MACOS, WINDOWS]
     return "".join(
         subprocess.run([*COMMAND, *flags, source], stderr=subprocess.PIPE, text=True).stderr
         for flags in platforms

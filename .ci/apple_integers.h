@@ -1,0 +1,12 @@
+// On macOS int64_t is `long long` while ptrdiff_t is `long`, so that `std::min` of the two does not
+// compile. These stand in for glibc's definitions, in which both are `long`.
+#define _BITS_STDINT_INTN_H
+#define _BITS_STDINT_UINTN_H
+using int8_t = signed char;
+using int16_t = short;
+using int32_t = int;
+using int64_t = long long;
+using uint8_t = unsigned char;
+using uint16_t = unsigned short;
+using uint32_t = unsigned;
+using uint64_t = unsigned long long;
