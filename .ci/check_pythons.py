@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import PathDistribution
 from pathlib import Path
 from zipfile import Path as ZipPath
@@ -50,13 +51,20 @@ def passes(version: str, *, oldest: bool = False) -> bool:
         subprocess.run([*install, wheel, *pins, "--group", "quick-test"], cwd=ROOT, check=True)
 
         command = [*(old_loader() if oldest else []), python, "-I"]
-        subprocess.run([*command, "-c", REPORT], check=True)
-        tests = [*command, "-m", "pytest", "-q", "@tests/quick.txt"]
-        environment = os.environ | {"KANTOR_EXAMPLES": "20"}
-        return subprocess.run(tests, cwd=ROOT, env=environment).returncode == 0
+        versions = subprocess.check_output([*command, "-c", REPORT], text=True)
+        tests = subprocess.run(
+            [*command, "-m", "pytest", "-q", "-p", "no:cacheprovider", "@tests/quick.txt"],
+            cwd=ROOT,
+            env=os.environ | {"KANTOR_EXAMPLES": "20"},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+    print(versions + tests.stdout, flush=True)
+    return tests.returncode == 0
 
 
 if __name__ == "__main__":
-    versions = sys.argv[1:]
-    outcomes = [passes(versions[0], oldest=True), *map(passes, versions)]
-    sys.exit(not all(outcomes))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        runs = [pool.submit(passes, sys.argv[1], oldest=True)]
+        runs += [pool.submit(passes, version) for version in sys.argv[1:]]
+    sys.exit(not all(run.result() for run in runs))

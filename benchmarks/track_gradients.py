@@ -26,7 +26,7 @@ def torch_gradient(function, *arrays):
 
 
 def jax_gradient(function, *arrays):
-    import jax  # starts threads, so not in the process that asv forks
+    import jax  # here, to keep it out of the peak memory of the torch benchmarks
 
     gradient, arrays = jax.jit(jax.grad(function)), [jax.numpy.asarray(a) for a in arrays]
     gradient(*arrays)  # compiles

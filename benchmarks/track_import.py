@@ -6,4 +6,5 @@ def timeraw_import():
 
 
 def peakmem_idle():
-    """What each peak includes: Python, and the libraries that the benchmarks import."""
+    """What every peak includes: Python, NumPy and kantor."""
+    import kantor  # noqa: F401
