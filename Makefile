@@ -58,8 +58,9 @@ portability: $(TOOLS)
 
 release-config: .venv/release.group build/actionlint
 	build/actionlint/bin/actionlint
-	for platform in linux macos windows; do \
-		$(BIN)/cibuildwheel --platform $$platform --archs all --print-build-identifiers || exit; done
+	$(BIN)/cibuildwheel --print-build-identifiers --platform linux --archs x86_64,aarch64
+	$(BIN)/cibuildwheel --print-build-identifiers --platform macos --archs x86_64,arm64
+	$(BIN)/cibuildwheel --print-build-identifiers --platform windows --archs AMD64
 
 compare: .venv/installed .venv/peers.group
 	$(BIN)/python benchmarks/compare.py $(SUITES)

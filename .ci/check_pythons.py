@@ -34,10 +34,13 @@ def lowest_dependencies(wheel: Path) -> list[str]:
     return [line.replace(">=", "==") for line in requirements if "extra ==" not in line]
 
 
-def old_loader() -> list[str | Path]:
-    """Return the command that starts a program on the toolchain's glibc."""
+def move_to_old_glibc(python: Path, base: Path) -> dict[str, str]:
+    """Make a copy of `base` start on the toolchain's glibc. Return the variables that it needs."""
     (loader,) = ROOT.glob("build/toolchain/*/sysroot/lib64/ld-2.*.so")
-    return [loader, "--library-path", loader.parent]
+    patchelf = Path(sys.executable).with_name("patchelf")
+    subprocess.run([patchelf, "--set-interpreter", loader, python], check=True)
+    folders = loader.parent, base.parents[1] / "lib", ROOT / "build" / "toolchain" / "lib"
+    return {"LD_LIBRARY_PATH": os.pathsep.join(map(str, folders))}
 
 
 def passes(version: str, *, oldest: bool = False) -> bool:
@@ -45,17 +48,19 @@ def passes(version: str, *, oldest: bool = False) -> bool:
     wheel = wheel_of(version)
     with tempfile.TemporaryDirectory() as scratch:
         base, python = ROOT / f"build/python{version}/bin/python", Path(scratch, "bin", "python")
-        subprocess.run([base, "-m", "venv", "--without-pip", scratch], check=True)
+        subprocess.run([base, "-m", "venv", "--without-pip", "--copies", scratch], check=True)
         install = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-compile"]
         pins = lowest_dependencies(wheel) if oldest else []
         subprocess.run([*install, wheel, *pins, "--group", "quick-test"], cwd=ROOT, check=True)
 
-        command = [*(old_loader() if oldest else []), python, "-I"]
-        versions = subprocess.check_output([*command, "-c", REPORT], text=True)
+        environment = os.environ | {"KANTOR_EXAMPLES": "20"}
+        if oldest:
+            environment |= move_to_old_glibc(python, base)
+        versions = subprocess.check_output([python, "-c", REPORT], env=environment, text=True)
         tests = subprocess.run(
-            [*command, "-m", "pytest", "-q", "-p", "no:cacheprovider", "@tests/quick.txt"],
+            [python, "-I", "-m", "pytest", "-q", "-p", "no:cacheprovider", "@tests/quick.txt"],
             cwd=ROOT,
-            env=os.environ | {"KANTOR_EXAMPLES": "20"},
+            env=environment,
             stdout=subprocess.PIPE,
             text=True,
         )

@@ -65,7 +65,7 @@ def use_extras() -> None:
     kantor.wasserstein(x, torch.tensor(Y), p=1).backward()
     np.testing.assert_allclose(x.grad, -1 / 3)
     np.testing.assert_allclose(jax.grad(partial(kantor.wasserstein, p=1))(X, Y), -1 / 3)
-    with Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+    with Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
         np.testing.assert_allclose(kantor.pairwise([X, Y], client=client), [[0, 5], [5, 0]])
     print(f"{len(LAYERS)} layers import, and torch, JAX and Dask work")
 
