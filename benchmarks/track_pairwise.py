@@ -35,3 +35,6 @@ class Clouds:
 
     def time_pairs(self, name, kind):
         kantor.pairwise(self.points, a=self.weights, **KINDS[kind])
+
+    def peakmem_pairs(self, name, kind):
+        self.time_pairs(name, kind)

@@ -6,15 +6,18 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike
+from kantor._extras import optional_imports
 from kantor._pairwise.collection import Collection, Reader
 from kantor._pairwise.matrix import distance_matrix
 from kantor._pairwise.measure import Measure
 from kantor._sliced import read_directions
+
+with optional_imports():
+    from sklearn.base import BaseEstimator, TransformerMixin
+    from sklearn.utils.validation import check_is_fitted
 
 __all__ = ["SlicedKernel"]
 

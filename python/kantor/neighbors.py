@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from sklearn.base import TransformerMixin
-
 from kantor._arrays import ArrayLike
+from kantor._extras import optional_imports
 from kantor._pairwise.collection import Collection, Reader
 from kantor._pairwise.measure import Measure, Neighbours
-from kantor._pairwise.search import Search
+
+with optional_imports():
+    from sklearn.base import TransformerMixin
+
+    from kantor._pairwise.search import Search
 
 __all__ = ["WassersteinNeighbors"]
 

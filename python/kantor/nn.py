@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
-
 from kantor._arrays import Array, ArrayLike
 from kantor._distances import sinkhorn_divergence
+from kantor._extras import optional_imports
 from kantor._problem import Relax, Tolerance
 from kantor.losses import GroundCost, Tags, wasserstein_loss
 from kantor.losses._cost import as_ground_cost, matrix_size
 from kantor.losses._settings import REDUCTIONS, Settings, integer, one_of
+
+with optional_imports():
+    import torch
 
 __all__ = ["SinkhornLoss", "WassersteinLoss"]
 

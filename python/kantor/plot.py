@@ -8,14 +8,17 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from scipy import sparse
 
 from kantor import _arrays, _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._extras import optional_imports
 from kantor._libraries import library_of
 from kantor._transport import Transport
+
+with optional_imports():
+    from matplotlib.axes import Axes
+    from matplotlib.collections import LineCollection
 
 __all__ = ["geodesic", "plan_lines", "plan_matrix"]
 

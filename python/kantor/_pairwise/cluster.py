@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kantor._arrays import Floats
+from kantor._extras import optional_imports
 from kantor._pairwise.collection import Collection
 from kantor._pairwise.measure import Measure, Neighbours, Report, count_pairs
 
@@ -95,7 +96,8 @@ def nearest(
 
 
 def _count_blocks(client: Any, pairs: int) -> int:
-    from dask.distributed import Client
+    with optional_imports():
+        from dask.distributed import Client
 
     if not isinstance(client, Client):
         raise TypeError(f"client must be a dask.distributed.Client, got {type(client).__name__}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
+from kantor._extras import optional_imports
 from kantor._libraries import untraced
 from kantor.geometry._inputs import Given, generator, unit_of
 
@@ -76,7 +77,8 @@ def quantise(
 
 
 def _k_means(cloud: Floats, shares: Floats, k: int, restarts: int, seed: int) -> Floats:
-    from sklearn.cluster import KMeans
+    with optional_imports():
+        from sklearn.cluster import KMeans
 
     model = KMeans(k, n_init=restarts, random_state=seed).fit(cloud, sample_weight=shares)
     # Its tolerance is a share of the cloud's variance, which far clusters make far too loose.

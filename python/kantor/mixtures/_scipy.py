@@ -50,11 +50,11 @@ def _read(distribution: Any, name: str) -> list[Density]:
                 for share, component in _read(part, name)[0]
             ]
         ]
-    if hasattr(distribution, "icdf") and hasattr(distribution, "logpmf"):
+    if hasattr(distribution, "icdf") and hasattr(distribution, "logpdf"):
         if np.ndim(median := distribution.median()):
             raise ValueError(f"{name} has arrays for parameters; pass a list of distributions")
         support = distribution.support()
-        if distribution.pmf(median) > 0:
+        if hasattr(distribution, "pmf") and distribution.pmf(median) > 0:  # none in SciPy 1.15
             return [[(1.0, _discrete(distribution.logpmf, support, median, name))]]
         return [[(1.0, _continuous(distribution.logpdf, support, distribution.icdf, name))]]
     raise TypeError(
