@@ -5,14 +5,17 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
-
 from kantor._arrays import ArrayLike
+from kantor._extras import optional_imports
 from kantor._pairwise.collection import Collection, Reader
 from kantor._pairwise.cost_matrix import CostMatrix, check_bin_names
 from kantor._pairwise.measure import Measure, Neighbours, default_power
-from kantor._pairwise.search import Search
+
+with optional_imports():
+    from sklearn.base import TransformerMixin
+    from sklearn.utils.validation import check_is_fitted
+
+    from kantor._pairwise.search import Search
 
 __all__ = ["WassersteinNeighbors"]
 
