@@ -92,6 +92,24 @@ def test_each_start_ends_at_a_certificate(rng, name, directed, support):
     assert_certified(solve_graph(graph, a, b, directed=directed), graph.data, a, b, directed)
 
 
+@pytest.mark.parametrize("hubs", [1, 2, 7])
+@pytest.mark.parametrize("name", ["lattice", "roads", "scale-free"])
+def test_a_few_hubs_serve_all_other_nodes(rng, name, hubs):
+    graph, _, b = workloads.problem(rng, name, 900)
+    graph, a = graph + 3 * graph.T, workloads.weights(rng, 900, hubs)[0]
+    for pair in [(a, b), (b, a)]:
+        transport = solve_graph(graph, *pair, directed=True)
+        assert_certified(transport, graph.data, *pair, directed=True)
+        assert transport.iterations < 20
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_cost_scaling_ends_at_a_certificate(rng, is_tied):
+    graph, a, b = workloads.problem(rng, "scale-free", 20_000)
+    graph.data = np.ones(graph.nnz) if is_tied else graph.data
+    assert_certified(solve_graph(graph, a, b), graph.data, a, b)
+
+
 def test_one_way_ring(rng):
     graph = sparse.coo_array(np.roll(np.diag(rng.random(500)), 1, axis=1))
     a, b = workloads.weights(rng, 500)
@@ -158,6 +176,29 @@ def test_trees_agree_with_the_dense_solver(seed, nodes, kind):
     ]
     assert_allclose(found, expected, 1e-9)
     assert_array_equal(transport.flow, tree.subtree_masses(a - b))
+
+
+@given(seeds, st.integers(1, 40), st.integers(1, 30), st.sampled_from("CF"), st.booleans())
+def test_a_batch_on_a_tree_fills_the_lanes_or_not(seed, labels, pairs, order, has_lengths):
+    rng = np.random.default_rng(seed)
+    shape = workloads.tree_problem(rng, 25)[0]
+    tree = LabelTree(shape.parents, shape.weights, rng.integers(0, 25, labels))
+    a, b = (
+        np.array(rng.multinomial(64, np.ones(labels) / labels, pairs), order=order) for _ in "ab"
+    )
+    b[::3] = a[::3]
+    lengths = rng.random(25) if has_lengths else None
+    expected = np.abs(tree.subtree_masses(a - b)) @ (lengths if has_lengths else tree.weights)
+    assert_allclose(tree_wasserstein(tree, a, b / 2, lengths=lengths), expected / 64, 1e-12)
+
+
+@pytest.mark.parametrize("bad", [-1e-3, np.nan, np.inf])
+@pytest.mark.parametrize("pairs", [3, 20])
+def test_a_bad_weight_on_a_tree_is_found_in_any_lane(rng, pairs, bad):
+    tree, a, b = workloads.tree_problem(rng, 21, (pairs,))
+    b[pairs - 2, 20] = bad
+    with pytest.raises(ValueError, match=rf"b\[{pairs - 2}, 20\]"):
+        tree_wasserstein(tree, a, b)
 
 
 def test_nearly_equal_weights_on_a_tree(rng):

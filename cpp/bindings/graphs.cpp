@@ -100,8 +100,9 @@ py::tuple graph_flows(const GraphArgument& graph, const Array<double>& array, co
   }));
 }
 
-// The fields `parents` and `nodes` of `labels::Tree`, then the caller's number for each node.
-using TreeArgument = std::tuple<Indices, Indices, Indices>;
+// The fields of `labels::Tree`, the caller's number for each node, and the height.
+using TreeArgument =
+    std::tuple<Indices, py::array_t<double, py::array::c_style>, Indices, Indices, double>;
 
 // A tree as a graph. The labels are its first nodes, each tied to its place by a free edge; the
 // first edges lead up from the nodes of the tree, in the caller's order.
@@ -132,53 +133,97 @@ class TreeEdges {
   std::vector<double> lengths_;
 };
 
-// Distances take two passes in doubles where those suffice; all else is solved as a graph.
-py::tuple tree_flows(const TreeArgument& fields, const Array<double>& array, const Call& call,
-                     int level) {
+// A tree with the lengths of one problem.
+struct MeasuredTree {
+  labels::Tree tree;
+  double height = 0;
+  Aligned<double> lengths{};
+
+  void set_lengths(VectorView<double> given, std::span<const Index> names) {
+    lengths.resize(tree.parents.size());
+    for (Size node = 0; node < std::ssize(lengths); ++node) lengths[node] = given[names[node]];
+    tree.weights = lengths;
+    Aligned<double> depths(tree.size());
+    tree.distances_from(static_cast<Index>(lengths.size()), depths);
+    height = std::ranges::max(depths);
+  }
+};
+
+// Distances take two passes in doubles where those suffice; all else is solved as a graph. Without
+// `array`, the lengths are the tree's own.
+py::tuple tree_flows(const TreeArgument& fields, const std::optional<Array<double>>& array,
+                     const Call& call, int level) {
   const auto parents = view(std::get<0>(fields));
-  const auto places = view(std::get<1>(fields));
-  const auto names = view(std::get<2>(fields));
+  const auto places = view(std::get<2>(fields));
+  const auto names = view(std::get<3>(fields));
+  MeasuredTree shared{{parents, {std::get<1>(fields).data(), parents.size()}, places},
+                      std::get<4>(fields)};
   const auto labels = static_cast<Index>(places.size());
   const Batched<double, 1> lengths(array, call.batch);
   const Batched<double, 1> a(call.a, call.batch);
   const Batched<double, 1> b(call.b, call.batch);
   const BatchWeights weights(call, labels, labels);
   const Results results(call.batch, level, labels, std::ssize(names));
-  const auto lengths_of = [&](Size k) {
-    std::vector<double> ordered(parents.size());
-    std::ranges::transform(names.first(parents.size()), ordered.begin(),
-                           [given = lengths[k]](Index name) { return given[name]; });
-    return ordered;
-  };
-
-  const auto try_passes = [&](Size k, const labels::Tree& tree) {
-    graphs::TreePasses passes(tree, std::max(call.weights.rounding, 16 * kEpsilon));
-    const std::optional<double> distance = passes.distance(a[k], b[k]);
-    if (!distance) return false;
-    *results.cost[k] = *distance;
-    *results.marginal_error[k] = 0;
-    *results.iterations[k] = 0;
-    if (level == cost_level) return true;
-    results.flow[k][names.back()] = 0;
-    for (Size node = 0; node < std::ssize(parents); ++node)
-      results.flow[k][names[node]] = passes.flows()[node];
-    passes.write_potentials(results.f[k]);
-    return true;
-  };
-
   const Size count = count_of(call.batch);
+  const int lanes = lengths.is_shared() ? graphs::TreePasses::lanes_for(shared.tree, count) : 1;
+  const auto measure = [&](Size k, MeasuredTree& own) -> const MeasuredTree& {
+    if (lengths.is_shared()) return shared;
+    own.tree = shared.tree;
+    own.set_lengths(lengths[k], names);
+    return own;
+  };
+
+  std::vector<std::uint8_t> is_done(count);
+  const auto try_passes = [&](Size first, Size end) {
+    graphs::TreePasses passes(shared.tree, lanes, std::max(call.weights.rounding, 16 * kEpsilon));
+    MeasuredTree own;
+    for (Size start = first; start < end; start += lanes) {
+      for (int lane = 0; lane < lanes; ++lane) {
+        const Size k = std::min(start + lane, end - 1);
+        passes.set_pair(lane, a[k], b[k]);
+      }
+      const MeasuredTree& measured = measure(start, own);
+      passes.run(measured.tree, measured.height);
+      for (int lane = 0; lane < lanes && start + lane < end; ++lane) {
+        const std::optional<double> distance = passes.distance(lane);
+        if (!distance) continue;
+        const Size k = start + lane;
+        is_done[k] = 1;
+        *results.cost[k] = *distance;
+        *results.marginal_error[k] = 0;
+        *results.iterations[k] = 0;
+        if (level > cost_level) passes.write_gradients(lane, names, results.flow[k], results.f[k]);
+      }
+    }
+    return std::count(is_done.begin() + first, is_done.begin() + end, 1);
+  };
+
   return results.to_python(without_gil(call, [&](Team& team) {
-    const bool is_shared = lengths.is_shared() && count > 0;
-    const std::vector<double> shared = is_shared ? lengths_of(0) : std::vector<double>();
-    const double work = 16 * static_cast<double>(names.size()) + 200;
-    return for_each_problem(count, work, team, [&](Size k, Team&) {
-      const std::vector<double> own = is_shared ? std::vector<double>() : lengths_of(k);
-      const labels::Tree tree{parents, is_shared ? shared : own, places};
-      if (level < plan_level && try_passes(k, tree)) return Status::ok;
-      const TreeEdges graph(tree, names);
+    if (array && lengths.is_shared() && count > 0) shared.set_lengths(lengths[0], names);
+    const Size size = std::ssize(names) + labels + 16;
+    if (level < plan_level) {
+      // A task is long enough to repay its memory.
+      const Size run = lanes * std::max<Size>((Size{1} << 16) / (lanes * size), 1);
+      const double work = (level == cost_level ? 1.5 : 8.0) * static_cast<double>(count * size);
+      team.run((count + run - 1) / run, team.workers_for(work), [&](Size task, int) {
+        team.watch().count_problems(try_passes(task * run, std::min((task + 1) * run, count)));
+      });
+    }
+
+    std::vector<Size> rest;
+    for (Size k = 0; k < count; ++k) {
+      if (is_done[k] == 0) rest.push_back(k);
+    }
+    const double work = 500 * static_cast<double>(size);
+    Failure failure = for_each_problem(std::ssize(rest), work, team, [&](Size task, Team&) {
+      const Size k = rest[task];
+      MeasuredTree own;
+      const TreeEdges graph(measure(k, own).tree, names);
       return results.solve(k, graphs::Network(graph.edges()), graph.edges().tails, weights[k],
                            team.watch());
     });
+    if (failure.status != Status::ok) failure.problem = rest[failure.problem];
+    return failure;
   }));
 }
 

@@ -8,6 +8,45 @@ namespace {
 // Paths serve this many ends in some tens of rounds, whatever the graph.
 constexpr Index kFewEnds = 400;
 
+// A hub takes a few rounds, and a distance to each other end.
+constexpr Size kMostHubs = 48;
+constexpr Size kMostDistances = Size{1} << 25;
+
+Ends find_ends(std::span<const FlowMass> surplus) {
+  Ends ends;
+  for (Index node = 0; node < std::ssize(surplus); ++node) {
+    if (surplus[node].is_zero()) continue;
+    (surplus[node].is_negative() ? ends.sinks : ends.sources).push_back(node);
+  }
+  return ends;
+}
+
+bool has_hubs(const Ends& ends) {
+  const Size few = std::min(std::ssize(ends.sources), std::ssize(ends.sinks));
+  const Size many = std::max(std::ssize(ends.sources), std::ssize(ends.sinks));
+  return few == 1 ||
+         (few <= kMostHubs && few + many > kFewEnds && (few <= 4 || few * many <= kMostDistances));
+}
+
+// Rounds of paths have a long tail where many sources and sinks are mingled in a well-linked graph.
+// Scaling does not, but it leaves the simplex much to do unless the arcs are of similar lengths.
+bool suits_scaling(const Clipped& graph, std::span<const FlowMass> surplus) {
+  constexpr Index kLeastEnds = 20'000;
+  constexpr Size kLeastDegree = 5;
+  const Network& network = graph.network;
+  if (count_ends(surplus) < kLeastEnds || network.arcs() < kLeastDegree * network.nodes())
+    return false;
+  const double longest = graph.longest();
+  Size mingled = 0;
+  Size short_ones = 0;
+  for (Index arc = 0; arc < network.arcs(); ++arc) {
+    mingled +=
+        Size{surplus[network.tail(arc)].is_negative() != surplus[network.head(arc)].is_negative()};
+    short_ones += Size{graph.length(arc) <= longest / 32};
+  }
+  return 4 * mingled > network.arcs() && 8 * short_ones < network.arcs();
+}
+
 RootedTree breadth_first(const Network& network, Index root) {
   return hang(network, LinkSet(network.arcs() / 2, 1), root);
 }
@@ -20,9 +59,10 @@ bool is_thin(const Network& network, const RootedTree& tree) {
   return depth * depth > 25 * Size{network.nodes()};
 }
 
-// Hundreds of rounds visit every node, so neighbours had better be near in memory.
-RootedTree paths_in_order(const Clipped& graph, std::span<const FlowMass> surplus,
-                          std::span<const Index> order, Watch& watch) {
+// Hundreds of passes visit every node, so neighbours had better be near in memory.
+template <class Method>
+RootedTree in_order(Method method, const Clipped& graph, std::span<const FlowMass> surplus,
+                    std::span<const Index> order, Watch& watch) {
   const Network& given = graph.network;
   const std::vector<Index> ranks = positions_of(order, given.nodes());
   std::vector<double> lengths(given.arcs());
@@ -30,7 +70,7 @@ RootedTree paths_in_order(const Clipped& graph, std::span<const FlowMass> surplu
   const Network network = renumber(given, ranks, given.nodes(), lengths);
   std::vector<FlowMass> ordered(order.size());
   std::ranges::transform(order, ordered.begin(), [&](Index node) { return surplus[node]; });
-  const RootedTree tree = tree_from_paths({network, graph.ceiling}, ordered, 0, watch);
+  const RootedTree tree = method({network, graph.ceiling}, ordered, 0, watch);
 
   LinkSet links(given.arcs() / 2);
   for (const Index node : tree.below_root()) links[network.edge(tree.up[node]) / 2] = 1;
@@ -45,10 +85,13 @@ RootedTree first_tree(const Clipped& graph, std::span<const FlowMass> surplus, I
   const Network& network = graph.network;
   if (network.is_tree()) return breadth_first(network, root);
   if (network.arcs() / 2 == network.nodes()) return tree_from_cycle(graph, surplus, root);
+  if (const Ends ends = find_ends(surplus); has_hubs(ends))
+    return tree_from_hubs(graph, surplus, ends, root, watch);
   if (count_ends(surplus) <= kFewEnds) return tree_from_paths(graph, surplus, root, watch);
   const RootedTree tree = breadth_first(network, root);
   if (is_thin(network, tree)) return tree_from_clusters(graph, surplus, root, watch);
-  return paths_in_order(graph, surplus, tree.order, watch);
+  const auto method = suits_scaling(graph, surplus) ? tree_from_scaling : tree_from_paths;
+  return in_order(method, graph, surplus, tree.order, watch);
 }
 
 }  // namespace kantor::graphs

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <span>
+#include <vector>
 
 #include "graphs/basis.hpp"
 
@@ -15,6 +16,12 @@ inline Index count_ends(std::span<const FlowMass> surplus) {
   return static_cast<Index>(std::ssize(surplus) - std::ranges::count(surplus, FlowMass{}));
 }
 
+// Those nodes.
+struct Ends {
+  std::vector<Index> sources;
+  std::vector<Index> sinks;
+};
+
 // Chooses between the methods below.
 RootedTree first_tree(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
                       Watch& watch);
@@ -22,6 +29,14 @@ RootedTree first_tree(const Clipped& graph, std::span<const FlowMass> surplus, I
 // Moves mass along forests of shortest paths. The tree is usually optimal.
 RootedTree tree_from_paths(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
                            Watch& watch);
+
+// Does so for a few nodes on one side, after sharing out those of the other among them.
+RootedTree tree_from_hubs(const Clipped& graph, std::span<const FlowMass> surplus, const Ends& ends,
+                          Index root, Watch& watch);
+
+// Pushes mass under ever finer prices. The tree is nearly optimal.
+RootedTree tree_from_scaling(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
+                             Watch& watch);
 
 // Solves a network with a single cycle outright.
 RootedTree tree_from_cycle(const Clipped& graph, std::span<const FlowMass> surplus, Index root);

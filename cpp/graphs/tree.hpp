@@ -1,35 +1,53 @@
 // W1 between weights on the labels of a tree, in linear time.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "core/types.hpp"
+#include "core/buffer.hpp"
 #include "labels/tree.hpp"
+#include "simd/trees.hpp"
 
 namespace kantor::graphs {
 
-// Two passes over the tree in doubles, with a bound on their error.
+// One thread's passes over a tree in doubles, with a bound on their error.
 class TreePasses {
  public:
+  // How many of so many pairs on the same lengths to run at once.
+  static int lanes_for(const labels::Tree& tree, Size pairs);
+
   // `rounding` is the relative error of one weight.
-  TreePasses(const labels::Tree& tree, double rounding) : tree_(tree), rounding_(rounding) {}
+  TreePasses(const labels::Tree& tree, int lanes, double rounding);
+
+  // Every lane needs a pair before a run.
+  void set_pair(int lane, VectorView<double> a, VectorView<double> b);
+
+  // `height` is the greatest distance from the root.
+  void run(const labels::Tree& tree, double height);
 
   // The distance between the weights, each side scaled to total 1. Returns nothing if doubles
   // cannot vouch for it: the sides nearly cancel, a leak may matter, or a weight is invalid.
-  std::optional<double> distance(VectorView<double> a, VectorView<double> b);
+  std::optional<double> distance(int lane) const;
 
-  // After `distance`: the mass that goes up each edge, and then a potential for each label.
-  std::span<const double> flows() const { return std::span(values_).first(tree_.parents.size()); }
-  void write_potentials(double* potentials);
+  // Writes the mass that goes up from each node, at its place in `names`, and a potential for each
+  // label.
+  void write_gradients(int lane, std::span<const Index> names, double* flows, double* potentials);
 
  private:
-  labels::Tree tree_;
+  template <class T>
+  using PerLane = std::array<T, simd::kMostTreeLanes>;
+
+  int lanes_;
   double rounding_;
-  std::vector<double> values_;
-  std::vector<double> errors_;
-  Index heaviest_ = 0;
+  labels::Tree tree_;
+  double height_ = 0;
+  PerLane<const double*> a_{}, b_{};
+  PerLane<std::vector<double>> copies_of_a_, copies_of_b_;  // where the weights are strided
+  PerLane<simd::TreeSums> sums_{};
+  Buffer<double> flows_;
+  Aligned<double> values_;
 };
 
 }  // namespace kantor::graphs

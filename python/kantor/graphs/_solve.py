@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kantor import _arrays, _checks
+from kantor._adjacency import Nodes
 from kantor._arrays import Array, ArrayLike
 from kantor._libraries import Inputs, untraced
 from kantor._operation import Spec
 from kantor._problem import Problem, weight_precision
 from kantor._transport import Transport
-from kantor.graphs._edges import Graph, Nodes, Tree, read_graph
+from kantor.graphs._edges import Graph, Tree, read_graph
 from kantor.graphs._operation import FlowSolve
 from kantor.losses import LabelTree
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -142,6 +143,11 @@ class LabelTree(GroundCost):
     def _solve_exactly(self, examples: Examples, threads: int) -> bool:
         _native.tree_losses(examples, self._ordered, threads)
         return True
+
+    def _flows(self, lengths: Floats, call: _native.Call, level: int) -> tuple[Any, ...]:
+        """Solve for `kantor.graphs`. The tree's own lengths are in order already."""
+        fields = *self._ordered, self._order, self._largest / 2
+        return _native.tree_flows(fields, None if lengths is self.weights else lengths, call, level)
 
     def _is_metric(self, problems: int) -> bool:
         return True
