@@ -341,3 +341,27 @@ def test_the_graph_feeds_a_classifier(rng):
     )
     voter.fit(kantor.pairwise(xs[:30]), labels)
     assert_allclose(found, voter.predict_proba(kantor.pairwise(xs[30:], xs[:30])))
+
+
+@pytest.mark.parametrize("p", [1, 2, 3.5])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_on_a_line_does_not_cross_a_gap(rng, dtype, p):
+    xs = rng.random((4, 2000, 1)) + np.repeat([0, 1e3], 1000)[:, None]
+    a = rng.dirichlet(np.ones(1000), (4, 2)).reshape(4, -1).astype(dtype)
+    expected = kantor.wasserstein(xs[:, None], xs, a[:, None], a, p=p)
+    assert_allclose(kantor.pairwise(xs, a=a, p=p), expected, 1e-8)
+
+
+def test_a_light_shipment_between_large_uniform_sets():
+    n = 100_000
+    x, y = (np.append(np.zeros(size - 1), 1.0) for size in (n, n + 1))
+    for options in ({}, {"projections": [[1.0]]}):
+        found = kantor.pairwise([x], [y], p=1, **options)
+        assert_allclose(found, 1 / n / (n + 1), 1e-12)
+
+
+def test_cosine_distances_between_nearly_parallel_vectors(rng):
+    angles = 1e-12 * rng.random((2, 20))
+    x, y = np.stack([np.ones((2, 20)), angles], axis=-1)
+    expected = np.mean(np.subtract(*np.sort(angles)) ** 2) / 2
+    assert_allclose(kantor.pairwise([x], [y], p=1, metric="cosine"), expected, 1e-12)

@@ -195,3 +195,24 @@ def test_a_search_keeps_its_own_cost(rng):
 def test_bad_input_is_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         kantor.pairwise(np.eye(2), **{"cost": 1 - np.eye(2), **options})
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("labels", [60, 50_000])
+def test_a_tree_of_any_size_is_a_cost(rng, labels, p):
+    parents = np.append(-1, rng.integers(0, np.arange(1, labels)))
+    tree = LabelTree(parents, rng.random(labels), rng.integers(0, labels, labels))
+    used = rng.permutation(labels)[:30]
+    counts = rng.multinomial(12, np.full(30, 1 / 30), 9)
+    rows = sparse.csr_array(counts) @ sparse.eye_array(labels, format="csr")[used]
+    cost = tree.columns(used)[used]
+    expected = kantor.solve(cost**p, counts[:, None] / 12, counts / 12).cost ** (1 / p)
+
+    found = kantor.pairwise(rows, cost=tree, p=p)
+    assert_allclose(found, expected, 1e-12)
+    assert_array_equal(found, found.T)
+    nearest = WassersteinNeighbors(3, cost=tree, p=p).fit(rows).kneighbors(rows)[0]
+    assert_allclose(nearest, np.sort(expected)[:, :3], 1e-12)
+    options = {"p": p, "epsilon": cost.mean() ** p}
+    entropic = kantor.pairwise(counts, cost=cost, **options)
+    assert_allclose(kantor.pairwise(rows, cost=tree, **options), entropic, 1e-4)

@@ -20,8 +20,10 @@ using Contiguous = py::array_t<T, py::array::c_style>;
 using CollectionArgument = std::tuple<Contiguous<double>, Contiguous<std::int64_t>,
                                       Contiguous<Index>, Contiguous<double>, Contiguous<double>>;
 using OtherArgument = std::optional<CollectionArgument>;
-// The fields of `CostMatrix`.
-using MatrixArgument = std::tuple<Contiguous<double>, double, bool, bool>;
+// The fields of `labels::Tree`, and those of `CostMatrix`.
+using TreeArgument = std::tuple<Contiguous<Index>, Contiguous<double>, Contiguous<Index>>;
+using MatrixArgument =
+    std::tuple<Contiguous<double>, double, bool, bool, std::optional<TreeArgument>>;
 using GroundArgument = std::tuple<int, double, bool, std::optional<MatrixArgument>>;
 
 Collection read(const CollectionArgument& argument) {
@@ -40,9 +42,16 @@ Ground read(const GroundArgument& argument, const Call& call) {
   Ground ground{static_cast<costs::Metric>(metric), p, normalise,
                 std::min(call.weights.rounding, 1e-5)};
   if (matrix) {
-    const auto& [entries, highest, is_symmetric, has_triangles] = *matrix;
+    const auto& [entries, highest, is_symmetric, has_triangles, tree] = *matrix;
     const auto bins = static_cast<Index>(entries.shape(0));
     ground.matrix = {{entries.data(), bins, bins, bins}, highest, is_symmetric, has_triangles};
+    if (tree) {
+      const auto view = [](const auto&... arrays) {
+        return labels::Tree{std::span(arrays.data(), arrays.size())...};
+      };
+      ground.matrix.tree = std::apply(view, *tree);
+      ground.matrix.power = p;
+    }
   }
   return ground;
 }
@@ -54,7 +63,8 @@ py::object filled_matrix(const CollectionArgument& first, const OtherArgument& s
   const Collection xs = read(first);
   const Collection ys = second ? read(*second) : xs;
   const Output<double> out({xs.size, ys.size});
-  without_gil(call, [&](Team& team) { fill(pairwise::Matrix{xs, ys, !second, out[0]}, team); });
+  const pairwise::Matrix matrix{xs, second ? ys : xs, !second, out[0]};
+  without_gil(call, [&](Team& team) { fill(matrix, team); });
   return out.array();
 }
 
@@ -129,7 +139,7 @@ py::tuple plans(const CollectionArgument& argument, const Contiguous<Index>& fir
     const double work = static_cast<double>(rows * cols) * work_of_pair(items, items);
     pairwise::run_with_state(
         rows, team.workers_for(work), team,
-        [&] { return pairwise::Query(items, items, read(ground, call), team); },
+        [&] { return pairwise::Query(items, items, read(ground, call), team.watch()); },
         [&](pairwise::Query& query, Size row) { solve_row(query, row, team.watch()); });
   });
   return py::make_tuple(distances.array(), potentials.array(), sources.array(), targets.array(),
@@ -169,7 +179,7 @@ py::tuple moves(const CollectionArgument& argument, const Contiguous<Index>& sec
     const double work = static_cast<double>(items.size * cols) * work_of_pair(items, items);
     pairwise::run_with_state(
         items.size, team.workers_for(work), team,
-        [&] { return pairwise::Query(items, items, ground, team); },
+        [&] { return pairwise::Query(items, items, ground, team.watch()); },
         [&](pairwise::Query& query, Size row) {
           solve_row(query, static_cast<Index>(row), team.watch());
         });

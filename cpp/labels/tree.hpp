@@ -1,6 +1,7 @@
 // Labels at the nodes of a rooted tree, at the distance of the path between them.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "labels/examples.hpp"
@@ -17,6 +18,18 @@ struct Tree {
 
   // Replaces the value at each node by the sum over its subtree.
   void sum_upward(std::span<double> values) const;
+
+  // Climbs from both nodes until they meet. Their order does not change the result.
+  double distance(Index first, Index second) const {
+    double length = 0;
+    while (first != second) {
+      const Index lower = std::min(first, second);
+      second = std::max(first, second);
+      length += weights[lower];
+      first = parents[lower];
+    }
+    return length;
+  }
 
   // Writes the distance from `origin` to each node.
   void distances_from(Index origin, std::span<double> distances) const;

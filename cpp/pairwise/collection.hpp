@@ -83,6 +83,11 @@ struct Ground {
     return matrix.is_given() ? matrix.has_triangles : p == 1 && metric != costs::Metric::cosine;
   }
 
+  // Whether the plan pairs off the points in their order, as it does for equal masses on a line.
+  bool is_sorting(Index dims) const {
+    return dims == 1 && normalise && metric != costs::Metric::cosine && !matrix.is_given();
+  }
+
   // Under a matrix, the most that the rounding of the triangles and of so many weights can add to a
   // bound which takes differences of them.
   double cost_of_rounding(Index weights) const {

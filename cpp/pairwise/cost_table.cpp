@@ -90,8 +90,7 @@ void CostTable::compute_from(Size first) {
 
 // The padding repeats a cost, so that it is never the least.
 void CostTable::look_up(const double* point, double* out) const {
-  for (Index k = 0; k < query_.rows; ++k)
-    out[k] = matrix_.entries(bin_of(query_.row(k)), bin_of(point));
+  for (Index k = 0; k < query_.rows; ++k) out[k] = matrix_(bin_of(query_.row(k)), bin_of(point));
   std::fill(out + query_.rows, out + pitch_, out[0]);
 }
 

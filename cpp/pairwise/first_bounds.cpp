@@ -83,7 +83,7 @@ class Landmarks {
   Landmarks(const Collection& collection, const CostMatrix& matrix)
       : means_(collection.size), is_symmetric_(matrix.is_symmetric) {
     if (!matrix.has_triangles) return;
-    const std::vector<Means> of_bins = spread_out(matrix.entries);
+    const std::vector<Means> of_bins = spread_out(matrix);
     for (Index index = 0; index < collection.size; ++index) {
       const Item item = collection[index];
       for (Index k = 0; k < item.size(); ++k) {
@@ -109,14 +109,14 @@ class Landmarks {
   using Means = std::array<double, kCount>;
 
   // The costs to each bin from the landmarks, of which each is the farthest from those before.
-  static std::vector<Means> spread_out(MatrixView<double> cost) {
-    std::vector<Means> of_bins(cost.rows);
-    std::vector<double> nearest(cost.rows, kInfinity);
+  static std::vector<Means> spread_out(const CostMatrix& cost) {
+    std::vector<Means> of_bins(cost.bins());
+    std::vector<double> nearest(cost.bins(), kInfinity);
     for (int l = 0; l < kCount; ++l) {
       const auto landmark = static_cast<Index>(std::ranges::max_element(nearest) - nearest.begin());
-      for (Index bin = 0; bin < cost.rows; ++bin) {
+      for (Index bin = 0; bin < cost.bins(); ++bin) {
         of_bins[bin][l] = cost(landmark, bin);
-        nearest[bin] = std::min(nearest[bin], cost(landmark, bin));
+        nearest[bin] = std::min(nearest[bin], of_bins[bin][l]);
       }
     }
     return of_bins;
@@ -134,7 +134,7 @@ class MatrixBounds : public FirstBounds {
       : queries_(queries),
         collection_(collection),
         ground_(ground),
-        leaving_(ground.matrix.entries.rows, ground.matrix.highest),
+        leaving_(ground.matrix.bins(), ground.matrix.entries.rows > 0 ? ground.matrix.highest : 0),
         arriving_(leaving_),
         of_queries_(queries, ground.matrix),
         of_items_(collection, ground.matrix) {
@@ -180,7 +180,7 @@ class MatrixBounds : public FirstBounds {
   const Collection& queries_;
   const Collection& collection_;
   Ground ground_;
-  std::vector<double> leaving_;  // per bin, its cheapest move
+  std::vector<double> leaving_;  // per bin, its cheapest move; on a tree, zero
   std::vector<double> arriving_;
   Landmarks of_queries_;
   Landmarks of_items_;

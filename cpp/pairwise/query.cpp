@@ -42,6 +42,12 @@ double cost_of_leak(const simd::SmallProblem& problem) {
 
 }  // namespace
 
+std::unique_ptr<SortedLines> sort_if_line(const Collection& queries, const Collection& collection,
+                                          const Ground& ground, Team& team) {
+  if (!ground.is_sorting(queries.points.cols)) return nullptr;
+  return std::make_unique<SortedLines>(queries, collection, team);
+}
+
 void Query::Side::read(const Item& item, double total) {
   points.resize(item.size());
   masses.resize(item.size());
@@ -61,11 +67,12 @@ void Query::Side::drop_empty() {
 }
 
 Query::Query(const Collection& queries, const Collection& collection, const Ground& ground,
-             Team& team)
+             Watch& watch, const SortedLines* sorted, int threads)
     : queries_(queries),
       collection_(collection),
       ground_(ground),
-      team_(1, team.watch()),
+      sorted_(sorted),
+      team_(threads, watch),
       table_(collection, ground) {}
 
 void Query::select(Index query) {
@@ -153,6 +160,9 @@ double Query::bound(Index index, double limit) {
 }
 
 double Query::distance(Index index, double limit) {
+  if (sorted_ != nullptr) {
+    if (const auto merged = sorted_->distance(selected_, index, ground_)) return *merged;
+  }
   const Item item = collection_[index];
   const bool tries_table = suits_table(item) && (may_be_small(item) || limit < kInfinity);
   const double cost = tries_table ? solve_from_table(item, limit, nullptr) : kNoResult;
@@ -166,10 +176,9 @@ double Query::distance(Index index, Plan& plan) {
   return std::isnan(cost) ? solve_by_simplex(item, &plan) : ground_.root(cost);
 }
 
-// Between equal masses on a line the simplex only sorts, which is quicker than writing out costs.
+// Sorting is quicker than writing out costs.
 bool Query::suits_table(const Item& item) const {
-  const bool is_line = cloud_.dims == 1 && !ground_.matrix.is_given();
-  return table_.fits(item) && !(is_line && ground_.normalise);
+  return table_.fits(item) && !ground_.is_sorting(cloud_.dims);
 }
 
 // Cancelling common mass halves the sides of histograms that fill their support.

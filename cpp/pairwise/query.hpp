@@ -1,12 +1,14 @@
 // Exact transport from one item to those of a collection, and lower bounds on its cost.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "core/team.hpp"
 #include "pairwise/cost_table.hpp"
 #include "pairwise/guess.hpp"
+#include "pairwise/quantiles.hpp"
 #include "simplex/transport.hpp"
 
 namespace kantor::pairwise {
@@ -21,11 +23,17 @@ struct Plan {
   bool is_moves_only = false;
 };
 
+// The items in order, if they are equal masses on a line; otherwise null.
+std::unique_ptr<SortedLines> sort_if_line(const Collection& queries, const Collection& collection,
+                                          const Ground& ground, Team& team);
+
 // One thread's state. Small pairs go to the vectorised solver; the network simplex takes the large
 // ones and any that the other cannot prove.
 class Query {
  public:
-  Query(const Collection& queries, const Collection& collection, const Ground& ground, Team& team);
+  // The simplex gets `threads` threads, of which this is one.
+  Query(const Collection& queries, const Collection& collection, const Ground& ground, Watch& watch,
+        const SortedLines* sorted = nullptr, int threads = 1);
 
   // Chooses the item of `queries` that the other methods start from.
   void select(Index query);
@@ -70,6 +78,7 @@ class Query {
   const Collection& queries_;
   const Collection& collection_;
   Ground ground_;
+  const SortedLines* sorted_;
   Team team_;
 
   Index selected_ = -1;

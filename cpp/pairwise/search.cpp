@@ -89,6 +89,7 @@ struct Search {
 void find_nearest(const Collection& queries, const Collection& collection, const Ground& ground,
                   Index count, double* distances, std::int64_t* indices, Team& team) {
   const Search search{queries, collection, ground, count};
+  const auto sorted = sort_if_line(queries, collection, ground, team);
   const double pairs = static_cast<double>(queries.size) * collection.size;
   const int workers = team.workers_for(pairs * work_of_pair(queries, collection) / 10);
 
@@ -96,7 +97,8 @@ void find_nearest(const Collection& queries, const Collection& collection, const
   const Size shares = runs_per_row(queries.size, collection.size, workers, 1);
   std::vector<std::vector<Ranked>> found(queries.size * shares);
   run_with_state(
-      std::ssize(found), workers, team, [&] { return Query(queries, collection, ground, team); },
+      std::ssize(found), workers, team,
+      [&] { return Query(queries, collection, ground, team.watch(), sorted.get()); },
       [&](Query& query, Size task) {
         team.watch().poll();
         found[task] =

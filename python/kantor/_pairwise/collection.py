@@ -208,20 +208,19 @@ class Reader:
         sizes = [len(cloud) for cloud in clouds]
         starts = np.cumsum([0, *sizes])
         _checks.size(starts[-1], name, "points")
-        points = np.concatenate(clouds, dtype=np.float64)
+        points = np.ascontiguousarray(np.concatenate(clouds, dtype=np.float64))
         if not np.isfinite(points).all():
             for k, cloud in enumerate(clouds):
                 _checks.finite(cloud, f"{name}[{k}]")
 
         masses = self.masses(weights, sizes, names)
-        _check_weights(
-            masses, starts, np.arange(len(masses)) - starts[:-1].repeat(sizes), weights_name
-        )
-        kept = np.flatnonzero(masses)
-        ids = np.arange(len(kept), dtype=np.int32)
-        starts = np.searchsorted(kept, starts)
-        collection = Collection(points[kept], starts, ids, masses[kept], self.precision)
-        return _with_mass(collection, weights_name)
+        if not 0 < masses.min() <= masses.max() < np.inf:
+            positions = np.arange(len(masses)) - starts[:-1].repeat(sizes)
+            _check_weights(masses, starts, positions, weights_name)
+            kept = np.flatnonzero(masses)
+            points, starts, masses = points[kept], np.searchsorted(kept, starts), masses[kept]
+        ids = np.arange(len(masses), dtype=np.int32)
+        return _with_mass(Collection(points, starts, ids, masses, self.precision), weights_name)
 
     def masses(self, weights: Any, sizes: list[int], names: tuple[str, str]) -> Floats:
         """Return the weights of all point sets, end to end."""

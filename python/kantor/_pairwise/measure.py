@@ -51,7 +51,7 @@ class Measure:
     @property
     def bins(self) -> int | None:
         """The size of the cost matrix, if there is one."""
-        return None if self.cost is None else len(self.cost.entries)
+        return None if self.cost is None else self.cost.bins
 
     @property
     def is_symmetric(self) -> bool:
