@@ -192,7 +192,7 @@ def test_a_start_may_be_a_metric_only_to_single_precision(rng):
         (lambda: TreeMetric(LabelTree([1, -1], [0, 0])), "an edge of positive length"),
         (lambda: GraphMetric(np.eye(3, k=2)), "got 2 components"),
         (lambda: GraphMetric([[0, -1], [1, 0]]), r"adjacency\[0, 1\] is -1"),
-        (lambda: GraphMetric(np.ones((2, 3))), r"shape \(nodes, nodes\)"),
+        (lambda: GraphMetric(np.ones((2, 3))), r"adjacency must have shape \(n, n\)"),
         (lambda: GraphMetric(sparse.eye_array(10**5, k=1)), "from 2 to 4,096 nodes"),
         (lambda: EditMetric("abc"), "strings must be a sequence of strings"),
         (lambda: EditMetric(["a", None]), r"strings\[1\] must be a string"),

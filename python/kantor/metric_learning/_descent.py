@@ -42,7 +42,7 @@ class Descent:
     loss: Loss
     steps: int
     rate: float
-    threads: int
+    threads: int | None
 
     def run(self, metric: Structure, rounds: Iterable[int]) -> tuple[Structure, list[float]]:
         """Return the metric of least loss, and the losses at the start and after each round."""

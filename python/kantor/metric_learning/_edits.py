@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from kantor import _native
 from kantor._arrays import ArrayLike, Floats
+from kantor._host import native_call
 from kantor._pairwise.collection import is_sequence
 from kantor.metric_learning._matrix import MOST_FREE_BINS, metric_near, read_metric, symmetric_part
-from kantor.metric_learning._structure import Structure, check_bins, native_call, read_threads
+from kantor.metric_learning._structure import Structure, check_bins
 
 # An alignment takes memory for the product of two lengths.
 _MOST_LETTERS = 4096
@@ -90,24 +91,24 @@ class EditMetric(Structure):
         array([[2.],
                [2.]])
         """
-        call = native_call(read_threads(threads))
+        call = native_call(threads)
         first = self._encode(_read_strings(xs, "xs"), "xs")
         second = None if ys is None else self._encode(_read_strings(ys, "ys"), "ys")
         return _native.edit_distances(first, second, self._parameters, call)
 
-    def _near(self, parameters: Floats, threads: int) -> EditMetric:
+    def _near(self, parameters: Floats, threads: int | None) -> EditMetric:
         moved = copy.copy(self)
         moved._parameters = metric_near(parameters, self._parameters, threads)
         moved._table = None
         return moved
 
-    def _costs(self, threads: int) -> Floats:
+    def _costs(self, threads: int | None) -> Floats:
         if self._table is None:
             call = native_call(threads)
             self._table = _native.edit_distances(self._words, None, self._parameters, call)
         return self._table
 
-    def _pull_back(self, plan: Floats, threads: int) -> Floats:
+    def _pull_back(self, plan: Floats, threads: int | None) -> Floats:
         pairs = np.triu(plan + plan.T, 1)
         counts = _native.edit_counts(self._words, pairs, self._parameters, native_call(threads))
         return symmetric_part(counts)

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from kantor import _arrays
+from kantor._adjacency import check_lengths, read_edges
 from kantor._arrays import Floats
-from kantor._pairwise.collection import Reader, copy_sparse
+from kantor._pairwise.collection import Reader
 from kantor.metric_learning._structure import FLOOR, Indices, Structure, check_bins, with_norm_of
 
 
@@ -24,9 +24,7 @@ class GraphMetric(Structure):
     ----------
     adjacency
         The lengths to start from, on a connected graph of at most 4,096 nodes, which are the bins.
-        It is read as ``scipy.sparse.csgraph`` reads an undirected graph: the edges are the stored
-        entries of a sparse array, or those of a dense one that are not zero, infinite or NaN, and
-        the shorter of two directions counts.
+        It is read as `kantor.graphs.solve_graph` reads an undirected graph.
 
     Attributes
     ----------
@@ -62,16 +60,16 @@ class GraphMetric(Structure):
         lengths = np.tile(self._lengths * self._parameters, 2)
         return sparse.csr_array((lengths, ends), (self.n_bins, self.n_bins))
 
-    def _near(self, parameters: Floats, threads: int) -> GraphMetric:
+    def _near(self, parameters: Floats, threads: int | None) -> GraphMetric:
         moved = copy.copy(self)
         moved._parameters = with_norm_of(self._parameters, parameters.clip(FLOOR))
         moved._paths = None
         return moved
 
-    def _costs(self, threads: int) -> Floats:
+    def _costs(self, threads: int | None) -> Floats:
         return self._shortest_paths()[0]
 
-    def _pull_back(self, plan: Floats, threads: int) -> Floats:
+    def _pull_back(self, plan: Floats, threads: int | None) -> Floats:
         """Walk every shipment back along its shortest path, and add its mass to those edges."""
         before = self._shortest_paths()[1]
         plan = np.triu(plan + plan.T, 1)
@@ -102,23 +100,11 @@ def _places(first: Indices, second: Indices, nodes: int) -> Indices:
 
 def _read_edges(adjacency: Any) -> tuple[int, Indices, Floats]:
     """Return the number of nodes, the sorted places of the edges, and their lengths."""
-    is_sparse = _arrays.is_sparse(adjacency)
-    given = adjacency if is_sparse else Reader().array(adjacency, "adjacency")
-    if given.ndim != 2 or given.shape[0] != given.shape[1]:
-        raise ValueError(f"adjacency must have shape (nodes, nodes), got {given.shape}")
-    nodes = check_bins(given.shape[0], "adjacency", "nodes")
-    if is_sparse:
-        _arrays.as_numbers(np.empty(0, given.dtype), "adjacency")
-        edges = copy_sparse(given, "adjacency").tocoo()
-    else:
-        edges = sparse.coo_array(np.where(np.isnan(given), 0, given.astype(np.float64)))
-    if not (is_valid := edges.data >= 0).all():
-        k = is_valid.argmin()
-        raise ValueError(
-            "adjacency must have lengths that are not negative: "
-            f"adjacency[{edges.row[k]}, {edges.col[k]}] is {edges.data[k]}"
-        )
-    kept = np.flatnonzero((edges.row != edges.col) & (edges.data < np.inf))
-    kept = kept[np.argsort(edges.data[kept], kind="stable")]
-    places, shortest = np.unique(_places(edges.row, edges.col, nodes)[kept], return_index=True)
-    return nodes, places, edges.data[kept[shortest]]
+    nodes, tails, heads, given = read_edges(adjacency, "adjacency")
+    check_bins(nodes, "adjacency", "nodes")
+    lengths = Reader().array(given, "adjacency").astype(np.float64)
+    check_lengths(tails, heads, lengths, "adjacency")
+    kept = np.flatnonzero((tails != heads) & (lengths < np.inf))
+    kept = kept[np.argsort(lengths[kept], kind="stable")]
+    places, shortest = np.unique(_places(tails, heads, nodes)[kept], return_index=True)
+    return nodes, places, lengths[kept[shortest]]

@@ -17,7 +17,7 @@ from kantor._pairwise.collection import Collection, Reader
 from kantor.metric_learning._descent import Descent
 from kantor.metric_learning._losses import LOSSES
 from kantor.metric_learning._matrix import MOST_FREE_BINS, MatrixMetric
-from kantor.metric_learning._structure import Indices, Structure, read_threads
+from kantor.metric_learning._structure import Indices, Structure
 
 _ARRAYS: dict[str, Any] = {
     "accept_sparse": ["csr", "csc", "coo"],
@@ -105,10 +105,7 @@ class GroundMetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
     def fit(self, X: Any, y: Any) -> GroundMetricLearner:
         """Learn the metric, and keep a copy of the histograms."""
-        if not isinstance(self.loss, str) or self.loss not in LOSSES:
-            raise ValueError(
-                f"loss must be one of {', '.join(map(repr, LOSSES))}, got {self.loss!r}"
-            )
+        loss = LOSSES[_checks.choice(self.loss, "loss", tuple(LOSSES))]
         rounds = range(_checks.count(self.max_iter, "max_iter"))
         # A fit that fails leaves the last one whole, so the columns are noted only at the end.
         rows, y = check_X_y(X, y, estimator=self, ensure_min_features=2, **_ARRAYS)
@@ -119,10 +116,10 @@ class GroundMetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             _rounded(items),
             labels,
             min(_checks.count(self.n_neighbors, "n_neighbors"), len(items) - 1),
-            LOSSES[self.loss],
+            loss,
             _checks.count(self.steps, "steps"),
             _checks.number(self.learning_rate, "learning_rate", strict=True),
-            read_threads(self.threads),
+            self._threads(),
         )
         shown = tqdm(rounds, desc="kantor", unit=" rounds") if self.progress else rounds
         best, losses = descent.run(start, shown)
@@ -137,12 +134,15 @@ class GroundMetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """Return the distances from each histogram to each training one."""
         check_is_fitted(self)
         items = self._read(validate_data(self, X, reset=False, **_ARRAYS), self.structure_)
-        return self.structure_._distances(items, self._items, read_threads(self.threads))
+        return self.structure_._distances(items, self._items, self._threads())
 
     def fit_transform(self, X: Any, y: Any) -> Floats:
         """Fit, and return the distances between the training histograms."""
         self.fit(X, y)
-        return self.structure_._distances(self._items, None, read_threads(self.threads))
+        return self.structure_._distances(self._items, None, self._threads())
+
+    def _threads(self) -> int | None:
+        return None if self.threads is None else _checks.count(self.threads, "threads")
 
     def _start(self, bins: int) -> Structure:
         if self.structure is None:

@@ -11,16 +11,10 @@ import numpy as np
 from kantor import _checks, _native
 from kantor._arrays import ArrayLike, Floats
 from kantor._errors import ConvergenceError
+from kantor._host import native_call
 from kantor._pairwise.collection import Reader
 from kantor._pairwise.cost_matrix import read_square
-from kantor.metric_learning._structure import (
-    FLOOR,
-    Structure,
-    check_bins,
-    native_call,
-    read_threads,
-    with_norm_of,
-)
+from kantor.metric_learning._structure import FLOOR, Structure, check_bins, with_norm_of
 
 #: The triangle inequalities are cubic in number.
 MOST_FREE_BINS = 1024
@@ -61,7 +55,7 @@ def nearest_metric(cost: ArrayLike, *, tol: float = 1e-9, threads: int | None = 
     """
     matrix = read_square(cost, "cost", Reader())
     check_bins(len(matrix), "cost", "bins", MOST_FREE_BINS)
-    return _project(matrix, _checks.number(tol, "tol", least=1e-14), read_threads(threads))
+    return _project(matrix, _checks.number(tol, "tol", least=1e-14), threads)
 
 
 class MatrixMetric(Structure):
@@ -87,15 +81,15 @@ class MatrixMetric(Structure):
         self._parameters = read_metric(start, "start", "bins")
         self.n_bins = len(self._parameters)
 
-    def _near(self, parameters: Floats, threads: int) -> MatrixMetric:
+    def _near(self, parameters: Floats, threads: int | None) -> MatrixMetric:
         moved = copy.copy(self)
         moved._parameters = metric_near(parameters, self._parameters, threads)
         return moved
 
-    def _costs(self, threads: int) -> Floats:
+    def _costs(self, threads: int | None) -> Floats:
         return self._parameters
 
-    def _pull_back(self, plan: Floats, threads: int) -> Floats:
+    def _pull_back(self, plan: Floats, threads: int | None) -> Floats:
         return symmetric_part(plan)
 
 
@@ -112,15 +106,15 @@ def read_metric(value: Any, name: str, noun: str) -> Floats:
     slack = 1e-6 * unit
     complaint = "must be a metric; nearest_metric gives one"
     _checks.refuse(given, (np.abs(given - matrix) > slack) | (given < 0), name, complaint)
-    call = native_call(0)
+    call = native_call(None)
     if _native.has_triangles(matrix, call):
         return matrix
     if not _native.has_triangles(symmetric_part(matrix + slack), call):
         raise ValueError(f"{name} {complaint}: a triangle inequality fails")
-    return _project(matrix, 1e-6, 0)
+    return _project(matrix, 1e-6, None)
 
 
-def metric_near(matrix: Floats, model: Floats, threads: int) -> Floats:
+def metric_near(matrix: Floats, model: Floats, threads: int | None) -> Floats:
     """Project on the metrics that keep all bins apart, and scale to the norm of `model`.
 
     Those are the cone of all metrics, shifted by a multiple of the one of zeros and ones.
@@ -136,7 +130,7 @@ def symmetric_part(matrix: Floats) -> Floats:
     return part
 
 
-def _project(matrix: Floats, tol: float, threads: int) -> Floats:
+def _project(matrix: Floats, tol: float, threads: int | None) -> Floats:
     start = symmetric_part(matrix)
     # A power of two changes no digit, and no sum of three entries overflows in this unit.
     largest, exponent = np.frexp(np.abs(start).max())

@@ -8,13 +8,11 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kantor import _native
 from kantor._arrays import Floats
 from kantor._pairwise.collection import Collection
 from kantor._pairwise.cost_matrix import CostMatrix
 from kantor._pairwise.matrix import distance_matrix
 from kantor._pairwise.measure import Measure, Neighbours
-from kantor._problem import Problem
 
 Indices: TypeAlias = NDArray[np.integer[Any]]
 
@@ -29,7 +27,6 @@ class Structure:
     """A metric on bins that is concave and homogeneous in its parameters. It never changes.
 
     A subclass with a matrix of costs gives that and its derivative, and inherits the transport.
-    The ``threads`` of the private methods are zero for as many as the process may use.
     """
 
     #: The number of bins.
@@ -44,41 +41,42 @@ class Structure:
 
     def matrix(self) -> Floats:
         """Return the distances between the bins, of shape ``(bins, bins)``."""
-        return self._costs(0).copy()
+        return self._costs(None).copy()
 
-    def _ground(self, threads: int) -> Any:
+    def _ground(self, threads: int | None) -> Any:
         """Return the metric as `kantor.pairwise` and the Wasserstein loss take it."""
         return self._costs(threads).copy()
 
-    def _near(self, parameters: Floats, threads: int) -> Structure:
+    def _near(self, parameters: Floats, threads: int | None) -> Structure:
         """Return the member of the family that is nearest to any parameters, rescaled.
 
         Its parameters have the norm of this one's. The loss could otherwise shrink them to zero.
         """
         raise NotImplementedError
 
-    def _costs(self, threads: int) -> Floats:
+    def _costs(self, threads: int | None) -> Floats:
         """Return the contiguous matrix, which the caller must not change."""
         raise NotImplementedError
 
-    def _pull_back(self, plan: Floats, threads: int) -> Floats:
+    def _pull_back(self, plan: Floats, threads: int | None) -> Floats:
         """Return a supergradient of ``<plan, costs>`` in the parameters. The plan has any signs."""
         raise NotImplementedError
 
-    def _distances(self, xs: Collection, ys: Collection | None, threads: int) -> Floats:
+    def _distances(self, xs: Collection, ys: Collection | None, threads: int | None) -> Floats:
         return distance_matrix(self._measure(threads), xs, ys, ("X", "the fitted X"))
 
     def _nearest(
-        self, queries: Collection, items: Collection, count: int, threads: int
+        self, queries: Collection, items: Collection, count: int, threads: int | None
     ) -> Neighbours:
         return self._measure(threads).nearest(queries, items, count)
 
-    def _plans(self, items: Collection, others: Indices, threads: int) -> Plans:
+    def _plans(self, items: Collection, others: Indices, threads: int | None) -> Plans:
         """Solve from each item ``i`` to each of ``others[i]``."""
         return _MatrixPlans(self._measure(threads).moves(items, others), threads)
 
-    def _measure(self, threads: int) -> Measure:
-        return Measure(_problem(threads), cost=CostMatrix.of_metric(self._costs(threads)))
+    def _measure(self, threads: int | None) -> Measure:
+        measure = Measure.read(1, "euclidean", True, threads, False)
+        return dataclasses.replace(measure, cost=CostMatrix.of_metric(self._costs(threads)))
 
 
 class Plans(Protocol):
@@ -95,7 +93,7 @@ class Plans(Protocol):
 class _MatrixPlans:
     #: A sparse row for each pair.
     moves: Any
-    threads: int
+    threads: int | None
 
     def costs(self, metric: Structure) -> Floats:
         costs: Floats = self.moves @ metric._costs(self.threads).ravel()
@@ -104,11 +102,6 @@ class _MatrixPlans:
     def gradient(self, metric: Structure, weights: Floats) -> Floats:
         plan = (weights @ self.moves).reshape(metric.n_bins, metric.n_bins)
         return metric._pull_back(plan, self.threads)
-
-
-def native_call(threads: int) -> _native.Call:
-    """Return the options of a native function that takes no weights."""
-    return _problem(threads).native_call((), {"a": None, "b": None})
 
 
 def with_norm_of(model: Floats, values: Floats) -> Floats:
@@ -124,14 +117,3 @@ def check_bins(count: int, name: str, noun: str, most: int = MOST_BINS) -> int:
     if not 2 <= count <= most:
         raise ValueError(f"{name} must have from 2 to {most:,} {noun}, got {count:,}")
     return count
-
-
-def read_threads(threads: object) -> int:
-    """Return a checked number of threads, or zero for the default."""
-    problem = _problem(0)
-    problem.set_options(None, threads, False)
-    return problem.threads
-
-
-def _problem(threads: int) -> Problem:
-    return Problem((), 0, 0, 0.0, "euclidean", 1.0, normalise=True, threads=threads)

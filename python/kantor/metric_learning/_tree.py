@@ -64,23 +64,25 @@ class TreeMetric(Structure):
         weights[self._edges] *= self._parameters
         return LabelTree(self._start.parents, weights, self._start.labels)
 
-    def _ground(self, threads: int) -> LabelTree:
+    def _ground(self, threads: int | None) -> LabelTree:
         return self.tree
 
-    def _near(self, parameters: Floats, threads: int) -> TreeMetric:
+    def _near(self, parameters: Floats, threads: int | None) -> TreeMetric:
         moved = copy.copy(self)
         moved._parameters = with_norm_of(self._parameters, parameters.clip(FLOOR))
         return moved
 
-    def _costs(self, threads: int) -> Floats:
-        return np.ascontiguousarray(self.tree.matrix())
+    def _costs(self, threads: int | None) -> Floats:
+        lengths = self.tree.matrix()
+        costs: Floats = np.minimum(lengths, lengths.T, order="C")
+        return costs
 
-    def _distances(self, xs: Collection, ys: Collection | None, threads: int) -> Floats:
+    def _distances(self, xs: Collection, ys: Collection | None, threads: int | None) -> Floats:
         first = self._embed(xs)
         return _cityblock(first, first if ys is None else self._embed(ys))
 
     def _nearest(
-        self, queries: Collection, items: Collection, count: int, threads: int
+        self, queries: Collection, items: Collection, count: int, threads: int | None
     ) -> Neighbours:
         first, second = self._embed(queries), self._embed(items)
         distances = np.empty((len(queries), count))
@@ -92,7 +94,7 @@ class TreeMetric(Structure):
             distances[rows] = np.take_along_axis(block, indices[rows], axis=1)
         return distances, indices
 
-    def _plans(self, items: Collection, others: Indices, threads: int) -> Plans:
+    def _plans(self, items: Collection, others: Indices, threads: int | None) -> Plans:
         below = self._below(items)
         firsts = np.arange(len(items)).repeat(others.shape[1])
         return _Crossings(abs(below[firsts] - below[others.ravel()]))
