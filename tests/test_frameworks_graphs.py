@@ -61,3 +61,9 @@ def test_a_mapped_solve_returns_flows_and_plans(problem):
     for found, expected in zip(jax.jit(jax.vmap(parts))(a), parts(a), strict=True):
         assert_allclose(found, expected, atol=1e-5)
     assert torch.is_tensor(parts(torch.tensor(a))[0])
+
+
+def test_gradients_of_a_batch_that_fills_the_lanes(rng):
+    tree, a, b = workloads.tree_problem(rng, 11, (11,))
+    leaves = [torch.tensor(array, requires_grad=True) for array in (a, b, tree.weights + 1)]
+    assert torch.autograd.gradcheck(lambda *parts: distance(tree, *parts), leaves)

@@ -188,6 +188,7 @@ def test_a_start_may_be_a_metric_only_to_single_precision(rng):
         (lambda: MatrixMetric(10**6), "from 2 to 1,024 bins"),
         (lambda: nearest_metric([[0, np.nan], [1, 0]]), "cost contains NaN"),
         (lambda: nearest_metric(np.eye(3), tol=0), "tol must be"),
+        (lambda: nearest_metric(MatrixMetric(3)), r"pass its matrix\(\)"),
         (lambda: TreeMetric([1, -1]), "tree must be a kantor.losses.LabelTree"),
         (lambda: TreeMetric(LabelTree([1, -1], [0, 0])), "an edge of positive length"),
         (lambda: GraphMetric(np.eye(3, k=2)), "got 2 components"),

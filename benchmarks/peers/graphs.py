@@ -83,6 +83,21 @@ def large(seed):
         print(f"| {name} | {milliseconds(seconds)} | {peak / 1e6:.0f} |", flush=True)
 
 
+def few_sources(seed):
+    """From one node Dijkstra's algorithm gives the answer; from three, only the costs."""
+    print("\n100,000 nodes, to weights on all\n\n| graph | sources | Dijkstra, ms | kantor, ms |")
+    print("| --- | ---: | ---: | ---: |")
+    for name in ("lattice", "roads", "scale-free"):
+        rng = np.random.default_rng(seed)
+        graph, _, b = workloads.problem(rng, name, 100_000)
+        for count in (1, 3):
+            a = workloads.weights(rng, len(b), count)[0]
+            paths = partial(dijkstra, graph, directed=False, indices=np.flatnonzero(a))
+            runs = paths, partial(graphs.graph_wasserstein, graph, a, b)
+            times = (milliseconds(best_time(run, 0.2)[0]) for run in runs)
+            print(f"| {name} | {count} | {' | '.join(times)} |", flush=True)
+
+
 def subtree_matrix(tree):
     """Which labels lie under which edge. It is built outside the timer."""
     rows, cols, nodes, labels = [], [], tree.labels, np.arange(tree.n_labels)
@@ -100,7 +115,13 @@ def trees(seed):
         return tree.weights @ np.abs(matrix @ (a.T / a.sum(axis=-1) - b.T / b.sum(axis=-1)))
 
     with Table("Trees", "sparse product") as table:
-        for nodes, batch in [(100, (1000,)), (10_000, (100,)), (100_000, ()), (1_000_000, ())]:
+        for nodes, batch in [
+            (100, ()),
+            (100, (1000,)),
+            (10_000, (100,)),
+            (100_000, ()),
+            (1_000_000, ()),
+        ]:
             problem = workloads.tree_problem(np.random.default_rng(seed), nodes, batch)
             seconds, expected = best_time(partial(product, subtree_matrix(problem[0]), *problem))
             run = partial(graphs.tree_wasserstein, *problem)
@@ -113,6 +134,7 @@ SUITES = {
     ),
     "graphs": partial(compare, [(10_000, None, [highs])]),
     "sparse-graphs": partial(compare, [(100_000, 10, [pot]), (100_000, 100, [pot])]),
+    "hub-graphs": few_sources,
     "large-graphs": large,
     "trees": trees,
 }

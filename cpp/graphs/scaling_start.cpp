@@ -67,8 +67,9 @@ class CostScaling {
     for (Index slot = 0; slot < network_.arcs(); ++slot) {
       if (!inflows_[slot].is_zero()) loaded.push_back(slot);
     }
-    std::ranges::stable_sort(
-        loaded, [&](Index left, Index right) { return inflows_[right] < inflows_[left]; });
+    std::ranges::sort(loaded, [&](Index left, Index right) {
+      return inflows_[left] == inflows_[right] ? left < right : inflows_[right] < inflows_[left];
+    });
     LinkSet links(network_.arcs() / 2);
     DisjointSets trees(network_.nodes());
     for (const Index slot : loaded) {

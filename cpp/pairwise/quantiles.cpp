@@ -132,11 +132,11 @@ std::optional<double> by_merging(const Quantiles& x, const Quantiles& y, Size li
   const double p = ground.p;
   const auto cost_of = [&](auto power) { return total_cost(x, y, lines, ground.rounding, power); };
   if (p == 1) return cost_of([](double gap) { return std::abs(gap); });
-  if (p == 2) {
-    const auto cost = cost_of([](double gap) { return gap * gap; });
-    if (cost && *cost > 1e-200 && *cost < kInfinity) return std::sqrt(*cost);
-  }
-  // Powers of the gaps could overflow or vanish, so they are measured against the widest.
+  const auto plain = p == 2 ? cost_of([](double gap) { return gap * gap; })
+                            : cost_of([p](double gap) { return std::pow(std::abs(gap), p); });
+  if (plain && *plain > 1e-200 && *plain < kInfinity) return ground.root(*plain);
+
+  // Powers of the gaps may have overflowed or vanished, so they are measured against the widest.
   const auto greater = [](double first, double second) { return std::max(first, second); };
   const auto widen = [is_exact = are_uniform(x, y)](double most, double mass, double gap) {
     return std::max(most, is_exact && mass == 0 ? 0 : std::abs(gap));

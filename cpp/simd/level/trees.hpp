@@ -69,6 +69,24 @@ double scale_of_row(const double* weights, Size labels) {
   return scale_for(total.all(), xsimd::reduce_min(least)).get(0);
 }
 
+[[gnu::always_inline]] inline void transpose(Doubles (&block)[kWidth]) {
+#if XSIMD_WITH_AVX512F
+  // Three perfect shuffles. At this width xsimd goes through memory.
+  const __m512i low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+  const __m512i high = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
+  for (int round = 1; round < kWidth; round *= 2) {
+    Doubles mixed[kWidth];
+    for (Size k = 0; k < kWidth / 2; ++k) {
+      mixed[2 * k] = _mm512_permutex2var_pd(block[k], low, block[k + kWidth / 2]);
+      mixed[2 * k + 1] = _mm512_permutex2var_pd(block[k], high, block[k + kWidth / 2]);
+    }
+    for (int k = 0; k < kWidth; ++k) block[k] = mixed[k];
+  }
+#else
+  xsimd::transpose(block, block + kWidth);
+#endif
+}
+
 // Calls `visit(label, values)` with a lane for each pair, from `read(pair, label)`, which has a
 // lane for each of the labels that start there.
 template <class Read, class Visit>
@@ -76,7 +94,7 @@ template <class Read, class Visit>
   Doubles block[kWidth];
   const auto visit_from = [&](Size first, int repeated) {
     for (int pair = 0; pair < kWidth; ++pair) block[pair] = read(pair, first);
-    xsimd::transpose(block, block + kWidth);
+    transpose(block);
     for (int k = repeated; k < kWidth; ++k) visit(first + k, block[k]);
   };
   for (Size first = 0; first + kWidth <= labels; first += kWidth) visit_from(first, 0);
