@@ -17,7 +17,7 @@ CLAIMED := $(shell sed -n 's/.*Python :: \(3\.[0-9]*\)".*/\1/p' pyproject.toml)
 PYTHONS := $(CLAIMED:%=build/python%/bin/python)
 
 .PHONY: demo test lint tidy spills sanitize wheel packaging pythons portability release-config \
-	compare bench docs gpu-wheels gpu-check clean
+	compare bench docs gallery gpu-wheels gpu-check clean
 .PRECIOUS: .venv/%.group
 
 demo: .venv/installed .venv/demo.group
@@ -74,6 +74,10 @@ bench: .venv/installed .venv/bench.group
 
 docs: .venv/docs.group
 	$(BIN)/mkdocs build --quiet --strict
+
+gallery: .venv/installed .venv/gallery.group
+	$(BIN)/python examples/gallery.py $(EXAMPLES)
+	$(BIN)/python benchmarks/chart.py
 
 # Run where there is a network, and take build/wheels along. All of them are pure Python.
 gpu-wheels: | $(BIN)/python
