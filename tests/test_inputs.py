@@ -147,7 +147,7 @@ CLOUD = np.ones((2, 3))
         ({"init": 3}, TypeError, "init must be a Transport"),
         ({"init": kantor.solve(COST.T)}, ValueError, "init has potentials of shapes"),
         ({"init": (np.zeros((2, 2)), np.zeros(3))}, ValueError, "init has potentials of shapes"),
-        ({"init": ([np.nan, 0], np.zeros(3))}, ValueError, "init_f contains NaN"),
+        ({"init": ([np.nan, 0], np.zeros(3))}, ValueError, "init contains NaN"),
     ],
 )
 def test_bad_matrix_problems(arguments, error, words):

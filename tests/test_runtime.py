@@ -1,4 +1,4 @@
-"""Threads, signals, memory and imports."""
+"""Threads, signals and memory."""
 
 import os
 import subprocess
@@ -150,11 +150,6 @@ def test_a_failed_allocation_is_a_memory_error():
             print("refused", kantor.solve([[2.0]]).cost)
     """
     assert run_python(code) == "refused 2.0"
-
-
-def test_import_loads_no_framework():
-    code = "import sys; print([m for m in ('torch', 'jax', 'cupy', 'scipy') if m in sys.modules])"
-    assert run_python(code) == "[]"
 
 
 @linux_only

@@ -38,6 +38,14 @@ def as_numbers(value: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
+def as_array(value: ArrayLike, name: str) -> NDArray[Any]:
+    """Read a value as an array of any type, such as labels."""
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+
+
 def is_sparse(value: object) -> bool:
     """Tell a SciPy sparse array or matrix, without importing SciPy."""
     sparse = sys.modules.get("scipy.sparse")

@@ -52,6 +52,13 @@ def fraction(value: object, name: str, *, strict: bool = False) -> float:
     return result
 
 
+def flag(value: object, name: str) -> bool:
+    """Return a boolean. Mere truth will not do: ``"no"`` is true."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
 def choice(value: object, name: str, known: tuple[str, ...]) -> str:
     """Return one of the known words."""
     if not isinstance(value, str) or value not in known:

@@ -31,11 +31,7 @@ def read_directions(projections: Any, dims: int, rng: Any) -> Array:
 
 def random_directions(count: int, dims: int, rng: Any) -> Array:
     """Draw directions uniformly from the unit sphere."""
-    try:
-        generator = np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise TypeError(f"rng must be a seed or a numpy.random.Generator, got {rng!r}") from None
-    return _arrays.polar(generator.normal(size=(count, dims)))[1]
+    return _arrays.polar(_checks.generator(rng).normal(size=(count, dims)))[1]
 
 
 def given_directions(directions: Any, dims: int) -> Array:

@@ -65,7 +65,7 @@ class Solver(Operation):
             return None, None
         for name in ("init_f", "init_g"):
             if (arrays[name] != arrays[name]).any():
-                raise ValueError(f"{name} contains NaN")
+                raise ValueError("init contains NaN")
         return _arrays.as_float64(arrays["init_f"]), _arrays.as_float64(arrays["init_g"])
 
     def weight_gradient(self, gradient: Array, weights: Array) -> Array:

@@ -141,6 +141,7 @@ class Transport:
         """
         inputs = Inputs(self._library, v=v)
         v = inputs.arrays["v"]
+        transpose = _checks.flag(transpose, "transpose")
         length = self._problem.rows if transpose else self._problem.cols
         if v is None or v.ndim == 0 or v.shape[-min(v.ndim, 2)] != length:
             found = None if v is None else tuple(v.shape)
@@ -149,7 +150,7 @@ class Transport:
         batch = _checks.broadcast(plan=self._problem.batch, v=tuple(matrix.shape[:-2]))
         is_double = inputs.precisions["v"] == 2.0**-52 and not isinstance(v, np.ndarray)
         dtype = inputs.library.width(_arrays.FLOAT64 if is_double else self._dtype)
-        operation = _Apply(self._problem, batch, dtype, matrix.shape[-1], bool(transpose))
+        operation = _Apply(self._problem, batch, dtype, matrix.shape[-1], transpose)
         (product,), _ = inputs.library.run(operation, {**self._state, "v": matrix})
         return product[..., 0] if v.ndim == 1 else product
 
@@ -205,8 +206,14 @@ class _Apply(_OnState):
     differentiable_values = 1
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        product = self.plan(arrays).apply(arrays["v"], transpose=self.transpose)
-        return [_arrays.cast(product, self.dtype)], {}
+        v = arrays["v"]
+        with np.errstate(over="ignore", invalid="ignore"):
+            product = self.plan(arrays).apply(v, transpose=self.transpose)
+            product = _arrays.cast(product, self.dtype)
+        if not _arrays.namespace(product).isfinite(product).all():
+            _checks.finite(v if self.device is None else self.device.to_host(v), "v")
+            raise OverflowError(f"the product is too large for {self.dtype}; rescale v")
+        return [product], {}
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
         gradient = self.plan(arrays).apply(cotangents[0], transpose=not self.transpose)

@@ -29,17 +29,19 @@ def read_init(init: Init, problem: Problem, inputs: Inputs) -> Arrays:
         init = init.potentials
     if not isinstance(init, tuple | list) or len(init) != 2 or init[0] is None or init[1] is None:
         raise TypeError(f"init must be a Transport or potentials (f, g), got {type(init).__name__}")
-    given = Inputs(inputs.library, init_f=init[0], init_g=init[1])
+    given = Inputs(inputs.library, **{"init[0]": init[0], "init[1]": init[1]})
     inputs.library = given.library
-    return _checked(given.arrays, problem)
+    return _checked(dict(zip(("init_f", "init_g"), given.arrays.values(), strict=True)), problem)
 
 
 def _checked(arrays: Arrays, problem: Problem) -> Arrays:
     f, g = arrays["init_f"], arrays["init_g"]
     fits = f.shape[-1:] == (problem.rows,) and g.shape[-1:] == (problem.cols,)
     if fits:
-        batch = _checks.broadcast(problem=problem.batch, init_f=f.shape[:-1], init_g=g.shape[:-1])
-        fits = batch == problem.batch
+        fits = all(
+            _checks.broadcast(problem=problem.batch, init=side.shape[:-1]) == problem.batch
+            for side in (f, g)
+        )
     if not fits:
         raise ValueError(
             f"init has potentials of shapes {tuple(f.shape)} and {tuple(g.shape)}, but the problem "

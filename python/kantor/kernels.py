@@ -92,9 +92,7 @@ class SlicedKernel(TransformerMixin, BaseEstimator):
 
         ``X`` and ``weights`` are as ``xs`` and ``a`` of `kantor.pairwise`; ``y`` is ignored.
         """
-        if self.kernel not in _KERNELS:
-            known = ", ".join(map(repr, _KERNELS))
-            raise ValueError(f"kernel must be one of {known}, got {self.kernel!r}")
+        _checks.choice(self.kernel, "kernel", _KERNELS)
         _checks.count(self.degree, "degree")
         _checks.number(self.coef0, "coef0")
         gamma = None if self.gamma is None else _checks.number(self.gamma, "gamma", strict=True)

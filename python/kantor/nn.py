@@ -9,11 +9,11 @@ import torch
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike
 from kantor._distances import sinkhorn_divergence
+from kantor._labels.cost import as_ground_cost, matrix_size
+from kantor._labels.reduction import REDUCTIONS
+from kantor._labels.settings import Settings, integer
 from kantor._problem import Relax, Tolerance
 from kantor.losses import GroundCost, Tags, wasserstein_loss
-from kantor.losses._cost import as_ground_cost, matrix_size
-from kantor.losses._reduction import REDUCTIONS
-from kantor.losses._settings import Settings, integer
 
 __all__ = ["SinkhornLoss", "WassersteinLoss"]
 

@@ -195,6 +195,8 @@ def _cloud_strip(
 
 def _axes(ax: Axes | None) -> Axes:
     if ax is not None:
+        if not hasattr(ax, "add_collection"):
+            raise TypeError(f"ax must be one Matplotlib Axes, got {type(ax).__name__}")
         return ax
     from matplotlib import pyplot
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from kantor import _arrays, _checks, _native
 from kantor._arrays import Floats
+from kantor._labels.cost import GroundCost, label_names
 from kantor._pairwise.collection import Reader
 from kantor._problem import Problem
 
@@ -51,8 +52,6 @@ class CostMatrix(NamedTuple):
 
 def read_square(value: Any, name: str, reader: Reader) -> Floats:
     """Return a copy of a square matrix of finite numbers, or the matrix of a `GroundCost`."""
-    from kantor.losses._cost import GroundCost, label_names
-
     if _arrays.is_sparse(value):
         raise TypeError(f"{name} is sparse, but every pair of bins needs a cost; pass it dense")
     label_names(value)
@@ -66,8 +65,6 @@ def read_square(value: Any, name: str, reader: Reader) -> Floats:
 
 def check_bin_names(cost: Any, histograms: Any, name: str) -> None:
     """Raise if two DataFrames give the same names to the bins, in different orders."""
-    from kantor.losses._cost import label_names
-
     bins, columns = label_names(cost), list(getattr(histograms, "columns", []))
     if bins is not None and bins != columns and set(bins) == set(columns):
         raise ValueError(f"{name} has the columns of cost in another order; reorder one of them")

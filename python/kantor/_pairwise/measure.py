@@ -44,7 +44,8 @@ class Measure:
     ) -> Measure:
         """Check the options of an exact distance."""
         power = _checks.number(p, "p", least=1.0)
-        problem = Problem((), 0, 0, 0.0, _checks.metric(metric), power, normalise=bool(normalise))
+        normalise = _checks.flag(normalise, "normalise")
+        problem = Problem((), 0, 0, 0.0, _checks.metric(metric), power, normalise=normalise)
         problem.set_options(None, threads, progress)
         return cls(problem)
 

@@ -114,7 +114,7 @@ class GroupLasso:
         # Pairs are forbidden in whole groups, whose slope then does not matter.
         scores[:, np.isinf(scores[0])] = 0
         scores -= scores.max(axis=0)
-        scores = np.multiply(scores, 1 / self.epsilon, dtype=w.dtype)
+        scores = np.multiply(scores, 1 / self.epsilon, out=np.empty(scores.shape, w.dtype))
         for _ in range(_MOST_NEWTON_STEPS):
             stiffness = ratio * w
             residual = scores - stiffness

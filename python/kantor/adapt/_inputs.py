@@ -81,7 +81,7 @@ def shaped_like(X: ArrayLike, points: Floats) -> Any:
 
 def one_each(values: ArrayLike, name: str, count: int, of: str) -> NDArray[Any]:
     """Return an array that has an entry, or a row, for each point."""
-    array = np.asarray(values)
+    array = _arrays.as_array(values, name)
     if array.shape[:1] != (count,):
         raise ValueError(f"{name} has shape {array.shape}, but {of} has {count} points")
     return array

@@ -137,7 +137,7 @@ class MappingAdapter(Adapter):
     def _maps(self, source: Floats, spread: float) -> LinearMaps | KernelMaps:
         count, features = source.shape
         self.gamma_ = _inputs.number_or(1 / spread, self.gamma, "gamma")
-        intercept = bool(self.fit_intercept)
+        intercept = _checks.flag(self.fit_intercept, "fit_intercept")
         if _checks.choice(self.kernel, "kernel", ("linear", "rbf")) == "linear":
             refuse_large(features, features, "a linear map", "use fewer features")
             self.ridge_ = _inputs.number_or(spread * features / count, self.ridge, "ridge")

@@ -249,7 +249,7 @@ class TransportAdapter(Adapter):
     def _read_classes(
         self, y: ArrayLike | None, count: int, *, is_supervised: bool
     ) -> tuple[NDArray[Any], NDArray[np.intp] | None]:
-        if self.penalty not in (None, *TOLERANCES):
+        if not isinstance(self.penalty, str | None) or self.penalty not in (None, *TOLERANCES):
             raise ValueError(
                 f"penalty must be None or one of {', '.join(map(repr, TOLERANCES))}, "
                 f"got {self.penalty!r}"

@@ -199,6 +199,8 @@ def multi_source_bound(
     >>> round(bound.terms["shift"], 3)
     0.35
     """
+    if not np.iterable(sources):
+        raise TypeError(f"sources must be a list of samples, got {sources!r}")
     pairs = [read_samples(X, X_target, f"sources[{k}]") for k, X in enumerate(sources)]
     shares = _one_per_source(weights, "weights", len(pairs))
     if not math.isclose(shares.sum(), 1, rel_tol=1e-6):

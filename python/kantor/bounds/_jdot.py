@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kantor import _checks
-from kantor._arrays import ArrayLike
+from kantor._arrays import ArrayLike, as_array
 from kantor._clouds import refuse_large
 from kantor._host import finite_numbers
 from kantor._solve import solve
@@ -102,7 +102,9 @@ def jdot_bound(
 
 
 def _pair_losses(loss: Any, y: ArrayLike, predictions: ArrayLike, shape: tuple[int, int]) -> Any:
-    labels = {"y": np.asarray(y), "predictions": np.asarray(predictions)}
+    if not (callable(loss) or (isinstance(loss, str) and loss in ("absolute", "zero_one"))):
+        raise ValueError(f"loss must be 'absolute', 'zero_one' or a function, got {loss!r}")
+    labels = {"y": as_array(y, "y"), "predictions": as_array(predictions, "predictions")}
     for (name, array), count in zip(labels.items(), shape, strict=True):
         if array.shape[:1] != (count,) or (array.ndim > 1 and not callable(loss)):
             raise ValueError(f"{name} must have one label for each of {count} points")
@@ -113,8 +115,6 @@ def _pair_losses(loss: Any, y: ArrayLike, predictions: ArrayLike, shape: tuple[i
         return np.abs(first - second)
     if loss == "zero_one":
         return first != second
-    if not callable(loss):
-        raise ValueError(f"loss must be 'absolute', 'zero_one' or a function, got {loss!r}")
     losses = np.asarray(loss(first, second))
     if losses.shape != shape:
         raise ValueError(f"loss must return shape {shape}, got {losses.shape}")

@@ -47,7 +47,8 @@ def linear_rademacher(X: ArrayLike, radius: float, *, intercept: bool = False) -
         raise ValueError(f"X must have shape (N, d), got {X.shape}")
     samples = _checks.size(X.shape[0], "X", "samples")
     norm = _arrays.polar(entries.ravel())[0].item() if entries.size else 0.0
-    return radius * math.hypot(norm, math.sqrt(samples) if intercept else 0) / samples
+    of_ones = math.sqrt(samples) if _checks.flag(intercept, "intercept") else 0
+    return radius * math.hypot(norm, of_ones) / samples
 
 
 def wasserstein_risk_bound(

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kantor import _checks
-from kantor._arrays import ArrayLike, Floats
+from kantor._arrays import ArrayLike, Floats, polar
 from kantor._clouds import refuse_large
 from kantor._host import Given, finite_numbers
 from kantor._solve import solve, solve_points
@@ -87,8 +87,8 @@ class Geometry:
         if self.kernel is None:
             # Two sweeps to the farthest point find at least half of the samples' diameter.
             points = np.vstack([source, target])
-            far = points[np.linalg.norm(points - points[0], axis=1).argmax()]
-            check_diameter(diameter, float(np.linalg.norm(points - far, axis=1).max()))
+            far = points[polar(points - points[0])[0].argmax()]
+            check_diameter(diameter, float(polar(points - far)[0].max()))
             return float(solve_points(source, target, p=1).cost)
         refuse_large(len(source), len(target), "kernel", "pass samples of X and X_target")
         own = self.diagonal(np.vstack([source, target]))

@@ -13,11 +13,11 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._labels.cost import as_ground_cost, label_names
+from kantor._labels.settings import Settings
+from kantor._labels.targets import Targets
 from kantor.classify import _linear
 from kantor.losses import GroundCost, LabelTree, OrdinalCost
-from kantor.losses._cost import as_ground_cost, label_names
-from kantor.losses._settings import Settings
-from kantor.losses._targets import Targets
 
 
 class WassersteinClassifier(ClassifierMixin, BaseEstimator):

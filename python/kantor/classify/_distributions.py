@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_array, validate_data
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._labels.cost import MOST_TABULATED, constant
+from kantor._labels.general import general_chunks
+from kantor._labels.settings import Settings
 from kantor._solve import solve
 from kantor.classify import _linear
 from kantor.losses import MatrixCost
-from kantor.losses._cost import MOST_TABULATED, constant
-from kantor.losses._general import general_chunks
-from kantor.losses._settings import Settings
 
 
 class LabelDistributionLearner(BaseEstimator):
@@ -102,7 +102,8 @@ class LabelDistributionLearner(BaseEstimator):
             cost = _cost_of(kernel)
             loss = _linear.transport_loss(MatrixCost(cost), settings, unit=1, blend=0)
             value, has_settled = fit.minimise(loss)
-            objectives.append(value + stiffness / 2 * float(((kernel - prior) ** 2).sum()))
+            change = kernel - prior
+            objectives.append(value + float(np.vdot(stiffness / 2 * change, change)))
             is_done = len(objectives) > 1 and objectives[-2] - objectives[-1] <= fit.tol
             if is_done or len(objectives) >= fit.max_iter:
                 break

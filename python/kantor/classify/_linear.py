@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
 from kantor._blas import SERIAL_BLAS
-from kantor.losses._cost import GroundCost, constant
-from kantor.losses._general import general_chunks
-from kantor.losses._methods import example_losses
-from kantor.losses._settings import Settings
-from kantor.losses._targets import Targets
+from kantor._labels.cost import GroundCost, constant
+from kantor._labels.general import general_chunks
+from kantor._labels.methods import example_losses
+from kantor._labels.settings import Settings
+from kantor._labels.targets import Targets
 
 #: Maps the logits of some rows to each one's loss and gradient.
 Loss: TypeAlias = Callable[[Floats, Targets], tuple[Floats, Floats]]
@@ -81,9 +81,7 @@ class LinearFit:
         self.tol = _checks.number(estimator.tol, "tol")
         self.max_iter = _checks.count(estimator.max_iter, "max_iter")
         self.threads = estimator.threads
-        self.has_intercept = estimator.fit_intercept
-        if not isinstance(self.has_intercept, bool | np.bool_):
-            raise TypeError(f"fit_intercept must be True or False, got {self.has_intercept!r}")
+        self.has_intercept = _checks.flag(estimator.fit_intercept, "fit_intercept")
 
         shares = read_shares(sample_weight, targets)
         rows = np.flatnonzero(shares)
@@ -133,6 +131,9 @@ class LinearFit:
         gradient[:-1] += self.alpha * weights - np.outer(self.centre, gradient[-1])
         gradient[:-1] /= self.scales[:, None]
         gradient[-1] *= self.has_intercept
+        # L-BFGS squares the gradient.
+        if not np.abs(gradient).max() < 1e150:
+            raise OverflowError("the loss is too steep for float64; rescale its cost and options")
         return value, gradient.ravel()
 
     def minimise(self, loss: Loss) -> tuple[float, bool]:
@@ -151,7 +152,7 @@ class LinearFit:
                 args=(loss,),
                 method="L-BFGS-B",
                 jac=True,
-                options={**options, "ftol": self.tol, "gtol": 1e-10},
+                options={**options, "ftol": min(self.tol, 1), "gtol": 1e-10},
             )
         self.unknowns = result.x.reshape(self.unknowns.shape)
         self.iterations += result.nit

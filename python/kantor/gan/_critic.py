@@ -85,7 +85,7 @@ class Critic(nn.Module):
         super().__init__()
         self.constraint = _checks.choice(constraint, "constraint", CONSTRAINTS)
         self.penalty = _checks.number(penalty, "penalty", strict=True)
-        self.two_sided = two_sided
+        self.two_sided = _checks.flag(two_sided, "two_sided")
         self.clip = _checks.number(clip, "clip", strict=True)
         self.estimate = torch.tensor(torch.nan)
         with seeded(seed_from(rng), placement(network).device):

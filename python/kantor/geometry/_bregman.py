@@ -59,6 +59,9 @@ class Support:
     def of_grid(cls, shape: Shape, spacing: Any) -> Support:
         """Read a grid, whose cost is the squared Euclidean distance."""
         steps = _steps(spacing, shape)
+        sides = (float(step) * (size - 1) for step, size in zip(steps, shape, strict=True))
+        if math.hypot(*sides) > 1e154:
+            raise OverflowError("the grid's squared distances are too large; rescale spacing")
         axes = [
             np.square(step * np.arange(1 - size, size))
             for step, size in zip(steps, shape, strict=True)

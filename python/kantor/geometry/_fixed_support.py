@@ -73,7 +73,7 @@ def barycenter(
     given = Given(histograms=histograms, cost=cost, weights=weights)
     stack, matrix = read_stack(given, "histograms"), given["cost"]
     support = Support.of_matrix(matrix, stack)
-    if debiased:
+    if _checks.flag(debiased, "debiased"):
         support = for_divergence(support, epsilon, given.inputs.precisions["cost"])
     return _run(given, support, stack, epsilon, debiased, tol, max_iter, threads)
 
@@ -135,7 +135,7 @@ def _run(
     max_iter = DEFAULT_MAX_ITER if max_iter is None else _checks.count(max_iter, "max_iter")
     used = weights > 0
     solver = Barycenters(support, stack[used], epsilon, threads)
-    if debiased:
+    if _checks.flag(debiased, "debiased"):
         result = debiased_barycenter(solver, weights[used], tol, max_iter)
     else:
         result, _ = solver.solve(weights[used], tol, max_iter)

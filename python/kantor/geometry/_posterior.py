@@ -70,6 +70,7 @@ class PosteriorMap:
 
 
 @untraced
+@np.errstate(all="ignore")  # a fit that leaves the range of doubles has infinite variance
 def posterior_map(
     log_likelihood: Function,
     prior_mean: ArrayLike,

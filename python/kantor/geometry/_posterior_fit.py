@@ -16,6 +16,7 @@ import numpy as np
 
 from kantor import _arrays, _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._errors import ConvergenceError
 from kantor.geometry._triangular import Design
 
 Function: TypeAlias = Callable[[Floats], ArrayLike]
@@ -133,15 +134,18 @@ class Fit:
         # Far from the posterior the variance has false minima, which the mean steers past.
         if self.design.degree > 1:
             start = self.raise_mean(start, 50)
-        # A trial step may leave the range of the likelihood; it is then shortened.
-        with np.errstate(invalid="ignore", over="ignore"):
-            result = least_squares(
-                lambda coefficients: centred(self.values(coefficients)),
-                start,
-                lambda coefficients: centred(self.jacobian(coefficients)),
-                ftol=1e-3,
-                max_nfev=50,
+        if not np.isfinite(self.values(start)).all():
+            raise ConvergenceError(
+                "log_likelihood is not finite under the best map found; reparametrise the model"
             )
+        # A trial step may leave the range of the likelihood; it is then shortened.
+        result = least_squares(
+            lambda coefficients: centred(self.values(coefficients)),
+            start,
+            lambda coefficients: centred(self.jacobian(coefficients)),
+            ftol=1e-3,
+            max_nfev=50,
+        )
         return Map(self.frame.shift, self.frame.scale, self.design.degree, result.x)
 
 

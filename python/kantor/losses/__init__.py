@@ -1,9 +1,9 @@
 """The Wasserstein loss over labels and its ground costs, for NumPy, torch and JAX."""
 
-from kantor.losses._cost import GroundCost, MatrixCost
+from kantor._labels.cost import GroundCost, MatrixCost
+from kantor._labels.targets import Tags
 from kantor.losses._embedding import EmbeddingCost, OrdinalCost
 from kantor.losses._loss import loss_and_gradient, wasserstein_loss
-from kantor.losses._targets import Tags
 from kantor.losses._tree import LabelTree
 
 __all__ = [

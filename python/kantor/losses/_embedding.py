@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from kantor import _arrays, _checks, _native
 from kantor._arrays import ArrayLike, Floats
-from kantor.losses._cost import Examples, GroundCost, constant, padded
-from kantor.losses._targets import Integers
+from kantor._labels.cost import Examples, GroundCost, constant, padded
+from kantor._labels.targets import Integers
 
 
 class EmbeddingCost(GroundCost):

@@ -9,15 +9,15 @@ import numpy as np
 
 from kantor import _arrays, _checks
 from kantor._arrays import FLOAT32, FLOAT64, Array, ArrayLike, Floats
+from kantor._labels.classes import MOST_IN_PLACE, ClassLoss
+from kantor._labels.cost import GroundCost, check_matrix_form, constant, matrix_size
+from kantor._labels.reduction import REDUCTIONS, ReducedLoss
+from kantor._labels.rows import RowLoss
+from kantor._labels.settings import Settings, integer
+from kantor._labels.targets import Tags, Targets, padded_tags
 from kantor._libraries import Inputs, untraced
 from kantor._operation import Shape
 from kantor._problem import Relax, Tolerance
-from kantor.losses._classes import MOST_IN_PLACE, ClassLoss
-from kantor.losses._cost import GroundCost, check_matrix_form, constant, matrix_size
-from kantor.losses._reduction import REDUCTIONS, ReducedLoss
-from kantor.losses._rows import RowLoss
-from kantor.losses._settings import Settings, integer
-from kantor.losses._targets import Tags, Targets, padded_tags
 
 
 @untraced

@@ -9,8 +9,8 @@ import numpy as np
 
 from kantor import _checks, _native
 from kantor._arrays import ArrayLike, Floats
-from kantor.losses._cost import Examples, GroundCost, constant
-from kantor.losses._targets import Integers, as_labels
+from kantor._labels.cost import Examples, GroundCost, constant
+from kantor._labels.targets import Integers, as_labels
 
 
 class LabelTree(GroundCost):

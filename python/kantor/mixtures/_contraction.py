@@ -94,12 +94,17 @@ def contraction_study(
         raise TypeError(f"estimate must be a function of (n, rng), got {estimate!r}")
     sizes = _sizes(sizes)
     _checks.refuse(sizes, sizes % 1 != 0, "sizes", "must be whole numbers")
+    _checks.refuse(sizes, sizes > 2**53, "sizes", "must be at most 2**53")
     if _checks.count(repeats, "repeats") < 2:
         raise ValueError(f"repeats must be at least 2, got {repeats!r}")
     # Whatever is wrong should be found before the first fit.
     _checks.fraction(confidence, "confidence", strict=True)
     parts_of(truth, "truth", "(weights, atoms)", range(2, 5))
-    if mixing_distance(truth, truth, p=p).ndim:
+    try:
+        own = mixing_distance(truth, truth, p=p)
+    except (TypeError, ValueError) as error:
+        raise type(error)(str(error).replace("first.", "truth.")) from None
+    if own.ndim:
         raise ValueError("truth must be one mixing measure, got a batch")
 
     runs = np.repeat(sizes, repeats)

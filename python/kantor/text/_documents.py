@@ -79,8 +79,9 @@ class Lexicon:
 
     def _are_counts(self, documents: Any) -> bool:
         """Tell count rows from token lists. Numbers are tokens only if the words can be numbers."""
-        if getattr(documents, "ndim", None) == 2:
-            return not isinstance(documents, np.ndarray) or documents.dtype.kind not in "OSUT"
+        is_listed = isinstance(documents, np.ndarray) and documents.dtype.kind in "OSUT"
+        if getattr(documents, "ndim", None) == 2 and not is_listed:
+            return True
         first = documents[0]
         if _arrays.is_sparse(first):
             return True

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 from scipy.spatial.distance import cdist
 
 from kantor._arrays import Floats
 from kantor._pairwise.collection import Collection
 from kantor._pairwise.measure import Measure
+from kantor._pairwise.neighbour_loss import neighbour_loss
 
 Indices = NDArray[np.integer[Any]]
 
@@ -32,22 +33,6 @@ class Metric(NamedTuple):
         """Return the documents as this metric sees them."""
         weights = items.weights * np.exp(self.log_weights)[items.ids]
         return dataclasses.replace(items.at(items.points @ self.matrix.T), weights=weights)
-
-
-def neighbour_loss(costs: Floats, is_same: NDArray[np.bool_]) -> tuple[float, Floats]:
-    """Return the mean of ``-log P(a neighbour drawn by exp(-cost) has the class)``, and its slopes.
-
-    A row without a candidate of its class can teach nothing, and is left out.
-    """
-    counts = is_same.any(axis=1)
-    slopes = np.zeros(costs.shape)
-    if not counts.any():
-        return 0.0, slopes
-    logits = -costs[counts]
-    own = np.where(is_same[counts], logits, -np.inf)
-    loss = special.logsumexp(logits, axis=1) - special.logsumexp(own, axis=1)
-    slopes[counts] = (special.softmax(own, axis=1) - special.softmax(logits, axis=1)) / len(loss)
-    return float(loss.mean()), slopes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,7 +17,15 @@ from kantor.text._documents import Documents, Lexicon, labels_of
 
 
 class WordFlow(NamedTuple):
-    """A share of one document that moves from one of its words to a word of the other."""
+    """A share of one document that moves from one of its words to a word of the other.
+
+    Examples
+    --------
+    >>> from kantor.text import WordMover
+    >>> (flow,) = WordMover({"cat": [0, 0], "car": [4, 3]}).flows(["cat"], ["car"])
+    >>> flow.target, flow.mass * flow.distance
+    ('car', 5.0)
+    """
 
     #: Words, or columns if there is no vocabulary.
     source: Any

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 from tqdm.auto import tqdm
@@ -42,7 +43,7 @@ class SupervisedWordMover(ClassifierMixin, DocumentSearch):
     candidates
         With how many others, the nearest by centroid, each of those is compared.
     learning_rate
-        The relative change of the map in the first step. It falls linearly to zero.
+        The relative change of the map in the first step, under 1. It falls linearly to zero.
     rng
         A seed or a ``numpy.random.Generator``, for the batches.
 
@@ -100,9 +101,10 @@ class SupervisedWordMover(ClassifierMixin, DocumentSearch):
         """Learn the map and the weights, and keep the documents to search."""
         for name in ("n_neighbors", "steps", "batch_size", "candidates"):
             _checks.count(getattr(self, name), name)
-        rate = _checks.number(self.learning_rate, "learning_rate", strict=True)
+        rate = _checks.fraction(self.learning_rate, "learning_rate", strict=True)
         items, words = super()._read(X, "X")
         y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         if len(y) != len(items):
             raise ValueError(f"y has {len(y)} labels and X has {len(items)} documents")
@@ -110,7 +112,7 @@ class SupervisedWordMover(ClassifierMixin, DocumentSearch):
         if len(classes) < 2:
             raise ValueError(f"y must have at least 2 classes, got only {classes[0]!r}")
 
-        generator = np.random.default_rng(self.rng)
+        generator = _checks.generator(self.rng)
 
         def draw(size: int) -> Any:
             return generator.choice(len(items), min(size, len(items)), replace=False)

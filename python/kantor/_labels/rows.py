@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from kantor import _arrays
 from kantor._arrays import FLOAT64, Floats
+from kantor._labels.cost import GroundCost, MatrixCost
+from kantor._labels.general import GeneralLoss, general_chunks
+from kantor._labels.methods import example_losses
+from kantor._labels.prediction import Prediction, check_logits
+from kantor._labels.reduction import ReducedLoss, join_batch
+from kantor._labels.targets import Targets, as_labels
 from kantor._operation import Arrays, Shape, Values
-from kantor.losses._cost import GroundCost, MatrixCost
-from kantor.losses._general import GeneralLoss, general_chunks
-from kantor.losses._methods import example_losses
-from kantor.losses._prediction import Prediction, check_logits
-from kantor.losses._reduction import ReducedLoss, join_batch
-from kantor.losses._targets import Targets, as_labels
 
 
 @dataclass

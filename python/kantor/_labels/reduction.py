@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from kantor import _arrays
 from kantor._arrays import Array, Floats
+from kantor._labels.settings import Settings
 from kantor._operation import Arrays, Shape, SlopedOperation, Spec, Values
-from kantor.losses._settings import Settings
 
 REDUCTIONS = ("mean", "sum", "none")
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from kantor import _arrays, _checks, _native
 from kantor._arrays import FLOAT64, ArrayLike, Floats
+from kantor._labels.targets import Integers, Targets, as_labels
 from kantor._libraries import Inputs
-from kantor.losses._targets import Integers, Targets, as_labels
 
 #: The logits and their link, the targets as compressed rows, and the losses and gradients.
 Examples: TypeAlias = tuple[Any, ...]

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from kantor import _native
 from kantor._arrays import FLOAT32, FLOAT64, Floats
 from kantor._errors import ConvergenceError
-from kantor.losses._cost import MOST_TABULATED, Examples, GroundCost, padded
-from kantor.losses._general import general_losses
-from kantor.losses._prediction import check_logits
-from kantor.losses._settings import LINKS, Settings
-from kantor.losses._targets import Targets
+from kantor._labels.cost import MOST_TABULATED, Examples, GroundCost, padded
+from kantor._labels.general import general_losses
+from kantor._labels.prediction import check_logits
+from kantor._labels.settings import LINKS, Settings
+from kantor._labels.targets import Targets
 
 # Costs that are not tabulated are computed about this many at a time.
 _CHUNK = 2**24

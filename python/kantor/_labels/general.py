@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from kantor._arrays import FLOAT64, Floats
+from kantor._labels.cost import GroundCost
+from kantor._labels.prediction import Prediction
+from kantor._labels.settings import Settings
+from kantor._labels.targets import Integers, Targets
 from kantor._solve import solve
 from kantor._transport import Transport
-from kantor.losses._cost import GroundCost
-from kantor.losses._prediction import Prediction
-from kantor.losses._settings import Settings
-from kantor.losses._targets import Integers, Targets
 
 # The general solvers are given about this many logits at a time.
 _GENERAL_CHUNK = 2**21

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kantor import _native
+from kantor._labels.cost import GroundCost
+from kantor._labels.prediction import check_logits
+from kantor._labels.reduction import ReducedLoss, join_batch
+from kantor._labels.targets import Integers, as_labels
 from kantor._operation import Arrays, Shape, Values
-from kantor.losses._cost import GroundCost
-from kantor.losses._prediction import check_logits
-from kantor.losses._reduction import ReducedLoss, join_batch
-from kantor.losses._targets import Integers, as_labels
 
 #: With more labels than this, logits that have axes after the labels' are rearranged into rows.
 MOST_IN_PLACE = 256

@@ -1,0 +1,1 @@
+"""Costs between labels, and the losses under them, which several layers share."""

@@ -1,0 +1,68 @@
+"""The same for the layers that need torch, and for the arrays of the frameworks."""
+
+import jax
+import numpy as np
+import pytest
+import torch
+
+from kantor import gan, nn
+
+from .perturbations import Call, arguments_of, check_any_forms, check_any_values, check_forms
+from .public_calls import CLOUDS, LAYERS, LOGITS, NOT_CALLED, SOLVERS, SQUARE, X, Y
+from .test_frameworks_manual import PUBLIC
+
+SAMPLES = {"real": X[:4], "fake": Y[:4]}
+
+
+def linear():
+    layer = torch.nn.Linear(2, 2)
+    torch.nn.init.eye_(layer.weight)
+    torch.nn.init.ones_(layer.bias)
+    return layer
+
+
+CRITIC = Call(gan.Critic, network=2, rng=0)
+CALLS = [
+    Call(nn.WassersteinLoss, cost=SQUARE).forward(**LOGITS),
+    Call(nn.SinkhornLoss, epsilon=16.0).forward(**CLOUDS),
+    Call(gan.diagnose, critic=CRITIC, **SAMPLES, rng=0),
+    Call(gan.estimate_w1, x=X, y=Y, rng=0),
+    Call(gan.fit_critic, x=X, y=Y, rng=0),
+    Call(gan.sinkhorn_loss, **SAMPLES, epsilon=16.0),
+    Call(gan.minibatch_energy_distance, **SAMPLES, epsilon=0.25),
+    Call(
+        gan.WGAN,
+        generator=Call(linear),
+        critic=CRITIC,
+        latent=2,
+        batch_size=4,
+        critic_steps=1,
+        rng=0,
+    )
+    .fit(data=X, steps=1)
+    .sample(count=3, rng=0),
+]
+
+
+def test_every_public_name_has_a_call():
+    paths = [path for call in (*SOLVERS, *LAYERS, *CALLS) for path in arguments_of(call)]
+    calls = {*SOLVERS, *(part for path in paths for part in path if isinstance(part, Call))}
+    covered = {call._function for call in calls} | NOT_CALLED | {gan.Diagnosis}
+    assert [name for name, value in PUBLIC.items() if value not in covered] == []
+
+
+@pytest.mark.parametrize("call", CALLS, ids=repr)
+def test_the_form_of_an_argument_does_not_matter(call):
+    check_any_forms(call)
+
+
+@pytest.mark.parametrize("call", CALLS, ids=repr)
+def test_odd_values_give_a_finite_answer_or_a_clear_error(call):
+    check_any_values(call)
+
+
+@pytest.mark.parametrize("convert", [torch.tensor, jax.numpy.array], ids=["torch", "jax"])
+@pytest.mark.parametrize("call", [*SOLVERS, *LAYERS], ids=repr)
+def test_arrays_of_a_framework_give_the_same_answer(call, convert):
+    arrays = [path for path, given in arguments_of(call).items() if isinstance(given, np.ndarray)]
+    check_forms(call, dict.fromkeys(arrays, convert))
