@@ -19,7 +19,8 @@ from scipy import sparse
 import kantor
 
 PACKAGE = str(Path(kantor.__file__).parent)
-VALIDATION = re.compile(r"sklearn.(utils.(validation|multiclass)|metrics)")
+DOCUMENTED = kantor.ConvergenceError, kantor.InfeasibleError, OverflowError, FloatingPointError
+VALIDATION = re.compile(r"sklearn.(utils.(_param_)?validation|utils.multiclass|metrics)")
 
 signature = functools.cache(inspect.signature)
 
@@ -84,9 +85,10 @@ def numbers_in(result):
     if isinstance(result, dict):
         result = list(result.values())
     elif dataclasses.is_dataclass(result):
-        names = [name for name in dir(result) if not name.startswith("_")]
+        # Which of several optimal plans is found, and in how many steps, may depend on the form.
+        names = [name for name in dir(result) if not name.startswith(("_", "iterations"))]
         shown = [getattr(result, name) for name in names]
-        result = [result.plan()] if "plan" in names else []
+        result = [result.plan().sum()] if "plan" in names else []
         result += [value for value in shown if not callable(value)]
     if isinstance(result, list | tuple):
         return [array for member in result for array in numbers_in(member)]
@@ -102,7 +104,7 @@ def is_clear(error, names):
         return is_refusal and any(VALIDATION.search(frame.filename) for frame in frames)
     if not frames[-1].line.startswith("raise"):
         return False
-    if isinstance(error, kantor.ConvergenceError | kantor.InfeasibleError | OverflowError):
+    if isinstance(error, DOCUMENTED):
         return True
     return is_refusal and not names.isdisjoint(re.findall(r"\w+", str(error)))
 
@@ -205,7 +207,7 @@ ARRAY_CHANGES = {
     "None": lambda array: None,
     "zeros": np.zeros_like,
     "duplicates": lambda array: np.repeat(array[:1], len(array), axis=0),
-    "negated": np.negative,
+    "negated": lambda array: -1 * array,
     "tiny": lambda array: array * 1e-300,
     "huge": lambda array: array * 1e300,
     **{f"one {value}": with_entry(value) for value in (0, -1, 1e-300, 1e300, np.nan, np.inf)},
@@ -259,17 +261,12 @@ def check_values(call, changes):
     if isinstance(found, Exception):
         return
     arrays = {path: array for path, array in changes.items() if isinstance(array, np.ndarray)}
-    is_wrong = (
-        np.isnan if any(np.isinf(array).any() for array in arrays.values()) else is_not_finite
-    )
-    assert not any(is_wrong(array).any() for array in found), "the answer is not finite"
-    # In a graph, NaN means no edge.
+    is_unbounded = any(array.dtype == float and np.isinf(array).any() for array in arrays.values())
+    for array in found:
+        assert (~np.isnan(array) if is_unbounded else np.isfinite(array)).all(), "not finite"
+    # In a graph NaN means no edge, and the labels of unlabelled points are not read.
     ignored = {path[-1] for path, array in arrays.items() if pd.isna(array).any()}
-    assert ignored <= {"graph", "adjacency"}, "NaN was passed over"
-
-
-def is_not_finite(array):
-    return ~np.isfinite(array)
+    assert ignored <= {"graph", "adjacency", "y_target"}, "NaN was passed over"
 
 
 def check_some(check, call, choices_for, most):

@@ -6,6 +6,7 @@ labels or indices.
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import sparse
 from scipy import stats as distributions
 from sklearn.linear_model import Ridge, RidgeClassifier
 
@@ -103,6 +104,7 @@ SOLVERS = [
     Call(kantor.solve, cost=COST, **WEIGHTS, mass=5.0, init=(A, B)),
     Call(kantor.solve, cost=COST, **WEIGHTS, epsilon=4.0, init=(A, B)),
     Call(kantor.solve, cost=COST, **WEIGHTS, epsilon=4.0, relax=8.0).apply(v=X, transpose=True),
+    Call(kantor.solve, cost=sparse.csr_array(COST * (COST < 36)), **WEIGHTS),
     Call(kantor.solve_points, **CLOUDS),
     Call(kantor.solve_points, **LINES),
     Call(kantor.solve_points, **CLOUDS, epsilon=8.0, metric="cityblock", mass=5.0),
@@ -110,6 +112,7 @@ SOLVERS = [
     Call(kantor.solve_grid, a=IMAGES[0], b=IMAGES[1], epsilon=1.0),
     Call(kantor.wasserstein, **CLOUDS, metric="cosine"),
     Call(kantor.wasserstein, **CLOUDS, p=np.inf),
+    Call(kantor.wasserstein, **LINES, p=np.inf),
     Call(kantor.sinkhorn_divergence, **CLOUDS, epsilon=16.0),
     Call(kantor.sliced_wasserstein, **CLOUDS, projections=SPREAD),
     Call(kantor.sliced_wasserstein, x=X[:5], y=Y, projections=4, rng=0),
@@ -131,6 +134,7 @@ SOLVERS = [
         cost=SQUARE,
     ),
     EMBEDDING.columns(labels=LABELS),
+    TREE.columns(labels=LABELS),
     TREE.subtree_masses(masses=COUNTS),
 ]
 
@@ -140,6 +144,12 @@ LAYERS = [
     ADAPTER.propagate(values=VALUES),
     ADAPTER.propagate_labels(y=LABELS),
     Call(adapt.TransportAdapter, penalty=None, epsilon=None).fit(**DOMAINS).transform(X=Y),
+    Call(adapt.TransportAdapter, penalty="lp_l1")
+    .fit(**DOMAINS, y=LABELS, y_target=LABELS[1:], labelled=B > 2)
+    .transform(X=Y),
+    Call(adapt.TransportAdapter, penalty="laplacian", domain_weights=A[:2])
+    .fit(**DOMAINS, domains=LABELS)
+    .transform(X=X, domains=LABELS),
     Call(adapt.GaussianAdapter).fit(**DOMAINS).transform(X=Y),
     Call(adapt.MappingAdapter, tol=0.125).fit(**DOMAINS).transform(X=Y),
     Call(adapt.AdaptedRegressor, estimator=Ridge()).fit(**DOMAINS, y=VALUES).predict(X=Y),
@@ -230,6 +240,7 @@ LAYERS = [
     EDITS.distances(xs=["a", "bab"]),
     Call(mixtures.bures_wasserstein, **NORMALS),
     Call(mixtures.mixing_distance, **ATOMS),
+    Call(mixtures.mixing_distance, first=(COUNTS[:2], X[:4]), second=(B, Y)),
     Call(mixtures.mixing_plan, **ATOMS),
     Call(mixtures.gaussian_mixture_distance, **GAUSSIANS),
     Call(mixtures.gaussian_mixture_plan, **GAUSSIANS),
@@ -258,9 +269,9 @@ LAYERS = [
     Call(plot.plan_lines, plan=COST, x=X, y=Y, ax=Call(axes)),
     Call(plot.plan_matrix, plan=COST, ax=Call(axes)),
     Call(plot.geodesic, frames=np.stack([X, X + 1, X + 4]), weights=A, t=TIMES, ax=Call(axes)),
-    Call(robust.minimax, costs=np.stack([COST, COST[::-1]]), **WEIGHTS),
-    Call(robust.solve_box, cost=COST, deviation=COST[::-1], **WEIGHTS),
-    Call(robust.solve_ellipsoid, cost=COST, deviation=COST[::-1], **WEIGHTS, radius=1.0),
+    Call(robust.minimax, costs=np.stack([COST, COST % 5]), **WEIGHTS),
+    Call(robust.solve_box, cost=COST, deviation=COST % 5, **WEIGHTS),
+    Call(robust.solve_ellipsoid, cost=COST, deviation=COST % 5, **WEIGHTS, radius=1.0),
     Call(robust.mahalanobis_distance, **CLOUDS),
     Call(robust.subspace_distance, **CLOUDS, k=1),
     Call(stats.two_sample_test, x=X, y=Y, n_resamples=9, rng=0),

@@ -11,41 +11,44 @@ from .perturbations import Call, arguments_of, check_any_forms, check_any_values
 from .public_calls import CLOUDS, LAYERS, LOGITS, NOT_CALLED, SOLVERS, SQUARE, X, Y
 from .test_frameworks_manual import PUBLIC
 
-SAMPLES = {"real": X[:4], "fake": Y[:4]}
+
+class Stretch(torch.nn.Module):
+    """A generator for noise of any shape."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(2))
+
+    def forward(self, noise):
+        return noise.reshape(len(noise), -1)[:, :1] * self.weight
 
 
-def linear():
-    layer = torch.nn.Linear(2, 2)
-    torch.nn.init.eye_(layer.weight)
-    torch.nn.init.ones_(layer.bias)
-    return layer
+def tensor(samples):
+    is_plain = isinstance(samples, np.ndarray) and samples.dtype == float
+    return torch.tensor(samples.copy()) if is_plain else samples
 
 
 CRITIC = Call(gan.Critic, network=2, rng=0)
+TRAINER = {"generator": Call(Stretch), "critic": CRITIC, "latent": 2, "batch_size": 4}
 CALLS = [
     Call(nn.WassersteinLoss, cost=SQUARE).forward(**LOGITS),
     Call(nn.SinkhornLoss, epsilon=16.0).forward(**CLOUDS),
-    Call(gan.diagnose, critic=CRITIC, **SAMPLES, rng=0),
+    Call(gan.diagnose, critic=CRITIC, real=X, fake=Y, rng=0),
     Call(gan.estimate_w1, x=X, y=Y, rng=0),
     Call(gan.fit_critic, x=X, y=Y, rng=0),
-    Call(gan.sinkhorn_loss, **SAMPLES, epsilon=16.0),
-    Call(gan.minibatch_energy_distance, **SAMPLES, epsilon=0.25),
-    Call(
-        gan.WGAN,
-        generator=Call(linear),
-        critic=CRITIC,
-        latent=2,
-        batch_size=4,
-        critic_steps=1,
-        rng=0,
-    )
-    .fit(data=X, steps=1)
-    .sample(count=3, rng=0),
+    Call(gan.WGAN, **TRAINER, critic_steps=1, rng=0).fit(data=X, steps=1).sample(count=3, rng=0),
+]
+BATCHES = {"real": Call(tensor, samples=X[:4]), "fake": Call(tensor, samples=Y[:4])}
+ON_TENSORS = [
+    Call(gan.sinkhorn_loss, **BATCHES, epsilon=16.0),
+    Call(gan.minibatch_energy_distance, **BATCHES, epsilon=0.25),
 ]
 
 
 def test_every_public_name_has_a_call():
-    paths = [path for call in (*SOLVERS, *LAYERS, *CALLS) for path in arguments_of(call)]
+    paths = [
+        path for call in (*SOLVERS, *LAYERS, *CALLS, *ON_TENSORS) for path in arguments_of(call)
+    ]
     calls = {*SOLVERS, *(part for path in paths for part in path if isinstance(part, Call))}
     covered = {call._function for call in calls} | NOT_CALLED | {gan.Diagnosis}
     assert [name for name, value in PUBLIC.items() if value not in covered] == []
@@ -56,7 +59,7 @@ def test_the_form_of_an_argument_does_not_matter(call):
     check_any_forms(call)
 
 
-@pytest.mark.parametrize("call", CALLS, ids=repr)
+@pytest.mark.parametrize("call", CALLS + ON_TENSORS, ids=repr)
 def test_odd_values_give_a_finite_answer_or_a_clear_error(call):
     check_any_values(call)
 

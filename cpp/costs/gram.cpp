@@ -196,7 +196,8 @@ void mirror(T* entries, Size pitch, Index top, Index bottom) {
   }
 }
 
-// Roots under `near` are computed again, from differences.
+// Roots under `near` are computed again, from differences. So are those that are short beside the
+// points themselves: a gradient divides by the root, so it needs their relative error to be small.
 template <class T>
 std::unique_ptr<RowsSource> store(const Centred& centred, double near, Team& team) {
   const GramRows<T> cost(centred, 0, all_indices(centred.clouds[0]->size),
@@ -205,13 +206,15 @@ std::unique_ptr<RowsSource> store(const Centred& centred, double near, Team& tea
   Buffer<T> entries = make_buffer<T>((cost.rows() + kTile) * pitch);
   const RowBands bands(cost.rows(), cost.work_per_row(), team, kProductRows);
   const bool is_symmetric = centred.clouds[0]->coordinates == centred.clouds[1]->coordinates;
+  constexpr double kShortSquare = std::is_same_v<T, float> ? 4e-3 : 2e-6;
   bands.run(team, [&](Size, Index first, Index last, int) {
     const Index left = is_symmetric ? first : 0;
     cost.write_band(first, last - first, left, entries.get() + first * pitch);
-    for (Index i = first; i < last && near > 0; ++i) {
+    for (Index i = first; i < last && centred.takes_root; ++i) {
+      const double least = std::max(near, std::sqrt(kShortSquare * centred.norms[0][i]));
       for (Index j = left; j < cost.cols(); ++j) {
         T& entry = entries[i * pitch + j];
-        if (entry < near) entry = static_cast<T>(distance_between(centred, i, j));
+        if (entry < least) entry = static_cast<T>(distance_between(centred, i, j));
       }
     }
   });
@@ -227,7 +230,7 @@ std::unique_ptr<RowsSource> store(const Centred& centred, double near, Team& tea
 // Null if `T` is not precise enough.
 template <class T>
 std::unique_ptr<RowsSource> source_in(const Centred& centred, double allowed_error, Team& team) {
-  // The errors of a long sum mostly cancel, so a few roundings of its size cover it.
+  // Sums are taken in short runs, whose errors mostly cancel: a few roundings cover them.
   const double size = std::ranges::max(centred.norms[0]) + std::ranges::max(centred.norms[1]);
   const double error = 2 * std::numeric_limits<T>::epsilon() * size;
   const bool is_in_range =

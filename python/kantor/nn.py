@@ -132,4 +132,4 @@ class SinkhornLoss(_Loss):
         losses = sinkhorn_divergence(x, y, a, b, **self._options())
         if _checks.choice(self.reduction, "reduction", REDUCTIONS) == "none":
             return losses
-        return losses.mean() if self.reduction == "mean" else losses.sum()
+        return losses.mean() if self.reduction == "mean" and 0 not in losses.shape else losses.sum()

@@ -162,7 +162,7 @@ def _tighten(
     lever = _ENTROPIC_LEVER if settings.epsilon else _EXACT_LEVER
     if cost._largest <= lever * settings.epsilon:
         return
-    if cost._largest <= lever * (np.abs(losses).min(initial=np.inf) + settings.epsilon):
+    if cost._largest <= lever * (float(np.abs(losses).min(initial=np.inf)) + settings.epsilon):
         return
     shares = (np.abs(losses) + settings.epsilon) * (lever / cost._largest)
     is_unsafe = (shares < 1) & (targets.sizes > 1)

@@ -107,7 +107,8 @@ class GroupLasso:
 
     def respond(self, rows: slice, potentials: Floats) -> None:
         """Solve ``log(w) + ratio * w = scores - constant`` with ``|w| = 1``, in each group."""
-        ratio = float(self.strength / self.epsilon)
+        # A smaller ratio has no more effect, and would vanish in single precision.
+        ratio = max(float(self.strength / self.epsilon), 1e-20)
         w, log_w = self.slope[rows], self.log_slope[rows]
         lifted = potentials + self.epsilon * self.log_weights[rows]
         scores = lifted[:, None] - self.cost[rows]

@@ -106,6 +106,8 @@ def minibatch_energy_distance(
 
 def _features(real: Tensor, fake: Tensor, embedding: Embedding | None) -> Tensor:
     """Embed both batches in one pass, so that one function sees them all."""
+    if not (embedding is None or callable(embedding)):
+        raise TypeError(f"embedding must be a module or a function, got {embedding!r}")
     check_finite(real, "real")
     check_finite(fake, "fake")
     samples = torch.cat([real, fake])

@@ -40,10 +40,13 @@ def in_float_type_of(module: object, samples: Tensor) -> Tensor:
 
 def as_samples(samples: ArrayLike, name: str) -> Tensor:
     """Read finite samples, along the first axis of any array, as a detached tensor."""
+    if samples is None:
+        raise TypeError(f"{name} must be an array of real numbers, got None")
     inputs = Inputs(**{name: samples})
     if not torch.is_tensor(samples):
         array = inputs.library.to_numpy(inputs.arrays[name])
-        samples = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
+        dtype = np.float64 if array.dtype.char == "g" else array.dtype.newbyteorder("=")
+        samples = torch.from_numpy(np.require(array, dtype, ["C", "W", "A"]))
     check_batch(samples, name)
     check_finite(samples, name)
     return samples.detach()

@@ -12,11 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+import kantor
 from kantor import _native
 
 from .perturbations import ARRAY_CHANGES, arguments_of, outcome
-from .public_calls import LAYERS, SOLVERS
+from .public_calls import COST, LAYERS, SOLVERS, A, B, X, Y
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc's malloc")
 
@@ -39,13 +41,13 @@ def usage():
     return np.array([sys.getallocatedblocks(), mapped + in_use, pages * resource.getpagesize()])
 
 
-def assert_no_leak(calls, repeats):
+def assert_no_leak(calls, repeats=10_000):
     """One object, or malloc's smallest block, lost by any one of the calls is over the limit."""
 
     def repeat(times):
         for call in calls:
             for _ in range(times):
-                with contextlib.suppress(ValueError, TypeError, OverflowError):
+                with contextlib.suppress(ValueError, kantor.ConvergenceError):
                     call()
 
     gc.freeze()  # so that a collection need not visit the frameworks
@@ -87,9 +89,28 @@ def native_calls():
         for call in SOLVERS:
             for changes in failures_of(call):
                 outcome(call, changes)
+        for epsilon in (None, 16.0):
+            x = torch.tensor(X, requires_grad=True)
+            kantor.solve_points(x, Y, epsilon=epsilon).cost.backward()
     return found
 
 
 @pytest.mark.parametrize("name", ENTRIES)
 def test_a_native_entry_point_leaks_nothing(native_calls, name):
-    assert_no_leak([*native_calls[name].values()], 10_000)
+    assert_no_leak([*native_calls[name].values()])
+
+
+def test_public_calls_and_their_errors_leak_nothing():
+    assert_no_leak(
+        [
+            lambda: kantor.solve(COST, A, B, threads=2).plan(),
+            lambda: kantor.solve(COST, A, -B),
+            lambda: kantor.solve(COST, A, B, epsilon=1.0, max_iter=1),
+        ]
+    )
+
+
+def test_a_leak_would_be_noticed():
+    kept = []
+    with pytest.raises(AssertionError):
+        assert_no_leak([lambda: kept.append(object())])
