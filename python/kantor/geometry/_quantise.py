@@ -9,6 +9,7 @@ import numpy as np
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._clouds import unit_of
+from kantor._extras import optional_imports
 from kantor._host import Given
 from kantor._libraries import untraced
 from kantor._nearest import searcher
@@ -85,7 +86,8 @@ def quantise(
 
 
 def _k_means(cloud: Floats, shares: Floats, k: int, restarts: int, seed: int) -> Floats:
-    from sklearn.cluster import KMeans
+    with optional_imports():
+        from sklearn.cluster import KMeans
 
     # A few steps show which start is best, and only that one is taken to the end.
     model = KMeans(k, n_init=restarts, max_iter=_TRIAL_STEPS, tol=0, random_state=seed)
