@@ -78,10 +78,8 @@ def arguments_of(call):
     return {path: argument for path, argument in found.items() if path[-1] != "progress"}
 
 
-def numbers_in(result):
-    """Everything that a result shows, as a list of arrays."""
-    if sparse.issparse(result):
-        return [result.toarray()]
+def parts_of(result):
+    """Everything that a result shows."""
     if isinstance(result, dict):
         result = list(result.values())
     elif dataclasses.is_dataclass(result):
@@ -91,9 +89,15 @@ def numbers_in(result):
         result = [result.plan().sum()] if "plan" in names else []
         result += [value for value in shown if not callable(value)]
     if isinstance(result, list | tuple):
-        return [array for member in result for array in numbers_in(member)]
-    array = np.asarray(result.detach() if hasattr(result, "detach") else result)
-    return [array.astype(float)] if array.dtype.kind in "fiub" else []
+        return [part for member in result for part in parts_of(member)]
+    return [result]
+
+
+def numbers_in(result):
+    arrays = (
+        dense(part.detach() if hasattr(part, "detach") else part) for part in parts_of(result)
+    )
+    return [array.astype(float) for array in arrays if array.dtype.kind in "fiub"]
 
 
 def is_clear(error, names):

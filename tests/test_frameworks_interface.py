@@ -7,7 +7,17 @@ import torch
 
 from kantor import gan, nn
 
-from .perturbations import Call, arguments_of, check_any_forms, check_any_values, check_forms
+from .perturbations import (
+    ARRAY_CHANGES,
+    Call,
+    arguments_of,
+    check_any_forms,
+    check_any_values,
+    check_forms,
+    evaluate,
+    is_clear,
+    parts_of,
+)
 from .public_calls import CLOUDS, LAYERS, LOGITS, NOT_CALLED, SOLVERS, SQUARE, X, Y
 from .test_frameworks_manual import PUBLIC
 
@@ -69,3 +79,24 @@ def test_odd_values_give_a_finite_answer_or_a_clear_error(call):
 def test_arrays_of_a_framework_give_the_same_answer(call, convert):
     arrays = [path for path, given in arguments_of(call).items() if isinstance(given, np.ndarray)]
     check_forms(call, dict.fromkeys(arrays, convert))
+
+
+@pytest.mark.parametrize("call", [*SOLVERS, *LAYERS], ids=repr)
+def test_a_gradient_is_finite_or_refused(call):
+    arguments = arguments_of(call)
+    names = {part for path in arguments for part in path}
+    for path, given in arguments.items():
+        if not (isinstance(given, np.ndarray) and given.dtype == float):
+            continue
+        for array in (given, ARRAY_CHANGES["duplicates"](given), ARRAY_CHANGES["one 0"](given)):
+            leaf = torch.tensor(array, requires_grad=True)
+            try:
+                result = evaluate(call, {path: leaf}.get)
+            except Exception as error:
+                if not is_clear(error, names):
+                    raise
+                continue
+            for part in parts_of(result):
+                if getattr(part, "requires_grad", False):
+                    (gradient,) = torch.autograd.grad(part.sum(), leaf, retain_graph=True)
+                    assert gradient.isfinite().all(), path

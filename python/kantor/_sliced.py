@@ -212,7 +212,7 @@ class _SolvedSlices(_Slices):
 
 def _relative_power(lengths: Floats, unit: Floats, power: float) -> Floats:
     """Return ``(lengths / unit) ** power``; where the unit is zero, so are the lengths."""
-    ratios = lengths / (unit + (unit == 0))
+    ratios: Floats = lengths / (unit + (unit == 0))
     ratios **= power
     return ratios
 

@@ -132,7 +132,7 @@ class Critic(nn.Module):
         self.estimate = -loss.detach()
         if self.constraint != "gradient_penalty":
             return loss
-        return loss.add(self._penalty(samples[:count], samples[count:]), alpha=self.penalty)
+        return loss + self.penalty * self._penalty(samples[:count], samples[count:])
 
     def generator_loss(self, fake: Tensor) -> Tensor:
         """Return ``-mean f(fake)``. No gradient reaches the critic's parameters."""
@@ -146,7 +146,8 @@ class Critic(nn.Module):
             for index, parameter in enumerate(self.parameters()):
                 if parameter.requires_grad or index not in self._fixed:
                     # Through `data`, so that a graph built on already clipped values stays valid.
-                    parameter.data.clamp_(-self.clip, self.clip)
+                    clip = min(self.clip, torch.finfo(parameter.dtype).max)
+                    parameter.data.clamp_(-clip, clip)
 
     def get_extra_state(self) -> Tensor:
         return self.mixing.get_state()
