@@ -274,7 +274,10 @@ def check_values(call, changes):
 
 
 def check_some(check, call, choices_for, most):
-    """Run a check with up to `most` of the arguments changed at once."""
+    """Run a check with up to `most` of the arguments changed at once.
+
+    There are many calls, so each gets a fifteenth of the examples that ``KANTOR_EXAMPLES`` sets.
+    """
     choices = [
         (path, name)
         for path, argument in arguments_of(call).items()
@@ -283,7 +286,7 @@ def check_some(check, call, choices_for, most):
     if not choices:
         return check(call, {})
 
-    @settings(max_examples=settings().max_examples // 15)
+    @settings(max_examples=max(settings().max_examples // 15, 1))
     @given(st.lists(st.sampled_from(choices), min_size=1, max_size=most))
     def run(chosen):
         check(call, {path: choices_for(arguments_of(call)[path])[name] for path, name in chosen})

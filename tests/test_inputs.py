@@ -176,3 +176,19 @@ def test_bad_matrix_problems(arguments, error, words):
 def test_bad_point_problems(function, arguments, error, words):
     with pytest.raises(error, match=words):
         function(**{"x": CLOUD, "y": CLOUD, **arguments})
+
+
+@pytest.mark.parametrize("epsilon", [None, 1.0])
+def test_a_product_with_the_plan_is_finite_or_refused(epsilon):
+    transport = kantor.solve([[1.0, 2.0]], [1e200], [5e199, 5e199], epsilon=epsilon)
+    with pytest.raises(ValueError, match=r"v contains NaN: v\[1"):
+        transport.apply([0, np.nan])
+    with pytest.raises(OverflowError, match="rescale v"):
+        transport.apply([1e200, 1e200])
+
+
+def test_a_word_is_not_taken_for_true():
+    with pytest.raises(TypeError, match="transpose must be True or False, got 'no'"):
+        kantor.solve([[1.0]]).apply([1.0], transpose="no")
+    with pytest.raises(TypeError, match="normalise must be True or False"):
+        kantor.pairwise([[0.0], [1.0]], normalise="no")

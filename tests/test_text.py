@@ -20,7 +20,7 @@ from benchmarks import datasets
 from benchmarks.pairwise_workloads import documents
 from kantor._pairwise.collection import Reader
 from kantor._pairwise.measure import Measure
-from kantor.text import SupervisedWordMover, WordMover
+from kantor.text import SupervisedWordMover, WordFlow, WordMover
 from kantor.text._learning import Metric, Objective
 
 from .oracles import highs
@@ -102,7 +102,7 @@ def test_token_ids_in_tensors():
 def test_flows_between_rows_of_a_frame():
     frame = pd.DataFrame({"b": [1, 0], "a": [0, 2]})
     assert WordMover({"a": [0], "b": [3]}).flows(frame.loc[0], frame.loc[1]) == [("b", "a", 1, 3)]
-    assert WordMover([[3], [0]]).flows(frame.loc[0], frame.loc[1]) == [(0, 1, 1, 3)]
+    assert WordMover([[3], [0]]).flows(frame.loc[0], frame.loc[1]) == [WordFlow(0, 1, 1, 3)]
 
 
 @pytest.mark.parametrize(("vocabulary", "error"), [([], ValueError), (iter("ab"), TypeError)])
