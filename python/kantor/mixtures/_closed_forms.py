@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +105,7 @@ def _shifts(first: Normals, second: Normals, whitener: Floats) -> Floats:
     step = 1 + _BLOCK_ENTRIES // max(columns.size, 1)
     parts = []
     for start in range(0, second.means.shape[-4], step):
-        part = (..., slice(start, start + step), *[slice(None)] * 3)
+        part: Any = (..., slice(start, start + step), *[slice(None)] * 3)
         whitened = whitener[part] @ (columns - second.means[part])
         parts.append(np.einsum("...jbki,...jbki->...ij", whitened, whitened))
     return np.concatenate(parts, axis=-1)
