@@ -10,13 +10,13 @@ from scipy.special import softmax, xlogy
 
 from benchmarks.loss_workloads import corel_batch
 from kantor import ConvergenceError
+from kantor._labels import methods
 from kantor.losses import (
     EmbeddingCost,
     LabelTree,
     MatrixCost,
     OrdinalCost,
     Tags,
-    _methods,
     loss_and_gradient,
     wasserstein_loss,
 )
@@ -51,7 +51,7 @@ def losses(*arguments, **options):
 @pytest.fixture
 def natively(monkeypatch):
     """Fail if an example is left to the general solvers."""
-    monkeypatch.setattr(_methods, "general_losses", lambda *_: pytest.fail("no fast path"))
+    monkeypatch.setattr(methods, "general_losses", lambda *_: pytest.fail("no fast path"))
 
 
 @pytest.mark.parametrize("kind", COSTS)
@@ -72,7 +72,7 @@ def test_every_path_equals_the_dense_solver(rng, kind, labels, tags, epsilon):
 @pytest.mark.parametrize("epsilon", [None, 0.02])
 @pytest.mark.usefixtures("natively")
 def test_many_labels_need_no_matrix(rng, monkeypatch, kind, epsilon):
-    monkeypatch.setattr(_methods, "_CHUNK", 1)
+    monkeypatch.setattr(methods, "_CHUNK", 1)
     cost = COSTS[kind](rng, 5003)
     tags = [rng.choice(5003, size, replace=False) for size in [1, 5, 0, 2, *[12] * 9, 0]]
     logits = rng.normal(size=(len(tags), 5003))
@@ -214,7 +214,7 @@ def test_the_relaxed_fast_path_equals_the_general_solver(seed, tags, epsilon, re
     options = {"epsilon": epsilon, "relax": relax, "link": link, "tol": 1e-8}
     value, gradient = losses(logits, target, cost, **options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_methods, "_solve_natively", lambda *_: None)
+        patch.setattr(methods, "_solve_natively", lambda *_: None)
         expected = losses(logits, target, cost, **options)
     assert_allclose(value, expected[0], rtol=1e-7, atol=1e-9)
     assert np.abs(gradient - expected[1]).sum() <= 1e-4 * np.abs(expected[1]).sum() + 1e-12
@@ -418,15 +418,15 @@ def test_dense_targets_on_a_line_give_the_area_between_the_cdfs(rng, labels, wid
 
 def test_only_the_callers_tol_has_to_be_within_reach(rng, monkeypatch):
     cost, logits, target = rng.random((9, 9)), rng.normal(size=(2, 9)), random_targets(rng, 2, 9, 9)
-    solve = _methods.general_losses
+    solve = methods.general_losses
 
     def limited(logits, targets, cost, settings):
         if settings.tol < 1e-6:
             raise ConvergenceError("out of reach")
         return solve(logits, targets, cost, settings)
 
-    monkeypatch.setattr(_methods, "_solve_natively", lambda *_: None)
-    monkeypatch.setattr(_methods, "general_losses", limited)
+    monkeypatch.setattr(methods, "_solve_natively", lambda *_: None)
+    monkeypatch.setattr(methods, "general_losses", limited)
     expected, _ = dense_solver(logits, target, cost, 0.1)
     assert_allclose(losses(np.float32(logits), target, cost, epsilon=0.1)[0], expected, atol=1e-6)
     with pytest.raises(ConvergenceError):
