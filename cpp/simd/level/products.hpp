@@ -15,20 +15,36 @@ template <class Real, class Finish>
   constexpr int kAcross = kGramBytes / sizeof(Real);
   constexpr int kRows = kRegisters == 32 ? 8 : 4;
   constexpr int kParts = 3;
+  // Equal terms, as in flat images, round the same way, so the error of one long sum would grow
+  // with its length. Runs of this many are summed apart.
+  constexpr Size kRun = 128;
   for (int top = 0; top < kTile; top += kRows) {
     for (int left = 0; left < kAcross; left += kParts * Batch::size) {
       Batch sums[kRows][kParts];
-      for (auto& row : sums) {
-        for (Batch& sum : row) sum = Batch(0);
-      }
-      for (Size step = 0; step < depth; ++step) {
-        Batch parts[kParts];
-        for (int k = 0; k < kParts; ++k)
-          parts[k] = Batch::load_unaligned(y + step * kAcross + left + k * Batch::size);
-        for (int r = 0; r < kRows; ++r) {
-          const Batch factor(x[top + r][step]);
-          for (int k = 0; k < kParts; ++k) sums[r][k] = xsimd::fma(factor, parts[k], sums[r][k]);
+      Batch earlier[kRows][kParts];
+      for (Size first = 0;; first += kRun) {
+        for (auto& row : sums) {
+          for (Batch& sum : row) sum = Batch(0);
         }
+        const Size last = first + kRun < depth ? first + kRun : depth;
+        for (Size step = first; step < last; ++step) {
+          Batch parts[kParts];
+          for (int k = 0; k < kParts; ++k)
+            parts[k] = Batch::load_unaligned(y + step * kAcross + left + k * Batch::size);
+          for (int r = 0; r < kRows; ++r) {
+            const Batch factor(x[top + r][step]);
+            for (int k = 0; k < kParts; ++k) sums[r][k] = xsimd::fma(factor, parts[k], sums[r][k]);
+          }
+        }
+        if (first > 0) {
+#pragma GCC unroll 24
+          for (int k = 0; k < kRows * kParts; ++k)
+            sums[k / kParts][k % kParts] += earlier[k / kParts][k % kParts];
+        }
+        if (last == depth) break;
+#pragma GCC unroll 24
+        for (int k = 0; k < kRows * kParts; ++k)
+          earlier[k / kParts][k % kParts] = sums[k / kParts][k % kParts];
       }
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {

@@ -78,8 +78,7 @@ class Tree:
 
 def read_graph(graph: Any, directed: object, *, merge: bool) -> tuple[Graph | Tree, Array]:
     """Return the edges and their lengths. With `merge`, repeated entries add up, as in SciPy."""
-    if not isinstance(directed, bool | np.bool_):
-        raise TypeError(f"directed must be True or False, got {directed!r}")
+    directed = _checks.flag(directed, "directed")
     if isinstance(graph, LabelTree):
         if directed:
             raise ValueError("directed must be False for a LabelTree, got True")
@@ -96,7 +95,7 @@ def read_graph(graph: Any, directed: object, *, merge: bool) -> tuple[Graph | Tr
             f"graph has {len(tails) + nodes:,} nodes and edges; "
             f"the limit is {_checks.MOST_POINTS:,}"
         )
-    return Graph(nodes, tails.astype(np.int32), heads.astype(np.int32), bool(directed)), lengths
+    return Graph(nodes, tails.astype(np.int32), heads.astype(np.int32), directed), lengths
 
 
 def _count_nodes(shape: tuple[int, ...]) -> int:

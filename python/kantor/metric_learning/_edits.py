@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kantor import _native
-from kantor._arrays import ArrayLike, Floats
+from kantor._arrays import ArrayLike, Floats, as_array
 from kantor._pairwise.collection import is_sequence
 from kantor.metric_learning._matrix import MOST_FREE_BINS, metric_near, read_metric, symmetric_part
 from kantor.metric_learning._structure import Structure, check_bins, native_call, read_threads
@@ -60,7 +60,7 @@ class EditMetric(Structure):
         self.alphabet = _read_alphabet(alphabet, self.strings)
         self._words = self._encode(self.strings, "strings")
         size = len(self.alphabet) + 1
-        if operations is not None and np.shape(operations) != (size, size):
+        if operations is not None and as_array(operations, "operations").shape != (size, size):
             raise ValueError(
                 f"operations must have shape {size, size}, for the letters and the gap, "
                 f"got {np.shape(operations)}"

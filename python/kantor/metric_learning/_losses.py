@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kantor._arrays import Floats
-from kantor.text._learning import neighbour_loss
+from kantor._pairwise.neighbour_loss import neighbour_loss
 
 #: Takes each item's distances to its neighbours, and their signs: 1 for its own class, -1 for
 #: another and 0 for none. Returns the value and its slope in each distance.

@@ -71,7 +71,10 @@ class Structure:
     def _nearest(
         self, queries: Collection, items: Collection, count: int, threads: int
     ) -> Neighbours:
-        return self._measure(threads).nearest(queries, items, count)
+        distances, indices = self._measure(threads).nearest(queries, items, count)
+        if distances.max(initial=0) == np.inf:
+            raise OverflowError("the distances under structure are too large; rescale it")
+        return distances, indices
 
     def _plans(self, items: Collection, others: Indices, threads: int) -> Plans:
         """Solve from each item ``i`` to each of ``others[i]``."""

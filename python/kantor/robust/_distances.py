@@ -10,10 +10,10 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._exact import ExactDistance
 from kantor._libraries import Inputs, untraced
 from kantor._operation import Arrays, Spec, Values, sum_to
 from kantor._problem import points_problem
-from kantor._sparse_plan import SparsePlan
 from kantor.robust._forms import Fantope, Forms, FrobeniusBall
 from kantor.robust._operation import RobustSolve
 from kantor.robust._quadratic import Quadratic
@@ -183,16 +183,10 @@ class _FormSolve(RobustSolve[_Result]):
         unit, distance = arrays["unit"], arrays["distance"]
         slope = cotangents[0] + cotangents[1] / np.where(distance > 0, 2 * distance, np.inf)
         gradients = self.weight_gradients(arrays, slope * unit * unit, wanted)
-        plan = SparsePlan(self.problem, self.batch, arrays)
-        x, y = self.problem.clouds(arrays)[:2]
         directions = arrays["directions"]
         weighted = 2 * slope[..., None, None] * arrays["eigenvalues"][..., None, :] * directions
         # The gradient is Ω times that of the Euclidean cost of the same plan.
-        spread = {
-            name: np.broadcast_to(cloud, self.batch + cloud.shape[-2:])
-            for name, cloud in (("x", x), ("y", y))
-        }
-        pulls = plan.pull_on_points(unit / 2, arrays | spread)
+        pulls = ExactDistance(self.problem, self.dtype).pull_on_points(arrays, unit / 2)
         for name, pull in zip("xy", pulls, strict=True):
             if name in wanted:
                 gradients[name] = sum_to(pull @ directions @ weighted.mT, arrays[name].shape)
