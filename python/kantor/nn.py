@@ -8,11 +8,11 @@ from kantor import _checks
 from kantor._arrays import Array, ArrayLike
 from kantor._distances import sinkhorn_divergence
 from kantor._extras import optional_imports
+from kantor._labels.cost import as_ground_cost, matrix_size
+from kantor._labels.reduction import REDUCTIONS
+from kantor._labels.settings import Settings, integer
 from kantor._problem import Relax, Tolerance
 from kantor.losses import GroundCost, Tags, wasserstein_loss
-from kantor.losses._cost import as_ground_cost, matrix_size
-from kantor.losses._reduction import REDUCTIONS
-from kantor.losses._settings import Settings, integer
 
 with optional_imports():
     import torch
@@ -134,4 +134,4 @@ class SinkhornLoss(_Loss):
         losses = sinkhorn_divergence(x, y, a, b, **self._options())
         if _checks.choice(self.reduction, "reduction", REDUCTIONS) == "none":
             return losses
-        return losses.mean() if self.reduction == "mean" else losses.sum()
+        return losses.mean() if self.reduction == "mean" and 0 not in losses.shape else losses.sum()
