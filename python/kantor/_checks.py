@@ -140,5 +140,7 @@ def refuse(array: NDArray[Any], bad: NDArray[np.bool_], name: str, complaint: st
 
 def finite(array: NDArray[Any], name: str) -> None:
     """Raise if any entry is NaN or infinite."""
+    if np.isfinite(array).all():
+        return
     refuse(array, np.isnan(array), name, "contains NaN")
     refuse(array, np.isinf(array), name, "contains an infinite value")

@@ -57,8 +57,10 @@ class SinkhornDivergence(Operation):
             (_, objective), results = solver.forward(operands)
             total = total + sign * objective
             for key in _KEPT:
-                core = tuple(results[key].shape[len(solver.batch) :])
-                state[f"{name} {key}"] = xp.broadcast_to(results[key], (*self.batch, *core))
+                kept = results[key]
+                if solver.batch != self.batch:
+                    kept = xp.broadcast_to(kept, (*self.batch, *kept.shape[len(solver.batch) :]))
+                state[f"{name} {key}"] = kept
         # The divergence is never negative, so a negative total is the rounding of zero.
         value = total * ((total > 0) & ~is_zero) + 0.0
         return [_arrays.narrow_exactly(value, self.dtype, "the divergence")], state

@@ -83,8 +83,9 @@ class EntropicSolve(Solver):
         engine = self.engine(arrays)
         of_cost, of_objective = (_arrays.as_float64(seed[..., None]) for seed in cotangents)
         slopes = {
-            "a": _scaled(arrays["row_gradient"], of_objective),
-            "b": _scaled(arrays["col_gradient"], of_objective),
+            side: _scaled(arrays[name], of_objective)
+            for side, name in (("a", "row_gradient"), ("b", "col_gradient"))
+            if side in wanted
         }
         weighting = Weighting(of_objective)
         if of_cost.any():
@@ -92,16 +93,11 @@ class EntropicSolve(Solver):
                 GibbsPlan(engine).check(engine.check_unchanged())
             s, t, *in_weights = self.adjoint(engine)
             weighting = Weighting(of_objective + of_cost, of_cost, s, t)
-            slopes = {
-                side: slopes[side] + _scaled(part, of_cost)
-                for side, part in zip("ab", in_weights, strict=True)
-            }
+            for side, part in zip("ab", in_weights, strict=True):
+                if side in wanted:
+                    slopes[side] = slopes[side] + _scaled(part, of_cost)
 
-        gradients = {
-            side: self.weight_gradient(slopes[side], arrays[side])
-            for side in "ab"
-            if side in wanted
-        }
+        gradients = {side: self.weight_gradient(slopes[side], arrays[side]) for side in slopes}
         if "cost" in wanted:
             plan = GibbsPlan(engine, weighting)
             gradients["cost"] = plan.summed_to(arrays["cost"].shape, self.dtype)

@@ -20,8 +20,7 @@ def finite_numbers(value: ArrayLike, name: str) -> Floats:
     library = library_of(value)
     on_host = value if library is NUMPY else library.to_numpy(value)
     array: Floats = _arrays.as_float64(_arrays.as_numbers(on_host, name))
-    if not np.isfinite(array).all():
-        _checks.finite(array, name)
+    _checks.finite(array, name)
     return array
 
 
