@@ -8,6 +8,7 @@ import numpy as np
 
 from kantor._arrays import Floats
 from kantor.robust._bundle import Move, Moves
+from kantor.robust._displacements import Displacements
 
 # An eigenvalue this near to 0 or 1 is there but for rounding.
 _EDGE = 1e-14
@@ -19,8 +20,8 @@ class Form(Move, Protocol):
     def root(self) -> Floats:
         """Return R such that ``R @ R.T`` is the form, less any negative eigenvalues."""
 
-    def squares(self, vectors: Floats) -> Floats:
-        """Return the form's value at each row."""
+    def squares(self, moves: Displacements) -> Floats:
+        """Return the form's value at each displacement."""
 
 
 class Forms(Moves, Protocol):
@@ -51,8 +52,8 @@ class _Rescaled:
         values, vectors = np.linalg.eigh(self.array)
         return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
 
-    def squares(self, vectors: Floats) -> Floats:
-        return np.asarray(np.einsum("ij,ij->i", vectors @ self.array, vectors))
+    def squares(self, moves: Displacements) -> Floats:
+        return moves.squares(self.array)
 
     def curvature(self, moments: Floats, weights: Floats) -> Floats:
         flat = moments.reshape(len(moments), -1)
@@ -88,8 +89,8 @@ class _Clipped:
     def root(self) -> Floats:
         return np.asarray(self.vectors[:, self.used] * np.sqrt(self.clipped[self.used]))
 
-    def squares(self, vectors: Floats) -> Floats:
-        projected = vectors @ self.root()
+    def squares(self, moves: Displacements) -> Floats:
+        projected = moves.times(self.root())
         return np.asarray(np.einsum("ij,ij->i", projected, projected))
 
     def curvature(self, moments: Floats, weights: Floats) -> Floats:

@@ -14,6 +14,7 @@ import math
 import numpy as np
 
 from kantor._arrays import Floats
+from kantor.robust._displacements import Displacements
 from kantor.robust._forms import Fantope, Form, Forms, second_moment
 from kantor.robust._game import Pairs, Plan
 from kantor.robust._network import Network
@@ -97,7 +98,7 @@ class Quadratic(StagedGame):
         if fits and (self.needs_interior or budget < _LEAST_SPLITTING_STEPS):
             return super().solve_round(network, potentials)
 
-        moves, stride = self.displacements(self.pairs), self.stride / self.upper
+        moves, stride = Displacements(self.x, self.y, network), self.stride / self.upper
         splitting = Splitting(network, self.marginals, moves, self.forms, stride)
         aim = max(_ROUND_SHARE * self.gap, _LAST_SHARE * self.allowed_gap) / 2**self.idle_rounds
         estimate = splitting.run(self.best_plan.on(self.pairs), self.move, potentials, aim, budget)

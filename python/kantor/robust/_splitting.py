@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kantor._arrays import Floats
-from kantor.robust._forms import Form, Forms, second_moment
+from kantor.robust._displacements import Displacements
+from kantor.robust._forms import Form, Forms
 from kantor.robust._network import Network
 from kantor.robust._restricted import Estimate
 
@@ -39,7 +40,7 @@ class Splitting:
     """One round. `stride` is the step of the masses, and that of the other side is its inverse."""
 
     def __init__(
-        self, network: Network, marginals: Floats, moves: Floats, forms: Forms, stride: float
+        self, network: Network, marginals: Floats, moves: Displacements, forms: Forms, stride: float
     ) -> None:
         self.network = network
         self.marginals = marginals
@@ -58,8 +59,8 @@ class Splitting:
         for _ in range(_POWER_STEPS):
             costs = costs - network.spread(self.solve(network.sums(capacities * costs)))
             costs /= math.sqrt(capacities @ costs**2) or 1.0
-            moment = second_moment(self.moves, capacities * costs)
-            costs = np.einsum("ij,ij->i", self.moves @ moment, self.moves)
+            moment = self.moves.moment(capacities * costs)
+            costs = self.moves.squares(moment)
         # On a forest nothing can change, and any step will do.
         return max(float(np.square(moment).sum()), 1e-12 / self.stride**2)
 
@@ -71,7 +72,7 @@ class Splitting:
         masses += self.capacities * network.spread(shift)
         ahead = (2 * masses - point.masses) / (2 * stride)
         slacks = np.maximum(point.slacks - ahead / self.capacities, 0)
-        moment = second_moment(self.moves, ahead / self.coupling)
+        moment = self.moves.moment(ahead / self.coupling)
         self.form, self.potentials = self.forms.project(point.matrix + moment), shift / stride
         return Point(masses, slacks, self.form.array, self.form.squares(self.moves))
 
@@ -86,7 +87,7 @@ class Splitting:
         """Return the result of the last step, and roughly its gap."""
         reduced = point.costs - self.network.spread(self.potentials)
         masses = np.maximum(point.masses, 0)
-        gap = self.forms.worst_case(second_moment(self.moves, masses)) - masses @ point.costs
+        gap = self.forms.worst_case(self.moves.moment(masses)) - masses @ point.costs
         gap += np.abs(point.masses) @ np.abs(reduced) + self.capacities @ np.maximum(-reduced, 0)
         gap += (masses - point.masses).sum() * np.abs(reduced).mean()
         # With a little on every pair, the masses can always be balanced.
