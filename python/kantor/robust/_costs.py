@@ -158,10 +158,8 @@ def solve_ellipsoid(
         if radius is not None:
             raise ValueError("radius and quantile exclude each other; pass one of them")
         # Below the median the problem is not convex.
-        level = _checks.number(quantile, "quantile", least=0.5)
-        if level >= 1:
-            raise ValueError(f"quantile must be less than 1, got {quantile!r}")
-        radius = NormalDist().inv_cdf(level)
+        _checks.number(quantile, "quantile", least=0.5)
+        radius = NormalDist().inv_cdf(_checks.fraction(quantile, "quantile", strict=True))
     problem, inputs = read_uncertain(cost, deviation, a, b)
     problem.set_options(None, threads, progress)
     radius = 1.0 if radius is None else radius

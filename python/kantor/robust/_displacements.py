@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 
 from kantor._arrays import Floats
 from kantor.robust._network import Network
@@ -21,13 +18,13 @@ class Displacements:
     def __init__(self, x: Floats, y: Floats, network: Network) -> None:
         # With y negated, a displacement is the sum of its two ends.
         self.points = np.concatenate([x, -y])
-        self.ends: Any = network.incidence.T
-        self.weighted_ends = sparse.csc_array(network.incidence, copy=True)
-        self.vectors: Floats = self.ends @ self.points
+        self.network = network
+        self.weighted_ends = network.incidence.copy()
+        self.vectors = network.spread(self.points)
 
     def times(self, matrix: Floats) -> Floats:
         """Return ``vectors @ matrix``."""
-        return np.asarray(self.ends @ (self.points @ matrix))
+        return self.network.spread(self.points @ matrix)
 
     def squares(self, form: Floats) -> Floats:
         """Return the value of a quadratic form at each displacement."""

@@ -64,9 +64,10 @@ class Ball:
         self.pivot = pivot / np.sqrt(2 + 2 * self.gap() / (slack_size * dual_size))
         self.stiffness = dual_size / slack_size
         self.scaled, self.scaled_room = self.scale(self.dual), slack_size * dual_size
-        right = (self.axes * self.pivot[1:])[:, None]
+        self.lever = np.sqrt(2 * self.stiffness)
+        edge = (self.lever * self.axes * self.pivot[1:])[:, None]
         corner = np.array([[1 - 2 * self.pivot[0] ** 2]])
-        return Curvature(self.stiffness * self.axes**2, 2 * self.stiffness * right, right, corner)
+        return Curvature(self.stiffness * self.axes**2, edge, corner)
 
     def scale(self, vector: Floats) -> Floats:
         """Multiply by W."""
@@ -86,10 +87,10 @@ class Ball:
         head = (self.scaled[0] * head - self.scaled[1:] @ tail) / self.scaled_room
         tail = (tail - head * self.scaled[1:]) / self.scaled[0]
         self.wanted = self.unscale(np.append(head, tail)) - self.dual
-        return -self.axes * self.wanted[1:], -self.pivot[:1] * self.wanted[0] / self.stiffness
+        return -self.axes * self.wanted[1:], -2 / self.lever * self.pivot[:1] * self.wanted[0]
 
     def direct(self, change: Floats, border: Floats) -> tuple[Floats, float]:
-        risks, turn = self.axes * change, 2 * border[0] * self.pivot
+        risks, turn = self.axes * change, 2 * border[0] / self.lever * self.pivot
         self.slack_change = np.append(-self.wanted[0] / self.stiffness - turn[0], risks)
         self.dual_change = np.append(0, self.wanted[1:] - self.stiffness * (risks + turn[1:]))
         room = min(_reach(self.slack, self.slack_change), _reach(self.dual, self.dual_change))

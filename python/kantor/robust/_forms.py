@@ -127,5 +127,6 @@ def clip_to_total(values: Floats, total: int) -> Floats:
 
 
 def second_moment(vectors: Floats, weights: Floats) -> Floats:
-    """Add up the weighted outer products of the rows."""
-    return np.asarray((vectors.T * weights) @ vectors)
+    """Add up the outer products of the rows, by weights that are not negative."""
+    scaled = vectors * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled

@@ -39,13 +39,12 @@ CONE_WEIGHT = 0.3
 class Curvature(NamedTuple):
     """How the adversary answers a change ``dp`` of the masses.
 
-    The cost changes by ``diagonal * dp + left @ border + offset``, where the few unknowns of the
-    border meet ``dp @ right - corner @ border = demand``.
+    The cost changes by ``diagonal * dp + edge @ border + offset``, where the few unknowns of the
+    border meet ``dp @ edge - corner @ border = demand``.
     """
 
     diagonal: Floats | float
-    left: Floats
-    right: Floats
+    edge: Floats
     corner: Floats
 
 
@@ -122,14 +121,15 @@ class InteriorPoint:
     def step(self, is_jammed: bool) -> float:
         """Take one step, and return its length. Out of a jam it heads for the central path."""
         network, cone, masses, slacks = self.network, self.cone, self.masses, self.slacks
-        diagonal, left, right, corner = cone.curvature(masses)
+        diagonal, edge, corner = cone.curvature(masses)
         ease = 1 / (slacks / masses + diagonal + self.damping)
         solve = network.factorise(ease)
         # Without the part that potentials can absorb, the border's system has no cancellation.
-        absorbed = solve(network.sums(ease[:, None] * left))
-        rest = left - network.spread(absorbed)
-        free = ease[:, None] * rest
-        system, pivots, _ = lapack.dgetrf(corner + (rest if right is left else right).T @ free)
+        absorbed = solve(network.sums(ease[:, None] * edge))
+        root = np.sqrt(ease)
+        rest = edge - network.spread(absorbed)
+        rest *= root[:, None]
+        system, pivots, _ = lapack.dgetrf(corner + rest.T @ rest)
         missing = self.marginals - network.sums(masses)
         excess = cone.cost() - network.spread(self.potentials) - slacks
 
@@ -138,8 +138,8 @@ class InteriorPoint:
             push = (level * self.weights - second_order) / masses - slacks - excess - offset
             shift = solve(missing - network.sums(ease * push))
             change = ease * (network.spread(shift) + push)
-            border = lapack.dgetrs(system, pivots, change @ right - demand)[0]
-            change -= free @ border
+            border = lapack.dgetrs(system, pivots, change @ edge - demand)[0]
+            change -= root * (rest @ border)
             shift += absorbed @ border
             cost_change, room = cone.direct(change, border)
             slack_change = cost_change - network.spread(shift) + excess + self.damping * change

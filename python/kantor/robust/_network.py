@@ -41,6 +41,7 @@ class Network:
         self.incidence = sparse.csc_array(
             (np.ones(len(ends)), ends, np.arange(0, len(ends) + 1, 2)), (self.nodes, len(pairs))
         )
+        self.ends = self.incidence.T
 
     def sums(self, values: Floats) -> Floats:
         """Add up the values of the pairs at each node."""
@@ -48,7 +49,7 @@ class Network:
 
     def spread(self, potentials: Floats) -> Floats:
         """Give each pair the sum of the potentials of its ends."""
-        return np.asarray(potentials.take(self.rows, axis=0) + potentials.take(self.heads, axis=0))
+        return np.asarray(self.ends @ potentials)
 
     def capacities(self, marginals: Floats) -> Floats:
         """Return the most that each pair can carry."""

@@ -55,7 +55,7 @@ class Simplex:
         self.share_change = self.slack_change = np.zeros_like(self.shares)
         corner = np.diag(np.append(self.slacks / self.shares, 0))
         corner[-1, :-1] = corner[:-1, -1] = 1
-        return Curvature(0.0, self.border, self.border, corner)
+        return Curvature(0.0, self.border, corner)
 
     def aim(self, level: float) -> tuple[float, Floats]:
         product = level * self.each - self.share_change * self.slack_change

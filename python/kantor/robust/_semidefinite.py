@@ -34,6 +34,9 @@ class Semidefinite:
         self.border = np.zeros((len(moves), len(i) + 1))
         self.border[:, :-1] = moves[:, i] * moves[:, j] * self.counts
 
+    def form(self) -> Floats:
+        return np.asarray(self.sides[0])
+
     def cost(self) -> Floats:
         return np.asarray(self.border[:, :-1] @ self.sides[0][self.upper])
 
@@ -60,7 +63,7 @@ class Semidefinite:
         corner[:-1, :-1] = effects[:, i, j] + effects[:, j, i]
         corner[:-1, :-1] *= np.outer(self.counts, self.counts / 4)
         corner[-1, :-1] = corner[:-1, -1] = i == j
-        return Curvature(0.0, self.border, self.border, corner)
+        return Curvature(0.0, self.border, corner)
 
     def aim(self, level: float) -> tuple[float, Floats]:
         product = level * self.each * self.identity - self.side_change @ self.slack_change
