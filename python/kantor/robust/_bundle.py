@@ -101,11 +101,7 @@ class Bundle:
 
     def mixture(self) -> Plan:
         """Add up the plans by their weights."""
-        shares = self.weights / self.weights.sum()
-        used = [(plan, w) for plan, w in zip(self.plans, shares, strict=True) if w > 0]
-        pairs, places = np.unique(np.concatenate([p.pairs for p, _ in used]), return_inverse=True)
-        masses = np.bincount(places, np.concatenate([w * p.masses for p, w in used]))
-        return Plan(pairs, masses.astype(np.float64))
+        return Plan.mix(self.plans, self.weights / self.weights.sum())
 
     def solve_proximal(self, centre: Floats, lower: float) -> Trial:
         """Take Newton steps until the dual's own gap is small beside what it promises."""

@@ -6,7 +6,7 @@ an upper bound, and an exact solve under any one cost of the set is a lower boun
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,14 @@ class Plan(NamedTuple):
         pairs = state["rows"][used].astype(np.intp) * len(state["g"]) + state["cols"][used]
         order = pairs.argsort()
         return cls(pairs[order], state["masses"][used[order]])
+
+    @classmethod
+    def mix(cls, plans: Sequence[Plan], weights: Floats) -> Plan:
+        """Add up plans by their weights."""
+        pairs = np.concatenate([plan.pairs for plan in plans])
+        masses = np.concatenate([w * plan.masses for plan, w in zip(plans, weights, strict=True)])
+        pairs, places = np.unique(pairs[masses > 0], return_inverse=True)
+        return cls(pairs, np.bincount(places, masses[masses > 0]).astype(np.float64))
 
     def on(self, pairs: Pairs) -> Floats:
         """Return the masses on a set of pairs that includes the plan's."""

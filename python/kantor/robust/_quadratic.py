@@ -3,8 +3,8 @@
 Under the cost ``(x - y)' Ω (x - y)`` a plan pays ``<Ω, V>``, where V is the second moment of its
 displacements. Where the clouds differ in a few directions, the optimum mixes a few plans and the
 bundle method soon finds them. In noise it mixes hundreds, and the game moves to a set of pairs.
-There interior points serve where their border is of a bearable size: if one subspace is clearly the
-worst, or in few dimensions. Splitting does the rest. Each method hands its best moves to the next.
+There interior points serve where their border is of a bearable size: if the worst form has a low rank,
+or in few dimensions. Splitting does the rest. Each method hands its best moves to the next.
 """
 
 from __future__ import annotations
@@ -14,13 +14,13 @@ import math
 import numpy as np
 
 from kantor._arrays import Floats
+from kantor._solve import solve_points
 from kantor.robust._displacements import Displacements
-from kantor.robust._eigenspace import Eigenspace
+from kantor.robust._eigenspace import Eigenspace, Frame
 from kantor.robust._forms import Fantope, Form, Forms, second_moment
 from kantor.robust._game import Pairs, Plan
 from kantor.robust._network import Network
 from kantor.robust._restricted import Estimate
-from kantor.robust._semidefinite import Semidefinite
 from kantor.robust._splitting import Splitting
 from kantor.robust._staged import StagedGame
 
@@ -34,13 +34,15 @@ _FIRST_STRIDE = 3.0
 _ROUND_SHARES = (0.03, 0.3)
 _LAST_SHARE = 0.3
 _MOST_SPLITTING_STEPS = 3000
-# A round of interior points costs about this many steps of splitting for each column of the border.
-_STEPS_PER_COLUMN = 1.5
+# The operations in a round of interior points, in products of the border with itself, and those
+# that the overhead of a step of splitting is worth.
+_ROUND_PRODUCTS = 20
+_STEP_OVERHEAD = 10**7
 _LEAST_SPLITTING_STEPS = 150
 _MOST_BORDER_ENTRIES = 2**24
-# If a plan's first eigenvalues stand t gaps above the rest, the worst form has a trace of at most
-# 1 / t outside their subspace.
-_CLEAR_GAPS = 10
+# Eigenvalues within this many gaps of each other may yet coalesce. After a round that gained
+# nothing, that reach grows by the second factor.
+_NEAR_GAPS, _WIDENING = 3, 10
 # The error of a displacement, as a share of the clouds' extent.
 _ROUNDING = 1e-14
 
@@ -53,10 +55,6 @@ class Quadratic(StagedGame):
         super().__init__((len(x), len(y)), tol, forms, stretch)
         self.x, self.y, self.forms = x, y, forms
         self.move = forms.project(np.eye(x.shape[1]))
-        #: That of the subspace, or 0 if the forms are no projections.
-        self.rank = forms.rank if isinstance(forms, Fantope) else 0
-        #: Whether the present round counts on one worst subspace, and whether such a round failed.
-        self.is_smooth = self.was_misled = False
         self.needs_interior = False
         #: That of the splitting, relative to the cost.
         self.stride = _FIRST_STRIDE
@@ -100,17 +98,12 @@ class Quadratic(StagedGame):
 
     def solve_round(self, network: Network, potentials: Floats) -> Estimate:
         self.shifts = Displacements(self.x, self.y, network)
-        if self.is_smooth and self.idle_rounds:
-            self.was_misled, self.move = True, self.worst
-        self.is_smooth = not self.was_misled and self.has_clear_subspace()
-        dims = self.x.shape[1]
-        columns = dims * (dims + 1) // 2
-        fits = self.rank > 0 and self.can_border(columns)
-        budget = int(_STEPS_PER_COLUMN * columns) if fits else _MOST_SPLITTING_STEPS
-        if self.is_smooth or (fits and (self.needs_interior or budget < _LEAST_SPLITTING_STEPS)):
+        steps = self.prepare_interior()
+        fits = steps < math.inf
+        if fits and (self.needs_interior or steps < _LEAST_SPLITTING_STEPS):
             return super().solve_round(network, potentials)
 
-        stride = self.stride / self.upper
+        stride, budget = self.stride / self.upper, int(min(steps, _MOST_SPLITTING_STEPS))
         splitting = Splitting(network, self.marginals, self.shifts, self.forms, stride)
         share = float(np.clip(math.sqrt(self.gap / self.upper), *_ROUND_SHARES))
         aim = max(share * self.gap, _LAST_SHARE * self.allowed_gap) / 2**self.idle_rounds
@@ -120,24 +113,40 @@ class Quadratic(StagedGame):
         self.is_restricted = splitting.has_converged or fits
         return estimate
 
-    def can_border(self, columns: int) -> bool:
-        return columns * (columns + len(self.pairs)) <= _MOST_BORDER_ENTRIES
+    def prepare_interior(self) -> float:
+        """Set the frame of a round of interior points, and return its price in splitting steps."""
+        if not isinstance(self.forms, Fantope):
+            return math.inf
+        margin = _NEAR_GAPS * _WIDENING**self.idle_rounds * self.gap
+        self.frame = Frame(self.moment(self.best_plan), self.move.array, self.forms.rank, margin)
+        columns, dims = self.frame.columns, self.x.shape[1]
+        entries = columns * (columns + len(self.pairs))
+        if entries > _MOST_BORDER_ENTRIES:
+            return math.inf
+        # A step of splitting finds the eigenvectors, and multiplies the points twice.
+        step = dims**2 * (10 * dims + 4 * sum(self.shape)) + _STEP_OVERHEAD
+        return float(_ROUND_PRODUCTS * columns * entries / step)
 
-    def has_clear_subspace(self) -> bool:
-        columns = self.rank * (self.x.shape[1] - self.rank)
-        if columns == 0 or not self.can_border(columns):
-            return False
-        values = np.linalg.eigvalsh(self.moment(self.best_plan))
-        return bool(values[-self.rank] - values[-self.rank - 1] > _CLEAR_GAPS * self.gap)
+    def offer_estimate(self, network: Network, estimate: Estimate) -> bool:
+        """Where rescaling fails, trim the masses and carry the rest by an exact solve."""
+        if super().offer_estimate(network, estimate):
+            return True
+        masses = np.where(estimate.is_used, estimate.masses, 0)
+        room = np.fmin(self.marginals / network.sums(masses), 1)
+        masses *= np.minimum(room[network.rows], room[network.heads])
+        a, b = np.split(np.maximum(self.marginals - network.sums(masses), 0), [len(self.x)])
+        if a.sum() > 0 and b.sum() > 0:
+            root = self.move.root()
+            rest = solve_points(self.x @ root, self.y @ root, a / a.sum(), b / b.sum(), threads=1)
+            parts = Plan(self.pairs, masses), Plan.of(rest)
+            self.offer_plan(Plan.mix(parts, self.total * np.array([1, a.sum()])))
+        return False
 
-    def cone(self, masses: Floats, unit: float, level: float) -> Eigenspace | Semidefinite:
-        if self.is_smooth:
-            return Eigenspace(self.shifts, self.rank, masses, unit)
-        moves = self.shifts.vectors / math.sqrt(unit)
-        return Semidefinite(moves, self.rank, self.move.array, masses, level)
+    def cone(self, masses: Floats, unit: float, level: float) -> Eigenspace:
+        return Eigenspace(self.frame, self.shifts, unit, masses, level)
 
     def exposure(self) -> Floats:
         return np.zeros(len(self.pairs))
 
-    def read_move(self, cone: Eigenspace | Semidefinite) -> Form:
+    def read_move(self, cone: Eigenspace) -> Form:
         return self.forms.project(cone.form())

@@ -101,8 +101,11 @@ class RestrictedGame(Game):
             j, i = _least(reduced, self.width, g[part], limit)
             yield i * cols + part.start + j
 
-    def offer_estimate(self, network: Network, estimate: Estimate) -> None:
-        """Make a true plan of an estimate, on its optimal support alone if that costs little."""
+    def offer_estimate(self, network: Network, estimate: Estimate) -> bool:
+        """Make a true plan of an estimate, on its optimal support alone if that costs little.
+
+        Return whether it is as good as the estimate.
+        """
         aim, _ = self.worst_case(Plan(self.pairs, self.total * estimate.masses))
         for masses in (np.where(estimate.is_used, estimate.masses, 0), estimate.masses):
             balanced = network.balance(masses, self.marginals)
@@ -111,7 +114,8 @@ class RestrictedGame(Game):
             used = balanced > 0
             value = self.offer_plan(Plan(self.pairs[used], self.total * balanced[used]))
             if value <= aim + self.allowed_gap / 4:
-                return
+                return True
+        return False
 
 
 def _blocks(count: int, length: int) -> Iterator[slice]:

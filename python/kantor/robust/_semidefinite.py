@@ -34,9 +34,6 @@ class Semidefinite:
         self.border = np.zeros((len(moves), len(i) + 1))
         self.border[:, :-1] = moves[:, i] * moves[:, j] * self.counts
 
-    def form(self) -> Floats:
-        return np.asarray(self.sides[0])
-
     def cost(self) -> Floats:
         return np.asarray(self.border[:, :-1] @ self.sides[0][self.upper])
 
