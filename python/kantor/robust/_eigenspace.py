@@ -9,6 +9,7 @@ border grows with the dimension, and not with its square.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, polar
@@ -18,68 +19,87 @@ from kantor.robust._displacements import Displacements
 from kantor.robust._interior import Curvature
 from kantor.robust._semidefinite import Semidefinite
 
-# A direction of less weight does not turn.
+# A direction of less weight does not count as used.
 _LEAST_WEIGHT = 1e-4
 
 
-class Frame:
-    """A moment's eigenvectors, parted where they fall a `margin` below the `rank`-th."""
+class Frame(NamedTuple):
+    """How many of the leading eigenvectors a round works with."""
 
-    def __init__(self, moment: Floats, form: Floats, rank: int, margin: float) -> None:
-        values, vectors = np.linalg.eigh(moment)
-        near = np.count_nonzero(values >= values[-rank] - margin)
-        used = np.count_nonzero(np.linalg.eigvalsh(form) > _LEAST_WEIGHT)
-        order = min(max(near, used + 1), len(values))
-        self.rank = rank
-        self.outside, inside = np.split(vectors, [len(values) - order], axis=1)
-        self.weights, rotation = np.linalg.eigh(inside.T @ form @ inside)
-        self.inside = inside @ rotation
-        self.is_turning = self.weights > _LEAST_WEIGHT
-        levels = values[-order:] @ rotation[:, self.is_turning] ** 2
-        self.apart = np.maximum(levels[:, None] - values[:-order], margin)
-        #: The width of the border.
-        self.columns = order * (order + 1) // 2 + self.apart.size
+    rank: int
+    #: The directions within, and those of them that turn.
+    order: int
+    turning: int
+    #: Eigenvalues nearer than this may yet coalesce.
+    margin: float
+
+    @classmethod
+    def fit(cls, moment: Floats, form: Floats, rank: int, margin: float) -> Frame:
+        values = np.linalg.eigvalsh(moment)
+        near = int((values >= values[-rank] - margin).sum())
+        used = int((np.linalg.eigvalsh(form) > _LEAST_WEIGHT).sum())
+        # One direction to spare leaves the cone an interior.
+        return cls(rank, min(max(near, used + 1), len(values)), max(near, used), margin)
+
+    def columns(self, dims: int) -> int:
+        """Return the width of the border."""
+        return self.order * (self.order + 1) // 2 + self.turning * (dims - self.order)
 
 
 class Eigenspace(Semidefinite):
     """The border goes on with a column for each turn, scaled to a curvature of 1."""
 
     def __init__(
-        self, frame: Frame, moves: Displacements, unit: float, masses: Floats, level: float
+        self,
+        frame: Frame,
+        moves: Displacements,
+        unit: float,
+        form: Floats,
+        masses: Floats,
+        level: float,
     ) -> None:
-        inside, outside = (moves.times(v) / math.sqrt(unit) for v in (frame.inside, frame.outside))
-        super().__init__(inside, frame.rank, np.diag(frame.weights), masses, level)
-        self.frame, self.apart = frame, frame.apart / unit
-        self.scales = np.sqrt(2 * frame.weights[frame.is_turning, None] / self.apart)
-        products = inside[:, frame.is_turning, None] * outside[:, None] * self.scales
-        self.turns = products.reshape(len(masses), -1)
-        self.edge = np.hstack([self.border, self.turns])
-        self.turned = masses @ self.turns
+        self.frame, self.shifts, self.unit = frame, moves, unit
+        self.decompose(masses)
+        self.basis = self.leading
+        super().__init__(self.inside(), frame.rank, self.basis.T @ form @ self.basis, masses, level)
+
+    def decompose(self, masses: Floats) -> None:
+        self.masses = masses
+        self.values, vectors = np.linalg.eigh(self.shifts.moment(masses))
+        self.trailing, self.leading = np.split(vectors, [-self.frame.order], axis=1)
+
+    def inside(self) -> Floats:
+        return self.shifts.times(self.basis) / math.sqrt(self.unit)
 
     def form(self) -> Floats:
         """Return the form in all dimensions."""
-        angles = self.turned.reshape(self.apart.shape) / (self.scales * self.apart)
-        basis = self.frame.inside.copy()
-        basis[:, self.frame.is_turning] += self.frame.outside @ angles.T
-        basis = polar(basis)[0]
-        return np.asarray(basis @ self.sides[0] @ basis.T)
-
-    def cost(self) -> Floats:
-        return super().cost() + self.turns @ self.turned
+        return np.asarray(self.basis @ self.sides[0] @ self.basis.T)
 
     def curvature(self, masses: Floats) -> Curvature:
-        corner = block_diag(super().curvature(masses).corner, np.eye(self.apart.size))
-        return Curvature(0.0, self.edge, corner)
+        _, order, turning, margin = self.frame
+        weights, axes = (part[..., -turning:] for part in np.linalg.eigh(self.sides[0]))
+        levels = self.values[-order:] @ np.square(self.leading.T @ self.basis @ axes)
+        apart = np.maximum(levels[:, None] - self.values[:-order], margin)
+        turns = (self.moves @ axes)[:, :, None] * self.shifts.times(self.trailing)[:, None]
+        turns *= np.sqrt(2 * weights[:, None] / apart)
+        self.turns = turns.reshape(len(masses), -1)
+        corner = block_diag(super().curvature(masses).corner, np.eye(apart.size))
+        return Curvature(0.0, np.hstack([self.border, self.turns]), corner)
 
     def aim(self, level: float) -> tuple[float, Floats]:
         offset, demand = super().aim(level)
-        return offset, np.append(demand, np.zeros(self.apart.size))
+        return offset, np.append(demand, np.zeros(self.turns.shape[1]))
 
     def direct(self, change: Floats, border: Floats) -> tuple[Floats, float]:
-        within, self.turn = np.split(border, [self.border.shape[1]])
+        self.change = change
+        within, turn = np.split(border, [self.border.shape[1]])
         cost_change, room = super().direct(change, within)
-        return cost_change + self.turns @ self.turn, room
+        return cost_change + self.turns @ turn, room
 
     def move(self, step: float) -> None:
         super().move(step)
-        self.turned = self.turned + step * self.turn
+        if self.trailing.size:
+            self.decompose(self.masses + step * self.change)
+            # In the nearest basis of the new eigenvectors, the sides and slacks keep their meaning.
+            self.basis = self.leading @ polar(self.leading.T @ self.basis)[0]
+            self.set_moves(self.inside())

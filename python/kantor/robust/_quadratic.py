@@ -118,8 +118,9 @@ class Quadratic(StagedGame):
         if not isinstance(self.forms, Fantope):
             return math.inf
         margin = _NEAR_GAPS * _WIDENING**self.idle_rounds * self.gap
-        self.frame = Frame(self.moment(self.best_plan), self.move.array, self.forms.rank, margin)
-        columns, dims = self.frame.columns, self.x.shape[1]
+        moment, dims = self.moment(self.best_plan), self.x.shape[1]
+        self.frame = Frame.fit(moment, self.move.array, self.forms.rank, margin)
+        columns = self.frame.columns(dims)
         entries = columns * (columns + len(self.pairs))
         if entries > _MOST_BORDER_ENTRIES:
             return math.inf
@@ -143,7 +144,7 @@ class Quadratic(StagedGame):
         return False
 
     def cone(self, masses: Floats, unit: float, level: float) -> Eigenspace:
-        return Eigenspace(self.frame, self.shifts, unit, masses, level)
+        return Eigenspace(self.frame, self.shifts, unit, self.move.array, masses, level)
 
     def exposure(self) -> Floats:
         return np.zeros(len(self.pairs))

@@ -20,7 +20,7 @@ class Semidefinite:
     def __init__(
         self, moves: Floats, rank: int, form: Floats, masses: Floats, level: float
     ) -> None:
-        self.moves, self.rank = moves, rank
+        self.rank = rank
         self.identity = np.eye(len(form))
         self.each = CONE_WEIGHT / (2 * len(form))
         self.upper = i, j = np.triu_indices(len(form))
@@ -31,6 +31,12 @@ class Semidefinite:
         self.sides = np.stack([form, self.identity - form])
         self.slacks = level * self.each * np.linalg.inv(self.sides)
         self.bound = np.linalg.eigvalsh(second_moment(moves, masses))[-rank]
+        self.set_moves(moves)
+
+    def set_moves(self, moves: Floats) -> None:
+        """Take each pair's displacement."""
+        i, j = self.upper
+        self.moves = moves
         self.border = np.zeros((len(moves), len(i) + 1))
         self.border[:, :-1] = moves[:, i] * moves[:, j] * self.counts
 
