@@ -64,6 +64,7 @@ UNCERTAIN = {
 CLOUDS = {
     "planted, n=100, d=30": lambda rng: planted(rng, 100, 30)[:2],
     "planted, n=1000, d=20": lambda rng: planted(rng, 1000, 20)[:2],
+    "planted, n=300, d=200": lambda rng: planted(rng, 300, 200)[:2],
     "noise, n=500, d=3": lambda rng: noise(rng, 500, 3),
     "noise, n=200, d=30": lambda rng: noise(rng, 200, 30),
 }

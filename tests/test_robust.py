@@ -2,16 +2,18 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
+from sklearn.datasets import load_breast_cancer
 
 import kantor
 from benchmarks import robust_workloads as workloads
 from kantor import robust
+from kantor.robust import _quadratic
 
 from .oracles import highs, simplex_point, uniform
 from .robust_oracles import (
@@ -98,6 +100,7 @@ def test_a_tight_tolerance_and_a_sparse_plan(rng):
 
 
 @given(SEEDS, SIZES, SIZES, WEIGHTS, st.sampled_from(list(COSTS)), st.integers(-4, 4))
+@example(7396, 14, 14, "tails", "correlated", 3)
 def test_ellipsoid_is_certified(seed, n, m, weights, kind, exponent):
     rng = np.random.default_rng(seed)
     cost = COSTS[kind](rng, (1, n, m))[0]
@@ -178,6 +181,22 @@ def test_distances_in_noise(rng, n, dims, k):
     x, y = workloads.noise(rng, n, dims)
     assert_form(robust.subspace_distance(x, y, k=k), x, y, k=k)
     assert_form(robust.mahalanobis_distance(x, y), x, y)
+
+
+@pytest.mark.parametrize("k", [1, 2])
+def test_a_form_of_low_rank_needs_no_splitting(k, monkeypatch):
+    """These are nearly linear programs, on which splitting takes thousands of steps."""
+    monkeypatch.delattr(_quadratic, "Splitting")
+    x, y, _ = workloads.planted(np.random.default_rng(1), 120, 90)
+    assert_form(robust.subspace_distance(x, y, k=k), x, y, k=k)
+
+
+def test_a_round_yields_a_plan_where_rescaling_fails():
+    """With one row more than columns, the support is nearly a tree with tiny masses."""
+    data = load_breast_cancer().data
+    data = (data - data.mean(axis=0)) / data.std(axis=0)
+    result = robust.subspace_distance(data[::2], data[1::2], k=1, max_iter=20)
+    assert_form(result, data[::2], data[1::2], k=1)
 
 
 def test_distances_in_closed_form(rng):

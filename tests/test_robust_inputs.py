@@ -1,5 +1,6 @@
 """What robust transport accepts, refuses and returns."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -8,10 +9,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import kantor
 from kantor import robust
+from kantor.robust._blas import SERIAL_BLAS
 
 from .robust_oracles import assert_minimax
 
@@ -102,12 +104,46 @@ def test_points_far_away(name, data):
     assert_allclose(CALLS[name](padded, weights, weights).distance, expected, rtol=1e-6)
 
 
-def test_concurrent_calls_agree_and_leave_blas_as_it_was(data):
-    before = threadpool_info()
+def blas_threads():
+    pools = [pool for pool in threadpool_info() if pool.get("threading_layer") == "pthreads"]
+    return {pool["num_threads"] for pool in pools}
+
+
+@pytest.fixture
+def two_blas_threads():
+    with threadpool_limits(2, "blas"):
+        if blas_threads() != {2}:
+            pytest.skip("no BLAS with a thread pool of its own")
+        yield
+
+
+def test_concurrent_calls_agree_and_leave_blas_as_it_was(data, two_blas_threads):
     with ThreadPoolExecutor(4) as pool:
         costs = {float(result.cost) for result in pool.map(robust.minimax, [data] * 8)}
     assert len(costs) == 1
-    assert threadpool_info() == before
+    with pytest.raises(kantor.InfeasibleError):
+        robust.minimax(data + np.inf)
+    assert blas_threads() == {2}
+
+
+def test_a_limit_that_another_lifts_during_a_call_stays_lifted(two_blas_threads):
+    other = threadpool_limits(1, "blas")
+    with SERIAL_BLAS:
+        other.restore_original_limits()
+    assert blas_threads() == {2}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_another_threads_call_has_its_blas(two_blas_threads):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(SERIAL_BLAS.__enter__).result()
+        during = blas_threads()
+        if (child := os.fork()) == 0:
+            os._exit(blas_threads() != {2})
+        pool.submit(SERIAL_BLAS.__exit__).result()
+    assert os.waitpid(child, 0)[1] == 0
+    assert (during, blas_threads()) == ({1}, {2})
 
 
 ONES = np.ones((2, 2))

@@ -129,7 +129,9 @@ class InteriorPoint:
         root = np.sqrt(ease)
         rest = edge - network.spread(absorbed)
         rest *= root[:, None]
-        system, pivots, _ = lapack.dgetrf(corner + rest.T @ rest)
+        # A negative corner cancels all the same, and needs the very product that `direction` takes.
+        left = root[:, None] * edge if corner[0, 0] < 0 else rest
+        system, pivots, _ = lapack.dgetrf(corner + left.T @ rest)
         missing = self.marginals - network.sums(masses)
         excess = cone.cost() - network.spread(self.potentials) - slacks
 

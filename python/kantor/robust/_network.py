@@ -49,6 +49,8 @@ class Network:
 
     def spread(self, potentials: Floats) -> Floats:
         """Give each pair the sum of the potentials of its ends."""
+        if potentials.ndim == 1:
+            return np.asarray(potentials.take(self.rows) + potentials.take(self.heads))
         return np.asarray(self.ends @ potentials)
 
     def capacities(self, marginals: Floats) -> Floats:
