@@ -9,6 +9,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
+import kantor
 from kantor import robust
 
 TIGHT = {"tol": 1e-11}
@@ -73,6 +74,12 @@ def test_a_traced_plan(arrays):
     assert_allclose(
         jax.jit(lambda c: robust.minimax(c).plan())(costs), robust.minimax(costs).plan()
     )
+
+
+def test_points_on_a_line_have_the_gradient_of_w2(arrays):
+    lines = [arrays[0][0], arrays[1][0]]
+    found = torch_gradients(lambda x, y: robust.mahalanobis_distance(x, y).distance, lines)
+    assert_allclose(found, torch_gradients(kantor.wasserstein, lines))
 
 
 def test_coincident_clouds_have_a_zero_gradient(arrays):

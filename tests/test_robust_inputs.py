@@ -1,6 +1,5 @@
 """What robust transport accepts, refuses and returns."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -13,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import kantor
 from kantor import robust
-from kantor.robust._blas import SERIAL_BLAS
+from kantor._blas import SERIAL_BLAS
 
 from .robust_oracles import assert_minimax
 
@@ -78,6 +77,15 @@ def test_running_out_raises_with_the_result_so_far(name, data):
     assert_allclose(partial_result.plan().sum(axis=0), 1 / 8)
 
 
+@every_call
+def test_a_fixed_budget_returns_its_true_gap(name, data):
+    optimum = CALLS[name](data).cost
+    short, long = CALLS[name](data, tol=None, max_iter=2), CALLS[name](data, tol=None)
+    assert short.iterations == 2
+    assert short.cost - short.gap <= optimum <= short.cost * (1 + 1e-6)
+    assert long.gap <= 1e-8 * long.cost
+
+
 def test_lists_of_frames_and_of_sparse_matrices(data):
     frames = robust.minimax([pd.DataFrame(cost) for cost in data], pd.Series(np.full(8, 1 / 8)))
     assert isinstance(frames, robust.MinimaxTransport)
@@ -111,7 +119,10 @@ def blas_threads():
 
 @pytest.fixture
 def two_blas_threads():
-    with threadpool_limits(2, "blas"):
+    """Set by a thread that ends, as threadpoolctl may ignore all others while that one lives."""
+    with ThreadPoolExecutor(1) as pool:
+        limit = pool.submit(threadpool_limits, 2, "blas").result()
+    with limit:
         if blas_threads() != {2}:
             pytest.skip("no BLAS with a thread pool of its own")
         yield
@@ -133,17 +144,14 @@ def test_a_limit_that_another_lifts_during_a_call_stays_lifted(two_blas_threads)
     assert blas_threads() == {2}
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_child_forked_during_another_threads_call_has_its_blas(two_blas_threads):
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(SERIAL_BLAS.__enter__).result()
+def test_blas_is_restored_when_the_first_caller_leaves_first(two_blas_threads):
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        for caller in (first, second):
+            caller.submit(SERIAL_BLAS.__enter__).result()
         during = blas_threads()
-        if (child := os.fork()) == 0:
-            os._exit(blas_threads() != {2})
-        pool.submit(SERIAL_BLAS.__exit__).result()
-    assert os.waitpid(child, 0)[1] == 0
-    assert (during, blas_threads()) == ({1}, {2})
+        for caller in (first, second):
+            caller.submit(SERIAL_BLAS.__exit__).result()
+        assert (during, blas_threads()) == ({1}, {2})
 
 
 ONES = np.ones((2, 2))
@@ -182,6 +190,11 @@ ONES = np.ones((2, 2))
 def test_bad_input_names_the_argument(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_missing_matrix_is_named():
+    with pytest.raises(TypeError, match=r"costs\[0\] must be an array"):
+        robust.minimax([None, None])
 
 
 def test_a_cost_out_of_range_raises():

@@ -27,7 +27,7 @@ def minimax(
     a: ArrayLike | None = None,
     b: ArrayLike | None = None,
     *,
-    tol: float = 1e-6,
+    tol: float | None = 1e-6,
     max_iter: int = 1000,
     threads: int | None = None,
     progress: bool = False,
@@ -42,8 +42,9 @@ def minimax(
     a, b
         Weights with equal totals, as for `kantor.solve`.
     tol
-        The gap at which to stop, relative to the cost. Where terms of both signs cancel, a gap of
-        1e-11 of their size also counts as closed.
+        The gap at which to stop, relative to the cost. A gap of 1e-11 of the size of its terms is
+        rounding, and also counts as closed. With None, the result is the best that ``max_iter``
+        solves reach, with its true ``gap``.
     max_iter
         The most exact solves.
     threads, progress
@@ -122,7 +123,7 @@ def solve_ellipsoid(
     *,
     radius: float | None = None,
     quantile: float | None = None,
-    tol: float = 1e-6,
+    tol: float | None = 1e-6,
     max_iter: int = 1000,
     threads: int | None = None,
     progress: bool = False,

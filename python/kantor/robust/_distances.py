@@ -13,7 +13,7 @@ from kantor._arrays import ArrayLike, Floats
 from kantor._libraries import Inputs, untraced
 from kantor._operation import Arrays, Spec, Values, sum_to
 from kantor._problem import points_problem
-from kantor._sparse_plan import SparsePlan
+from kantor._sparse_plan import SparsePlan, sum_rows
 from kantor.robust._forms import Fantope, Forms, FrobeniusBall
 from kantor.robust._operation import RobustSolve
 from kantor.robust._quadratic import Quadratic
@@ -31,7 +31,7 @@ def mahalanobis_distance(
     a: ArrayLike | None = None,
     b: ArrayLike | None = None,
     *,
-    tol: float = 1e-6,
+    tol: float | None = 1e-6,
     max_iter: int = 1000,
     threads: int | None = None,
     progress: bool = False,
@@ -71,7 +71,7 @@ def subspace_distance(
     b: ArrayLike | None = None,
     *,
     k: int,
-    tol: float = 1e-6,
+    tol: float | None = 1e-6,
     max_iter: int = 1000,
     threads: int | None = None,
     progress: bool = False,
@@ -184,17 +184,17 @@ class _FormSolve(RobustSolve[_Result]):
         slope = cotangents[0] + cotangents[1] / np.where(distance > 0, 2 * distance, np.inf)
         gradients = self.weight_gradients(arrays, slope * unit * unit, wanted)
         plan = SparsePlan(self.problem, self.batch, arrays)
-        x, y = self.problem.clouds(arrays)[:2]
         directions = arrays["directions"]
         weighted = 2 * slope[..., None, None] * arrays["eigenvalues"][..., None, :] * directions
-        # The gradient is Ω times that of the Euclidean cost of the same plan.
-        spread = {
-            name: np.broadcast_to(cloud, self.batch + cloud.shape[-2:])
-            for name, cloud in (("x", x), ("y", y))
-        }
-        pulls = plan.pull_on_points(unit / 2, arrays | spread)
-        for name, pull in zip("xy", pulls, strict=True):
+        # Each pair pulls on its two ends by Ω times its displacement.
+        x, y = self.problem.clouds(arrays)[:2]
+        starts = x.reshape(-1, self.dims)[plan.locate(x.shape, plan.rows)]
+        ends = y.reshape(-1, self.dims)[plan.locate(y.shape, plan.cols)]
+        forces = plan.masses[:, None] * (starts - ends)
+        for name, cloud, nodes, sign in (("x", x, plan.rows, 1), ("y", y, plan.cols, -1)):
             if name in wanted:
+                shape = self.batch + cloud.shape[-2:]
+                pull = sign * sum_rows(forces, plan.locate(shape, nodes), shape)
                 gradients[name] = sum_to(pull @ directions @ weighted.mT, arrays[name].shape)
         return gradients
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kantor._arrays import Array, Floats
+from kantor._blas import SERIAL_BLAS
 from kantor._frank_wolfe import Progress
 from kantor._transport import Transport
 
@@ -108,7 +109,9 @@ class Game:
 
     def step(self, transport: Transport) -> Progress:
         self.solves += 1
-        self.advance(transport)
+        # If another thread's call held the limit at first, it may have ended since.
+        with SERIAL_BLAS:
+            self.advance(transport)
         if self.report:
             self.report(1, self.solves)
         return Progress(self.upper, self.gap - self.rounding, abs(self.upper))

@@ -61,10 +61,11 @@ def _stacked(costs: ArrayLike) -> ArrayLike:
     """Stack matrices in their own library, so that gradients reach each of them."""
     inputs = Inputs(**{f"costs[{k}]": _dense(cost) for k, cost in enumerate(costs)})
     matrices = list(inputs.arrays.values())
-    shapes = [None if matrix is None else tuple(matrix.shape) for matrix in matrices]
-    for k, shape in enumerate(shapes):
-        if shape != shapes[0]:
-            raise ValueError(f"costs[{k}] has shape {shape}, but costs[0] has shape {shapes[0]}")
+    for k, matrix in enumerate(matrices):
+        if matrix is None:
+            raise TypeError(f"costs[{k}] must be an array of real numbers, got None")
+        if (shape := tuple(matrix.shape)) != (first := tuple(matrices[0].shape)):
+            raise ValueError(f"costs[{k}] has shape {shape}, but costs[0] has shape {first}")
     matrices = [inputs.library.outward(m) if library_of(m) is NUMPY else m for m in matrices]
     return _arrays.namespace(matrices[0]).stack(matrices)
 

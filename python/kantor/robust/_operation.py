@@ -10,13 +10,13 @@ import numpy as np
 
 from kantor import _arrays, _checks, _failures, _native
 from kantor._arrays import Array, Floats
+from kantor._blas import SERIAL_BLAS
 from kantor._errors import ConvergenceError, InfeasibleError
 from kantor._frank_wolfe import frank_wolfe
 from kantor._libraries import Inputs
 from kantor._operation import CORE_AXES, Arrays, Spec, Values
 from kantor._problem import Problem
 from kantor._solver import Solver
-from kantor.robust._blas import SERIAL_BLAS
 from kantor.robust._game import Game
 from kantor.robust._results import RobustTransport
 
@@ -34,7 +34,8 @@ class RobustSolve(Solver, Generic[_Result]):
 
     def __init__(self, problem: Problem, inputs: Inputs, tol: object, max_iter: object) -> None:
         super().__init__(problem, inputs.dtype)
-        self.tol = _checks.number(tol, "tol", strict=True)
+        #: Zero for a fixed budget, which claims nothing but its gap.
+        self.tol = 0.0 if tol is None else _checks.number(tol, "tol", strict=True)
         self.max_iter = _checks.count(max_iter, "max_iter")
         # A trace fixes every shape beforehand, and a plan may use every pair.
         self.traced_entries = problem.rows * problem.cols if inputs.library.name == "jax" else 0
@@ -69,12 +70,12 @@ class RobustSolve(Solver, Generic[_Result]):
         """Play to the end, and return what all games have in common."""
         shortfall = None
         bar = _native.progress_bar((), "solves") if self.has_own_bar else nullcontext()
-        with SERIAL_BLAS, bar as game.report:
+        with bar as game.report:
             try:
                 threads = self.problem.threads or None
                 frank_wolfe(game, tol=self.tol, max_iter=self.max_iter, threads=threads, a=a, b=b)
             except ConvergenceError as error:
-                shortfall = str(error)
+                shortfall = str(error) if self.tol else None
         plan = game.best_plan
         rows, cols = np.divmod(plan.pairs, self.problem.cols)
         f, g = game.response.potentials
@@ -103,7 +104,8 @@ class RobustSolve(Solver, Generic[_Result]):
             for number, index in enumerate(np.ndindex(self.batch)):
                 where = _failures.place_in(self.batch, number)
                 try:
-                    result, shortfall = self.solve_one(self.member(arrays, index))
+                    with SERIAL_BLAS:
+                        result, shortfall = self.solve_one(self.member(arrays, index))
                 except InfeasibleError:
                     message = f"infeasible{where}: no plan avoids the forbidden pairs"
                     raise InfeasibleError(message) from None

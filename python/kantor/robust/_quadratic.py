@@ -3,8 +3,8 @@
 Under the cost ``(x - y)' Ω (x - y)`` a plan pays ``<Ω, V>``, where V is the second moment of its
 displacements. Where the clouds differ in a few directions, the optimum mixes a few plans and the
 bundle method soon finds them. In noise it mixes hundreds, and the game moves to a set of pairs.
-There interior points serve where their border is of a bearable size: if the worst form has a low rank,
-or in few dimensions. Splitting does the rest. Each method hands its best moves to the next.
+There interior points serve where their border is of a bearable size: if the worst form has a low
+rank, or in few dimensions. Splitting does the rest. Each method hands its best moves to the next.
 """
 
 from __future__ import annotations
