@@ -34,7 +34,7 @@ class Semidefinite:
         self.set_moves(moves)
 
     def set_moves(self, moves: Floats) -> None:
-        """Take each pair's displacement."""
+        """Take each pair's displacement, which gives its row of the border."""
         i, j = self.upper
         self.moves = moves
         self.border = np.zeros((len(moves), len(i) + 1))
