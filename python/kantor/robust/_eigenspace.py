@@ -39,7 +39,11 @@ class Frame(NamedTuple):
         near = int((values >= values[-rank] - margin).sum())
         used = int((np.linalg.eigvalsh(form) > _LEAST_WEIGHT).sum())
         # One direction to spare leaves the cone an interior.
-        return cls(rank, min(max(near, used + 1), len(values)), max(near, used), margin)
+        dims = len(values)
+        part = cls(rank, min(max(near, used + 1), dims), max(near, used), margin)
+        # The whole cannot be misled by eigenvalues that rise later, which is worth some columns.
+        whole = cls(rank, dims, dims, margin)
+        return part if 2 * part.columns(dims) < whole.columns(dims) else whole
 
     def columns(self, dims: int) -> int:
         """Return the width of the border."""
