@@ -191,6 +191,13 @@ def test_a_form_of_low_rank_needs_no_splitting(k, monkeypatch):
     assert_form(robust.subspace_distance(x, y, k=k), x, y, k=k)
 
 
+def test_categories_whose_eigenvalues_keep_coalescing():
+    rng = np.random.default_rng(1)
+    x, y = np.eye(70)[rng.integers(0, 70, (2, 50))]
+    a, b = draw_weights(rng, "random", 50, 50)
+    assert_form(robust.subspace_distance(x, y, a, b, k=2, max_iter=18), x, y, a, b, k=2)
+
+
 def test_a_round_yields_a_plan_where_rescaling_fails():
     """With one row more than columns, the support is nearly a tree with tiny masses."""
     data = load_breast_cancer().data

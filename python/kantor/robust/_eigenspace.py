@@ -21,6 +21,8 @@ from kantor.robust._semidefinite import Semidefinite
 
 # A direction of less weight does not count as used.
 _LEAST_WEIGHT = 1e-4
+# A round takes more steps than this only if eigenvalues from without keep rising to those within.
+_MOST_TURNS = 35
 
 
 class Frame(NamedTuple):
@@ -63,9 +65,14 @@ class Eigenspace(Semidefinite):
         level: float,
     ) -> None:
         self.frame, self.shifts, self.unit = frame, moves, unit
+        self.turns_taken = 0
         self.decompose(masses)
         self.basis = self.leading
         super().__init__(self.inside(), frame.rank, self.basis.T @ form @ self.basis, masses, level)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.turns_taken > _MOST_TURNS
 
     def decompose(self, masses: Floats) -> None:
         self.masses = masses
@@ -80,6 +87,8 @@ class Eigenspace(Semidefinite):
         return np.asarray(self.basis @ self.sides[0] @ self.basis.T)
 
     def curvature(self, masses: Floats) -> Curvature:
+        if self.has_failed:
+            raise np.linalg.LinAlgError("the leading eigenvectors do not settle")
         _, order, turning, margin = self.frame
         weights, axes = (part[..., -turning:] for part in np.linalg.eigh(self.sides[0]))
         levels = self.values[-order:] @ np.square(self.leading.T @ self.basis @ axes)
@@ -103,6 +112,7 @@ class Eigenspace(Semidefinite):
     def move(self, step: float) -> None:
         super().move(step)
         if self.trailing.size:
+            self.turns_taken += 1
             self.decompose(self.masses + step * self.change)
             # In the nearest basis of the new eigenvectors, the sides and slacks keep their meaning.
             self.basis = self.leading @ polar(self.leading.T @ self.basis)[0]

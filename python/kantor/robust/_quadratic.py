@@ -56,6 +56,8 @@ class Quadratic(StagedGame):
         self.x, self.y, self.forms = x, y, forms
         self.move = forms.project(np.eye(x.shape[1]))
         self.needs_interior = False
+        #: In gaps; infinite once the leading eigenvectors alone have failed.
+        self.near: float = _NEAR_GAPS
         #: That of the splitting, relative to the cost.
         self.stride = _FIRST_STRIDE
 
@@ -117,7 +119,7 @@ class Quadratic(StagedGame):
         """Set the frame of a round of interior points, and return its price in splitting steps."""
         if not isinstance(self.forms, Fantope):
             return math.inf
-        margin = _NEAR_GAPS * _WIDENING**self.idle_rounds * self.gap
+        margin = self.near * _WIDENING**self.idle_rounds * self.gap
         moment, dims = self.moment(self.best_plan), self.x.shape[1]
         self.frame = Frame.fit(moment, self.move.array, self.forms.rank, margin)
         columns = self.frame.columns(dims)
@@ -150,4 +152,6 @@ class Quadratic(StagedGame):
         return np.zeros(len(self.pairs))
 
     def read_move(self, cone: Eigenspace) -> Form:
+        if cone.has_failed:
+            self.near, self.needs_interior = math.inf, False
         return self.forms.project(cone.form())
