@@ -1,7 +1,8 @@
 """BLAS on one thread.
 
 NumPy and SciPy each bring a BLAS whose idle threads spin. A loop that alternates between the two
-on small matrices then runs up to twenty times slower than on one thread.
+on small matrices then runs up to twenty times slower than on one thread. So does one pool,
+if other processes hold the cores.
 """
 
 from __future__ import annotations
@@ -9,43 +10,52 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+_OWNER = threading.Lock()
 
-class _SerialBlas:
-    """The limit holds for the whole process, so the last of the callers to leave lifts it."""
+
+@functools.cache
+def _controller() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas(threading.local):
+    """The limit holds for the whole process, but only the thread that set it is sure to lift it.
+
+    So one thread at a time owns it, and a call that finds it taken changes nothing.
+    """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.callers = 0
-
-    @functools.cached_property
-    def controller(self) -> Any:
-        return ThreadpoolController().select(user_api="blas")
+        self.calls: list[ExitStack] = []
+        #: The threads that BLAS had before, while this thread owns the limit.
+        self.before: int | None = None
 
     def __enter__(self) -> None:
-        with self.lock:
-            if self.callers == 0:
-                self.limit = self.controller.limit(limits=1)
-            self.callers += 1
+        with ExitStack() as call:
+            if _OWNER.acquire(blocking=False):
+                call.callback(_OWNER.release)
+                call.callback(setattr, self, "before", None)
+                threads = {pool["filepath"]: pool["num_threads"] for pool in _controller().info()}
+                self.before = min(threads.values(), default=1)
+                # A limit of 1 may be another's, who could lift it before this call ends.
+                free = [path for path, count in threads.items() if count != 1]
+                call.enter_context(_controller().select(filepath=free).limit(limits=1))
+            self.calls.append(call.pop_all())
 
     def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.callers -= 1
-            if self.callers == 0:
-                self.limit.restore_original_limits()
+        self.calls.pop().close()
 
     @contextmanager
     def lifted(self, threads: int | None) -> Iterator[None]:
         """Within the limit, allow some large products `threads`, or as many as before it."""
-        self.controller.limit(limits=threads or self.limit.get_original_num_threads().get("blas"))
-        try:
+        with ExitStack() as stack:
+            if self.before is not None:
+                stack.enter_context(_controller().limit(limits=threads or self.before))
             yield
-        finally:
-            self.controller.limit(limits=1)
 
 
 SERIAL_BLAS = _SerialBlas()
