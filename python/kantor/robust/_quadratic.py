@@ -2,9 +2,9 @@
 
 Under the cost ``(x - y)' Ω (x - y)`` a plan pays ``<Ω, V>``, where V is the second moment of its
 displacements. Where the clouds differ in a few directions, the optimum mixes a few plans and the
-bundle method soon finds them. In noise it mixes hundreds, and splitting on a set of pairs is far
-faster. If the eigenvalues of V then coalesce, splitting slows down too, and interior points finish
-where their border is of a bearable size. Each method hands its best moves to the next.
+bundle method soon finds them. In noise it mixes hundreds, and the game moves to a set of pairs.
+There interior points serve where their border is of a bearable size: if the worst form has a low
+rank, or in few dimensions. Splitting does the rest. Each method hands its best moves to the next.
 """
 
 from __future__ import annotations
@@ -14,11 +14,13 @@ import math
 import numpy as np
 
 from kantor._arrays import Floats
+from kantor._solve import solve_points
+from kantor.robust._displacements import Displacements
+from kantor.robust._eigenspace import Eigenspace, Frame
 from kantor.robust._forms import Fantope, Form, Forms, second_moment
 from kantor.robust._game import Pairs, Plan
 from kantor.robust._network import Network
 from kantor.robust._restricted import Estimate
-from kantor.robust._semidefinite import Semidefinite
 from kantor.robust._splitting import Splitting
 from kantor.robust._staged import StagedGame
 
@@ -27,14 +29,20 @@ _STRETCH, _EASY_STRETCH = 8, 20
 _MOST_EASY_DIMENSIONS = 6
 # The first stride of either method, relative to the cost.
 _FIRST_STRIDE = 3.0
-# A round of splitting aims at this share of the gap, and at no less than this share of `tol`.
-_ROUND_SHARE = 0.03
+# A round of splitting aims at a share of the gap in this range, the greater while many pairs are
+# still missing, and at no less than the last share of `tol`.
+_ROUND_SHARES = (0.03, 0.3)
 _LAST_SHARE = 0.3
 _MOST_SPLITTING_STEPS = 3000
-# A round of interior points costs about this many steps of splitting for each column of the border.
-_STEPS_PER_COLUMN = 1.5
+# The operations in a round of interior points, in products of the border with itself, and those
+# that the overhead of a step of splitting is worth.
+_ROUND_PRODUCTS = 20
+_STEP_OVERHEAD = 10**7
 _LEAST_SPLITTING_STEPS = 150
 _MOST_BORDER_ENTRIES = 2**24
+# Eigenvalues within this many gaps of each other may yet coalesce. After a round that gained
+# nothing, that reach grows by the second factor.
+_NEAR_GAPS, _WIDENING = 3, 10
 # The error of a displacement, as a share of the clouds' extent.
 _ROUNDING = 1e-14
 
@@ -48,6 +56,8 @@ class Quadratic(StagedGame):
         self.x, self.y, self.forms = x, y, forms
         self.move = forms.project(np.eye(x.shape[1]))
         self.needs_interior = False
+        #: In gaps; infinite once the leading eigenvectors alone have failed.
+        self.near: float = _NEAR_GAPS
         #: That of the splitting, relative to the cost.
         self.stride = _FIRST_STRIDE
 
@@ -89,30 +99,59 @@ class Quadratic(StagedGame):
         return self.upper / _FIRST_STRIDE
 
     def solve_round(self, network: Network, potentials: Floats) -> Estimate:
-        dims = self.x.shape[1]
-        columns = dims * (dims + 1) // 2
-        entries = columns * (columns + len(self.pairs))
-        fits = isinstance(self.forms, Fantope) and entries <= _MOST_BORDER_ENTRIES
-        budget = int(_STEPS_PER_COLUMN * columns) if fits else _MOST_SPLITTING_STEPS
-        if fits and (self.needs_interior or budget < _LEAST_SPLITTING_STEPS):
+        self.shifts = Displacements(self.x, self.y, network)
+        steps = self.prepare_interior()
+        fits = steps < math.inf
+        if fits and (self.needs_interior or steps < _LEAST_SPLITTING_STEPS):
             return super().solve_round(network, potentials)
 
-        moves, stride = self.displacements(self.pairs), self.stride / self.upper
-        splitting = Splitting(network, self.marginals, moves, self.forms, stride)
-        aim = max(_ROUND_SHARE * self.gap, _LAST_SHARE * self.allowed_gap) / 2**self.idle_rounds
+        stride, budget = self.stride / self.upper, int(min(steps, _MOST_SPLITTING_STEPS))
+        splitting = Splitting(network, self.marginals, self.shifts, self.forms, stride)
+        share = float(np.clip(math.sqrt(self.gap / self.upper), *_ROUND_SHARES))
+        aim = max(share * self.gap, _LAST_SHARE * self.allowed_gap) / 2**self.idle_rounds
         estimate = splitting.run(self.best_plan.on(self.pairs), self.move, potentials, aim, budget)
         self.move, self.stride = splitting.form, splitting.stride * self.upper
         self.needs_interior = not splitting.has_converged
         self.is_restricted = splitting.has_converged or fits
         return estimate
 
-    def cone(self, masses: Floats, unit: float, level: float) -> Semidefinite:
-        moves = self.displacements(self.pairs) / math.sqrt(unit)
-        rank = round(self.move.array.trace())
-        return Semidefinite(moves, rank, self.move.array, masses, level)
+    def prepare_interior(self) -> float:
+        """Set the frame of a round of interior points, and return its price in splitting steps."""
+        if not isinstance(self.forms, Fantope):
+            return math.inf
+        margin = self.near * _WIDENING**self.idle_rounds * self.gap
+        moment, dims = self.moment(self.best_plan), self.x.shape[1]
+        self.frame = Frame.fit(moment, self.move.array, self.forms.rank, margin)
+        columns = self.frame.columns(dims)
+        entries = columns * (columns + len(self.pairs))
+        if entries > _MOST_BORDER_ENTRIES:
+            return math.inf
+        # A step of splitting finds the eigenvectors, and multiplies the points twice.
+        step = dims**2 * (10 * dims + 4 * sum(self.shape)) + _STEP_OVERHEAD
+        return float(_ROUND_PRODUCTS * columns * entries / step)
+
+    def offer_estimate(self, network: Network, estimate: Estimate) -> bool:
+        """Where rescaling fails, trim the masses and carry the rest by an exact solve."""
+        if super().offer_estimate(network, estimate):
+            return True
+        masses = np.where(estimate.is_used, estimate.masses, 0)
+        room = np.fmin(self.marginals / network.sums(masses), 1)
+        masses *= np.minimum(room[network.rows], room[network.heads])
+        a, b = np.split(np.maximum(self.marginals - network.sums(masses), 0), [len(self.x)])
+        if a.sum() > 0 and b.sum() > 0:
+            root = self.move.root()
+            rest = solve_points(self.x @ root, self.y @ root, a / a.sum(), b / b.sum(), threads=1)
+            parts = Plan(self.pairs, masses), Plan.of(rest)
+            self.offer_plan(Plan.mix(parts, self.total * np.array([1, a.sum()])))
+        return False
+
+    def cone(self, masses: Floats, unit: float, level: float) -> Eigenspace:
+        return Eigenspace(self.frame, self.shifts, unit, self.move.array, masses, level)
 
     def exposure(self) -> Floats:
         return np.zeros(len(self.pairs))
 
-    def read_move(self, cone: Semidefinite) -> Form:
-        return self.forms.project(cone.sides[0])
+    def read_move(self, cone: Eigenspace) -> Form:
+        if cone.has_failed:
+            self.near, self.needs_interior = math.inf, False
+        return self.forms.project(cone.form())

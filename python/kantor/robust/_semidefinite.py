@@ -20,7 +20,7 @@ class Semidefinite:
     def __init__(
         self, moves: Floats, rank: int, form: Floats, masses: Floats, level: float
     ) -> None:
-        self.moves, self.rank = moves, rank
+        self.rank = rank
         self.identity = np.eye(len(form))
         self.each = CONE_WEIGHT / (2 * len(form))
         self.upper = i, j = np.triu_indices(len(form))
@@ -31,6 +31,12 @@ class Semidefinite:
         self.sides = np.stack([form, self.identity - form])
         self.slacks = level * self.each * np.linalg.inv(self.sides)
         self.bound = np.linalg.eigvalsh(second_moment(moves, masses))[-rank]
+        self.set_moves(moves)
+
+    def set_moves(self, moves: Floats) -> None:
+        """Take each pair's displacement, which gives its row of the border."""
+        i, j = self.upper
+        self.moves = moves
         self.border = np.zeros((len(moves), len(i) + 1))
         self.border[:, :-1] = moves[:, i] * moves[:, j] * self.counts
 
@@ -60,7 +66,7 @@ class Semidefinite:
         corner[:-1, :-1] = effects[:, i, j] + effects[:, j, i]
         corner[:-1, :-1] *= np.outer(self.counts, self.counts / 4)
         corner[-1, :-1] = corner[:-1, -1] = i == j
-        return Curvature(0.0, self.border, self.border, corner)
+        return Curvature(0.0, self.border, corner)
 
     def aim(self, level: float) -> tuple[float, Floats]:
         product = level * self.each * self.identity - self.side_change @ self.slack_change
