@@ -2,11 +2,10 @@
 
 from functools import partial
 
-import numpy as np
-
 from kantor import robust
 
 from . import robust_workloads as workloads
+from .tracked import Tracked, seeded
 
 PROBLEMS = {
     f"{kind}: {name}": (make, solve)
@@ -20,16 +19,10 @@ PROBLEMS = {
 }
 
 
-class Robust:
+class Robust(Tracked):
     params = list(PROBLEMS)
     param_names = ["problem"]
 
     def setup(self, name):
-        make, self.solve = PROBLEMS[name]
-        self.arguments = make(np.random.default_rng(0))
-
-    def time_solve(self, name):
-        self.solve(*self.arguments)
-
-    def peakmem_solve(self, name):
-        self.solve(*self.arguments)
+        make, solve = PROBLEMS[name]
+        self.run = partial(solve, *make(seeded()))

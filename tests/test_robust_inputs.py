@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import kantor
 from kantor import robust
+from kantor._blas import SERIAL_BLAS
 
 from .robust_oracles import assert_minimax
 
@@ -76,6 +77,15 @@ def test_running_out_raises_with_the_result_so_far(name, data):
     assert_allclose(partial_result.plan().sum(axis=0), 1 / 8)
 
 
+@every_call
+def test_a_fixed_budget_returns_its_true_gap(name, data):
+    optimum = CALLS[name](data).cost
+    short, long = CALLS[name](data, tol=None, max_iter=2), CALLS[name](data, tol=None)
+    assert short.iterations == 2
+    assert short.cost - short.gap <= optimum <= short.cost * (1 + 1e-6)
+    assert long.gap <= 1e-8 * long.cost
+
+
 def test_lists_of_frames_and_of_sparse_matrices(data):
     frames = robust.minimax([pd.DataFrame(cost) for cost in data], pd.Series(np.full(8, 1 / 8)))
     assert isinstance(frames, robust.MinimaxTransport)
@@ -102,12 +112,46 @@ def test_points_far_away(name, data):
     assert_allclose(CALLS[name](padded, weights, weights).distance, expected, rtol=1e-6)
 
 
-def test_concurrent_calls_agree_and_leave_blas_as_it_was(data):
-    before = threadpool_info()
+def blas_threads():
+    pools = [pool for pool in threadpool_info() if pool.get("threading_layer") == "pthreads"]
+    return {pool["num_threads"] for pool in pools}
+
+
+@pytest.fixture
+def two_blas_threads():
+    """Set by a thread that ends, as threadpoolctl may ignore all others while that one lives."""
+    with ThreadPoolExecutor(1) as pool:
+        limit = pool.submit(threadpool_limits, 2, "blas").result()
+    with limit:
+        if blas_threads() != {2}:
+            pytest.skip("no BLAS with a thread pool of its own")
+        yield
+
+
+def test_concurrent_calls_agree_and_leave_blas_as_it_was(data, two_blas_threads):
     with ThreadPoolExecutor(4) as pool:
         costs = {float(result.cost) for result in pool.map(robust.minimax, [data] * 8)}
     assert len(costs) == 1
-    assert threadpool_info() == before
+    with pytest.raises(kantor.InfeasibleError):
+        robust.minimax(data + np.inf)
+    assert blas_threads() == {2}
+
+
+def test_a_limit_that_another_lifts_during_a_call_stays_lifted(two_blas_threads):
+    other = threadpool_limits(1, "blas")
+    with SERIAL_BLAS:
+        other.restore_original_limits()
+    assert blas_threads() == {2}
+
+
+def test_blas_is_restored_when_the_first_caller_leaves_first(two_blas_threads):
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        for caller in (first, second):
+            caller.submit(SERIAL_BLAS.__enter__).result()
+        during = blas_threads()
+        for caller in (first, second):
+            caller.submit(SERIAL_BLAS.__exit__).result()
+        assert (during, blas_threads()) == ({1}, {2})
 
 
 ONES = np.ones((2, 2))
@@ -146,6 +190,11 @@ ONES = np.ones((2, 2))
 def test_bad_input_names_the_argument(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_missing_matrix_is_named():
+    with pytest.raises(TypeError, match=r"costs\[0\] must be an array"):
+        robust.minimax([None, None])
 
 
 def test_a_cost_out_of_range_raises():

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kantor import _arrays, _checks, _native
 from kantor._arrays import Floats
+from kantor._labels.cost import GroundCost, label_names
+from kantor._labels.tree import LabelTree
 from kantor._pairwise.collection import Reader
 from kantor._problem import Problem
-
-if TYPE_CHECKING:
-    from kantor.losses import LabelTree
 
 # The triangle inequalities take cubic time to test. Whether they are tested depends on nothing but
 # the matrix, so that a search and a matrix of distances agree to the bit.
@@ -40,8 +39,6 @@ class CostMatrix(NamedTuple):
     @classmethod
     def read(cls, cost: Any, problem: Problem, reader: Reader) -> CostMatrix:
         """Check a matrix or a `GroundCost`, and raise it to the problem's power."""
-        from kantor.losses import LabelTree
-
         if problem.metric != "euclidean":
             raise ValueError(f"metric cannot go with cost, got {problem.metric!r}")
         if isinstance(cost, LabelTree):
@@ -77,11 +74,9 @@ class CostMatrix(NamedTuple):
 
 def read_square(value: Any, name: str, reader: Reader) -> Floats:
     """Return a copy of a square matrix of finite numbers, or the matrix of a `GroundCost`."""
-    from kantor.losses import GroundCost
-
     if _arrays.is_sparse(value):
         raise TypeError(f"{name} is sparse, but every pair of bins needs a cost; pass it dense")
-    _checks.label_names(value)
+    label_names(value)
     if not isinstance(value, GroundCost) and callable(getattr(value, "matrix", None)):
         raise TypeError(
             f"{name} must be an array or a GroundCost, got {value!r}; pass its matrix()"
@@ -96,7 +91,7 @@ def read_square(value: Any, name: str, reader: Reader) -> Floats:
 
 def check_bin_names(cost: Any, histograms: Any, name: str) -> None:
     """Raise if two DataFrames give the same names to the bins, in different orders."""
-    bins, columns = _checks.label_names(cost), list(getattr(histograms, "columns", []))
+    bins, columns = label_names(cost), list(getattr(histograms, "columns", []))
     if bins is not None and bins != columns and set(bins) == set(columns):
         raise ValueError(f"{name} has the columns of cost in another order; reorder one of them")
 

@@ -1,4 +1,4 @@
-"""The loss of a random choice among neighbours, on which distances are learnt."""
+"""The loss by which distances are learnt from labels (Goldberger et al. 2004)."""
 
 from __future__ import annotations
 

@@ -107,14 +107,15 @@ class GroupLasso:
 
     def respond(self, rows: slice, potentials: Floats) -> None:
         """Solve ``log(w) + ratio * w = scores - constant`` with ``|w| = 1``, in each group."""
-        ratio = float(self.strength / self.epsilon)
+        # A smaller ratio has no more effect, and would vanish in single precision.
+        ratio = max(float(self.strength / self.epsilon), 1e-20)
         w, log_w = self.slope[rows], self.log_slope[rows]
         lifted = potentials + self.epsilon * self.log_weights[rows]
         scores = lifted[:, None] - self.cost[rows]
         # Pairs are forbidden in whole groups, whose slope then does not matter.
         scores[:, np.isinf(scores[0])] = 0
         scores -= scores.max(axis=0)
-        scores = np.multiply(scores, 1 / self.epsilon, dtype=w.dtype)
+        scores = np.multiply(scores, 1 / self.epsilon, out=np.empty(scores.shape, w.dtype))
         for _ in range(_MOST_NEWTON_STEPS):
             stiffness = ratio * w
             residual = scores - stiffness

@@ -6,13 +6,14 @@ an upper bound, and an exact solve under any one cost of the set is a lower boun
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kantor._arrays import Array, Floats
+from kantor._blas import SERIAL_BLAS
 from kantor._frank_wolfe import Progress
 from kantor._transport import Transport
 
@@ -37,6 +38,14 @@ class Plan(NamedTuple):
         pairs = state["rows"][used].astype(np.intp) * len(state["g"]) + state["cols"][used]
         order = pairs.argsort()
         return cls(pairs[order], state["masses"][used[order]])
+
+    @classmethod
+    def mix(cls, plans: Sequence[Plan], weights: Floats) -> Plan:
+        """Add up plans by their weights."""
+        pairs = np.concatenate([plan.pairs for plan in plans])
+        masses = np.concatenate([w * plan.masses for plan, w in zip(plans, weights, strict=True)])
+        pairs, places = np.unique(pairs[masses > 0], return_inverse=True)
+        return cls(pairs, np.bincount(places, masses[masses > 0]).astype(np.float64))
 
     def on(self, pairs: Pairs) -> Floats:
         """Return the masses on a set of pairs that includes the plan's."""
@@ -100,7 +109,9 @@ class Game:
 
     def step(self, transport: Transport) -> Progress:
         self.solves += 1
-        self.advance(transport)
+        # If another thread's call held the limit at first, it may have ended since.
+        with SERIAL_BLAS:
+            self.advance(transport)
         if self.report:
             self.report(1, self.solves)
         return Progress(self.upper, self.gap - self.rounding, abs(self.upper))
