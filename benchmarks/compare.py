@@ -31,7 +31,7 @@ MODULES = {
     "loss-interfaces": "loss_interfaces",
     "classifiers": "classify",
     "two-sample": "geometry",
-    **{f"{kind}graphs": "graphs" for kind in ("", "small-", "sparse-", "large-")},
+    **{f"{kind}graphs": "graphs" for kind in ("", "small-", "sparse-", "hub-", "large-")},
     "trees": "graphs",
     **dict.fromkeys(["minimax", "large-minimax", "ellipsoid", "mahalanobis", "subspace"], "robust"),
     **dict.fromkeys(["geometry", "bottleneck", "test-sizes", "plots"], "layers"),

@@ -13,6 +13,7 @@
 #include "simd/level/products.hpp"
 #include "simd/level/search.hpp"
 #include "simd/level/smoothing.hpp"
+#include "simd/level/trees.hpp"
 
 namespace kantor::simd::KANTOR_LEVEL {
 namespace {
@@ -57,6 +58,7 @@ const Kernels table = {
     .f64 = kPanels<double>,
     .labels_f32 = kLabelKernels<float>,
     .labels_f64 = kLabelKernels<double>,
+    .trees = {kWidth, tree_pair, tree_pairs},
 };
 
 }  // namespace kantor::simd::KANTOR_LEVEL

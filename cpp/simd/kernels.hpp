@@ -7,6 +7,7 @@
 #include "core/types.hpp"
 #include "simd/labels.hpp"
 #include "simd/small_problem.hpp"
+#include "simd/trees.hpp"
 
 namespace kantor::simd {
 
@@ -210,6 +211,7 @@ struct Kernels {
   PanelKernels<double> f64;
   LabelKernels<float> labels_f32;
   LabelKernels<double> labels_f64;
+  TreeKernels trees;
 
   template <class Real>
   const PanelKernels<Real>& panels() const {

@@ -10,7 +10,7 @@ _Sparse: TypeAlias = tuple[_Array, _Array, _Array, int]
 _Cost: TypeAlias = _Array | tuple[_Clouds, float, float] | _Sparse
 _Weighting: TypeAlias = tuple[float | _Array | None, ...]
 _Collection: TypeAlias = tuple[_Array, _Array, _Array, _Array, _Array]
-_Ground: TypeAlias = tuple[int, float, bool, tuple[_Array, float, bool, bool] | None]
+_Ground: TypeAlias = tuple[int, float, bool, tuple[_Array, float, bool, bool, Any] | None]
 _Words: TypeAlias = tuple[_Array, _Array]
 # A status, the problem that it concerns, and the results.
 _Result: TypeAlias = tuple[Any, ...]
@@ -62,7 +62,7 @@ def graph_flows(
     edges: tuple[int, _Array, _Array, bool], lengths: _Array, call: Call, detail: int, /
 ) -> _Result: ...
 def tree_flows(
-    tree: tuple[_Array, _Array, _Array], lengths: _Array, call: Call, detail: int, /
+    tree: tuple[Any, ...], lengths: _Array | None, call: Call, detail: int, /
 ) -> _Result: ...
 def bures_distances(f: _Array, g: _Array, call: Call, /) -> _Array: ...
 def costs_between_few(x: _Array, y: _Array, p: float, call: Call, /) -> _Array: ...
