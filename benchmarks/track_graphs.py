@@ -1,34 +1,29 @@
 """asv benchmarks of W1 on graphs and trees."""
 
-import numpy as np
+from functools import partial
 
 from kantor import graphs
 
 from . import graph_workloads as workloads
+from .tracked import Tracked, seeded
 
 
-class Graphs:
+class Graphs(Tracked):
     params = (list(workloads.GRAPHS), [10, None])
     param_names = ["graph", "support"]
 
     def setup(self, name, support):
-        self.problem = workloads.problem(np.random.default_rng(0), name, 5000, support)
-
-    def time_solve(self, name, support):
-        graphs.solve_graph(*self.problem)
+        self.run = partial(graphs.solve_graph, *workloads.problem(seeded(), name, 5000, support))
 
 
-class LargeGraph:
+class LargeGraph(Tracked):
     def setup(self):
-        self.problem = workloads.problem(np.random.default_rng(0), "lattice", 100_000, 1000)
-
-    def peakmem_solve(self):
-        graphs.solve_graph(*self.problem)
+        problem = workloads.problem(seeded(), "lattice", 100_000, 1000)
+        self.run = partial(graphs.solve_graph, *problem)
 
 
-class Trees:
+class Trees(Tracked):
     def setup(self):
-        self.problem = workloads.tree_problem(np.random.default_rng(0), 10_000, (100,))
-
-    def time_distance(self):
-        graphs.tree_wasserstein(*self.problem)
+        self.run = partial(
+            graphs.tree_wasserstein, *workloads.tree_problem(seeded(), 10_000, (100,))
+        )

@@ -1,32 +1,25 @@
 """asv benchmarks of metric learning."""
 
-import numpy as np
+from functools import partial
 
 from kantor.metric_learning import GroundMetricLearner, nearest_metric
 
 from . import metric_workloads as workloads
+from .tracked import Tracked, seeded
 
 
-class Learning:
+class Learning(Tracked):
     params = list(workloads.TASKS)
     param_names = ["task"]
 
     def setup(self, name):
-        self.task = workloads.TASKS[name](np.random.default_rng(0))
-
-    def time_fit(self, name):
-        structure, histograms, labels, *_ = self.task
-        GroundMetricLearner(structure, max_iter=2).fit(histograms, labels)
-
-    peakmem_fit = time_fit
+        structure, histograms, labels, *_ = workloads.TASKS[name](seeded())
+        self.run = partial(GroundMetricLearner(structure, max_iter=2).fit, histograms, labels)
 
 
-class Projection:
+class Projection(Tracked):
     params = [64, 256]
     param_names = ["bins"]
 
     def setup(self, bins):
-        self.matrix = np.random.default_rng(0).lognormal(size=(bins, bins))
-
-    def time_nearest_metric(self, bins):
-        nearest_metric(self.matrix)
+        self.run = partial(nearest_metric, seeded().lognormal(size=(bins, bins)))

@@ -1,54 +1,45 @@
 """asv benchmarks of distance matrices and searches."""
 
-import numpy as np
+from functools import partial
 
 import kantor
 from kantor.neighbors import WassersteinNeighbors
 
 from . import pairwise_workloads as workloads
+from .tracked import Tracked, seeded
 
 KINDS = {"exact": {}, "entropic": {"epsilon": 5.0}, "sliced": {"projections": 128, "rng": 0}}
+JOBS = ["pairs", "nearest"]
 
 
-class Corpora:
-    params = list(workloads.CORPORA)
-    param_names = ["corpus"]
-
-    def setup(self, name):
-        self.corpus = workloads.CORPORA[name]()
-
-    def time_pairs(self, name):
-        corpus = self.corpus
-        kantor.pairwise(corpus.test[:20], corpus.train, support=corpus.support, p=1)
-
-    def time_nearest(self, name):
-        corpus = self.corpus
-        WassersteinNeighbors(support=corpus.support, p=1).fit(corpus.train).kneighbors(corpus.test)
+def over_items(job, queries, items, **ground):
+    if job == "pairs":
+        return partial(kantor.pairwise, queries[:3], items, **ground)
+    return lambda: WassersteinNeighbors(**ground).fit(items).kneighbors(queries[:20])
 
 
-class CostMatrices:
-    params = list(workloads.COSTS)
-    param_names = ["problem"]
+class Corpora(Tracked):
+    params = (list(workloads.CORPORA), JOBS)
+    param_names = ["corpus", "job"]
 
-    def setup(self, name):
-        self.cost, self.queries, self.items = workloads.COSTS[name](np.random.default_rng(0))
-
-    def time_pairs(self, name):
-        kantor.pairwise(self.queries[:20], self.items, cost=self.cost)
-
-    def time_nearest(self, name):
-        WassersteinNeighbors(cost=self.cost).fit(self.items).kneighbors(self.queries)
+    def setup(self, name, job):
+        corpus = workloads.CORPORA[name]()
+        self.run = over_items(job, corpus.test, corpus.train, support=corpus.support, p=1)
 
 
-class Clouds:
+class CostMatrices(Tracked):
+    params = (list(workloads.COSTS), JOBS)
+    param_names = ["problem", "job"]
+
+    def setup(self, name, job):
+        cost, queries, items = workloads.COSTS[name](seeded())
+        self.run = over_items(job, queries, items, cost=cost)
+
+
+class Clouds(Tracked):
     params = (list(workloads.CLOUDS), list(KINDS))
     param_names = ["problem", "kind"]
 
     def setup(self, name, kind):
-        self.points, self.weights = workloads.CLOUDS[name](np.random.default_rng(0))
-
-    def time_pairs(self, name, kind):
-        kantor.pairwise(self.points, a=self.weights, **KINDS[kind])
-
-    def peakmem_pairs(self, name, kind):
-        self.time_pairs(name, kind)
+        points, weights = workloads.CLOUDS[name](seeded())
+        self.run = partial(kantor.pairwise, points, a=weights, **KINDS[kind])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kantor import _arrays, _checks, _native
 from kantor._arrays import FLOAT64, ArrayLike, Floats
+from kantor._host import native_call
 from kantor._labels.targets import Integers, Targets, as_labels
 from kantor._libraries import Inputs
 
@@ -186,11 +187,10 @@ class MatrixCost(GroundCost):
             return False
         if self._has_triangles is None:
             matrix = np.ascontiguousarray(self._matrix, FLOAT64)
-            lowered = matrix * (1 - 2.0**-48)
             self._has_triangles = (
                 not matrix.diagonal().any()
                 and matrix.min() >= 0
-                and all((lowered <= matrix[:, k, None] + row).all() for k, row in enumerate(matrix))
+                and _native.has_triangles(matrix, native_call(1))
             )
         return self._has_triangles
 
