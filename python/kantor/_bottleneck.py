@@ -41,7 +41,7 @@ class BottleneckDistance(ExactDistance):
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
         problem = self.problem
-        _failures.check_entries(problem, arrays)
+        _failures.check_distributions(problem, arrays)
         x, y = (
             np.broadcast_to(cloud, (*self.batch, *cloud.shape[-2:]))
             for cloud in problem.clouds(arrays)[:2]
@@ -63,8 +63,6 @@ class BottleneckDistance(ExactDistance):
     def weights(self, arrays: Arrays, side: str, length: int) -> Floats:
         """Return one side's weights, for every problem of the batch."""
         weights = np.ones(length) if arrays[side] is None else _arrays.as_float64(arrays[side])
-        if not weights.any(axis=-1).all():
-            raise ValueError(f"{side} must have a positive, finite total, got 0")
         return np.broadcast_to(weights, (*self.batch, length))
 
 

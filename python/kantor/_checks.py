@@ -44,6 +44,11 @@ def count(value: object, name: str) -> int:
     return int(value)
 
 
+def threads(value: object) -> int | None:
+    """Return a number of threads, or None for the default."""
+    return None if value is None else count(value, "threads")
+
+
 def fraction(value: object, name: str, *, strict: bool = False) -> float:
     """Return a number from 0 to 1 or, if `strict`, between them."""
     result = number(value, name, strict=strict)

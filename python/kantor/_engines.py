@@ -108,7 +108,7 @@ class Engine:
         # Points were copied, but a matrix may have been changed since the solve.
         sums = (state["row_sums"], state["col_sums"]) if "cost" in state else (None, None)
         error = 1e-5 if self.entropy.is_single else 1e-9
-        call = self.problem.native_call(self.batch, {"a": None, "b": None})
+        call = self.problem.weightless_call(self.batch)
         return (
             self.cost(),
             call,

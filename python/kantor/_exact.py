@@ -86,7 +86,7 @@ class ExactSolve(Solver):
 
     def pull_on_points(self, arrays: Arrays, slope: Floats) -> tuple[Floats, Floats]:
         """Differentiate each problem's ``slope * unit * value`` in x and in y."""
-        call = self.problem.native_call(self.batch, {"a": None, "b": None})
+        call = self.problem.weightless_call(self.batch)
         scalars = (_arrays.as_float64(scalar)[..., None] for scalar in (arrays["unit"], slope))
         on_x, on_y = _native.exact_pull(
             self.problem.clouds(arrays),

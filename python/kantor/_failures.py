@@ -82,6 +82,14 @@ def check_resolved(state: Arrays, tol: float) -> None:
             )
 
 
+def check_distributions(problem: Problem, arrays: Arrays) -> None:
+    """Raise for bad entries, or for weights that cannot be scaled to total 1."""
+    check_entries(problem, arrays)
+    for side in "ab":
+        if arrays[side] is not None and not arrays[side].any(axis=-1).all():
+            raise ValueError(f"{side} must have a positive, finite total, got 0")
+
+
 def check_entries(problem: Problem, arrays: Arrays) -> None:
     """Raise if an argument holds a number that it must not."""
     for name in ("cost", "x", "y", "a", "b"):

@@ -101,4 +101,4 @@ def native_call(threads: int | None) -> _native.Call:
     """Return the arguments of a native function that takes no weights."""
     problem = Problem((), 1, 1, 0.0)
     problem.set_options(None, threads, False)
-    return problem.native_call((), {"a": None, "b": None})
+    return problem.weightless_call()

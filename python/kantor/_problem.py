@@ -98,6 +98,12 @@ class Problem:
         b = b if b is None else _arrays.as_float64(b)
         return _native.Call(batch, a, b, self.weight_options(), self.threads, report)
 
+    def weightless_call(
+        self, batch: Shape = (), report: Callable[[int, int], None] | None = None
+    ) -> _native.Call:
+        """Do so for a function that reads no weights from them."""
+        return self.native_call(batch, {"a": None, "b": None}, report)
+
     def clouds(
         self, arrays: Arrays, *, is_single: bool = False
     ) -> tuple[Floats, Floats, int, float, Shape]:
@@ -142,8 +148,8 @@ class Problem:
         """Check and record the options that every solver takes."""
         if mass is not None:
             self.mass = _checks.number(mass, "mass")
-        if threads is not None:
-            self.threads = min(_checks.count(threads, "threads"), 1024)
+        if (count := _checks.threads(threads)) is not None:
+            self.threads = min(count, 1024)
         self.progress = bool(progress)
 
 

@@ -68,7 +68,10 @@ def sliced_operation(problem: Problem, inputs: Inputs, directions: Floats) -> Op
 
 
 class _Slices(Operation):
-    """The p-mean of the distances between projections on lines."""
+    """The p-mean of the distances between projections on lines.
+
+    The arguments are checked first, so that errors name their entries and not the projections.
+    """
 
     differentiable = ("x", "y", "a", "b")
     differentiable_values = 1
@@ -78,13 +81,6 @@ class _Slices(Operation):
         self.batch = problem.batch
         self.dtype = dtype
         self.directions = directions
-
-    def check(self, arrays: Arrays) -> None:
-        """Raise for bad numbers. Errors must name the caller's entries, not their projections."""
-        _failures.check_entries(self.problem, arrays)
-        for side in "ab":
-            if arrays[side] is not None and not arrays[side].any(axis=-1).all():
-                raise ValueError(f"{side} must have a positive, finite total, got 0")
 
     def projections(self, arrays: Arrays) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield some of the directions at a time, and the clouds along them, a line to a row."""
@@ -112,7 +108,7 @@ class _MatchedSlices(_Slices):
     """
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        self.check(arrays)
+        _failures.check_distributions(self.problem, arrays)
         parts = [
             _p_mean(np.abs(np.sort(x) - np.sort(y)), self.problem.p)
             for _, x, y in self.projections(arrays)
@@ -149,7 +145,7 @@ class _SolvedSlices(_Slices):
 
     def solvers(self, arrays: Arrays) -> Iterator[tuple[slice, ExactDistance, Arrays]]:
         """Yield batches of problems on lines, with the directions as their last batch axis."""
-        self.check(arrays)
+        _failures.check_distributions(self.problem, arrays)
         weights = {
             side: arrays[side] if arrays[side] is None else arrays[side][..., None, :]
             for side in "ab"

@@ -50,7 +50,7 @@ class CostMatrix(NamedTuple):
         has_triangles = (
             is_hollow
             and len(entries) <= _MOST_TESTED_BINS
-            and _native.has_triangles(entries, problem.native_call((), {"a": None, "b": None}))
+            and _native.has_triangles(entries, problem.weightless_call())
         )
         is_symmetric = is_hollow and np.array_equal(entries, entries.T)
         return cls(entries, float(entries.max()), is_symmetric, has_triangles)

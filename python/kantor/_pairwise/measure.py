@@ -142,7 +142,7 @@ class Measure:
         tell = None if report is None else lambda pairs, _: report(pairs)
         precision = max(side.precision for side in sides if side is not None)
         problem = dataclasses.replace(self.problem, precision=precision)
-        return problem.native_call((), {"a": None, "b": None}, tell)
+        return problem.weightless_call(report=tell)
 
     def _sliced(
         self, xs: Collection, ys: Collection | None, directions: Floats, report: Report

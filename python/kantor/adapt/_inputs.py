@@ -197,8 +197,3 @@ def number_or(default: float, value: object, name: str, *, strict: bool = True) 
 def read_tolerance(tol: object, default: float) -> float | None:
     """Return the tolerance of a Frank-Wolfe loop; None stands for a fixed budget."""
     return None if tol is None else number_or(default, tol, "tol")
-
-
-def read_threads(threads: object) -> int | None:
-    """Return the number of threads, or None for the default."""
-    return None if threads is None else _checks.count(threads, "threads")

@@ -287,7 +287,7 @@ class TransportAdapter(Adapter):
             _checks.count(self.n_neighbors, "n_neighbors"),
             _inputs.read_tolerance(self.tol, TOLERANCES.get(self.penalty or "", 0.0)),
             _checks.count(self.max_iter, "max_iter"),
-            _inputs.read_threads(self.threads),
+            _checks.threads(self.threads),
             scale,
         )
 

@@ -119,7 +119,7 @@ class GroundMetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             loss,
             _checks.count(self.steps, "steps"),
             _checks.number(self.learning_rate, "learning_rate", strict=True),
-            self._threads(),
+            _checks.threads(self.threads),
         )
         shown = tqdm(rounds, desc="kantor", unit=" rounds") if self.progress else rounds
         best, losses = descent.run(start, shown)
@@ -134,15 +134,12 @@ class GroundMetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """Return the distances from each histogram to each training one."""
         check_is_fitted(self)
         items = self._read(validate_data(self, X, reset=False, **_ARRAYS), self.structure_)
-        return self.structure_._distances(items, self._items, self._threads())
+        return self.structure_._distances(items, self._items, _checks.threads(self.threads))
 
     def fit_transform(self, X: Any, y: Any) -> Floats:
         """Fit, and return the distances between the training histograms."""
         self.fit(X, y)
-        return self.structure_._distances(self._items, None, self._threads())
-
-    def _threads(self) -> int | None:
-        return None if self.threads is None else _checks.count(self.threads, "threads")
+        return self.structure_._distances(self._items, None, _checks.threads(self.threads))
 
     def _start(self, bins: int) -> Structure:
         if self.structure is None:

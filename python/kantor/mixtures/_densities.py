@@ -65,7 +65,7 @@ class Densities:
             is_singular = (covariances == 0).any(axis=(-3, -2, -1))
             means = means[..., None, None]
         else:
-            call = self.problem.native_call((), {"a": None, "b": None})
+            call = self.problem.weightless_call()
             factors = bures.factors(given, self.dims, self.inputs.precisions[name], name, call)
             is_singular = ~factors[..., -1].any(axis=-1)
             given = _arrays.as_float64(given)

@@ -47,7 +47,7 @@ class GaussianDistance(MixtureDistance):
     def factors(self, arrays: Arrays, key: str, call: _native.Call | None = None) -> Floats:
         """Check and factor one side's covariances."""
         name, dims = self.names[key], arrays["x"].shape[-1]
-        call = call or self.problem.native_call((), {"a": None, "b": None})
+        call = call or self.problem.weightless_call()
         return bures.factors(arrays[key], dims, self.precisions[name], name, call)
 
 

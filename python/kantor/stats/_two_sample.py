@@ -103,7 +103,7 @@ def two_sample_test(
     first, second = Given(x=x, y=y).clouds()
     pooled, count = np.concatenate([first, second]), len(first)
     n_resamples, random = _checks.count(n_resamples, "n_resamples"), _checks.generator(rng)
-    threads = threads if threads is None else _checks.count(threads, "threads")
+    threads = _checks.threads(threads)
     given = np.arange(len(pooled)) < count
     step = max(_statistics.CHUNK // pooled.size, 1)
     if pooled.shape[1] == 1:
