@@ -76,15 +76,19 @@ class GpuEngine {
   KANTOR_DEVICE void set_epsilon(double epsilon) { epsilon_ = epsilon; }
   KANTOR_DEVICE double cost(Index row, Index col) const { return entry_of(cost_, row, col); }
 
-  KANTOR_OUTLINED void mean_row(double reach, double* out) {
+  KANTOR_OUTLINED double mean_row(double reach, double* out) {
     constexpr Index kSamples = 8;
     double* const entries = h_;
     double* const counts = col_logs_;
     each(cols(), [&](Index j) { out[j] = counts[j] = 0; });
+    double lowest = kInfinity;
+    double highest = -kInfinity;
     KANTOR_NO_UNROLL
     for (Index k = 0; k < kSamples; ++k) {
       const Index row = pick(4, k, rows());
       const double least = -maximum(cols(), [&](Index j) { return -(entries[j] = cost(row, j)); });
+      lowest = sinkhorn::lesser(lowest, least);
+      highest = sinkhorn::greater(highest, least);
       each(cols(), [&](Index j) {
         const bool counts_here = entries[j] - least < reach;
         out[j] += counts_here ? entries[j] - least : 0;
@@ -92,6 +96,7 @@ class GpuEngine {
       });
     }
     each(cols(), [&](Index j) { out[j] /= sinkhorn::greater(counts[j], 1); });
+    return highest - lowest;
   }
 
   KANTOR_DEVICE double evaluate(const double* h, const sinkhorn::RowLaw& law, double* lse,

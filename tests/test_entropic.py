@@ -313,3 +313,35 @@ def test_a_plan_beside_a_far_outlier_is_right_or_refused(rng, far):
     else:
         with pytest.raises(kantor.ConvergenceError, match="cannot express the plan"):
             transport.plan()
+
+
+def tight_clusters(rng):
+    centres = 30 * rng.normal(size=(4, 1))[np.arange(60) % 4]
+    return centres + rng.normal(size=(2, 60, 1))
+
+
+def jittered_heavy_tails(rng):
+    x = rng.standard_cauchy(size=(60, 2))
+    return x, x + 0.1 * rng.normal(size=x.shape)
+
+
+@pytest.mark.parametrize("clouds", [tight_clusters, jittered_heavy_tails])
+@pytest.mark.parametrize(("dtype", "tol"), [(np.float64, 1e-6), (np.float32, 1e-4)])
+def test_a_cost_far_below_epsilon_or_the_potentials_keeps_its_digits(clouds, dtype, tol):
+    uniform = np.full(60, 1 / 60)
+    for seed in range(4):
+        cost = cdist(*clouds(np.random.default_rng(seed)), "sqeuclidean").astype(dtype)
+        wide, epsilon = cost.astype(float), 0.1 * float(np.median(cost))
+        tight = kantor.solve(wide, epsilon=epsilon, tol=1e-9)
+        assert_optimal(tight, wide, uniform, uniform, epsilon, tol=1e-9)
+        assert_allclose(kantor.solve(cost, epsilon=epsilon).cost, tight.cost, rtol=10 * tol)
+
+
+@pytest.mark.parametrize("epsilon", [1, 0.01])
+def test_points_that_pair_off_need_no_annealing(epsilon):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 30))
+    y = x + 0.01 * rng.normal(size=x.shape)
+    transport = kantor.solve_points(x, y[::-1], epsilon=epsilon)
+    assert transport.iterations <= 3
+    assert_allclose(transport.plan()[:, ::-1], np.eye(100) / 100, atol=1e-8)

@@ -78,12 +78,13 @@ class Anderson {
  private:
   KANTOR_SHARED static Size at(Index j, int k) { return Size{j} * kMemory + k; }
 
-  // The normal equations, slightly regularised, by elimination without pivoting.
+  // The normal equations, by elimination without pivoting. The ridge keeps steps from before the
+  // map was linear from being leant on too hard.
   KANTOR_OUTLINED void solve(int size, double* values) const {
     double matrix[kMemory][kMemory];
     for (int row = 0; row < size; ++row) {
       for (int col = row; col < size; ++col) matrix[row][col] = gram_[row][col];
-      matrix[row][row] = gram_[row][row] * (1 + 1e-7) + 1e-300;
+      matrix[row][row] = gram_[row][row] * (1 + 2e-3) + 1e-300;
     }
     for (int pivot = 0; pivot < size; ++pivot) {
       matrix[pivot][pivot] = 1 / matrix[pivot][pivot];

@@ -54,7 +54,7 @@ std::span<const double> exact_moments(const Rows& cost, std::span<const double> 
 
 }  // namespace
 
-std::vector<double> mean_of_some_rows(const Rows& cost, double reach) {
+RowSample sample_rows(const Rows& cost, double reach) {
   const Index samples = std::min<Index>(cost.rows(), 2 * kPanelRows);
   std::vector<Index> chosen(samples);
   for (Index k = 0; k < samples; ++k)
@@ -63,11 +63,12 @@ std::vector<double> mean_of_some_rows(const Rows& cost, double reach) {
   const std::vector<double> zero(cost.cols());
   std::vector<double> sums = zero;
   std::vector<double> counts = zero;
+  std::vector<double> minima;
   RowReader reader(cost);
   for (Index first = 0; first < samples; first += kPanelRows) {
     for (const double* costs :
          reader.read(std::span(chosen).subspan(first, std::min(kPanelRows, samples - first)))) {
-      const double least = least_reduced_cost(costs, zero);
+      const double least = minima.emplace_back(least_reduced_cost(costs, zero));
       for (Index j = 0; j < cost.cols(); ++j) {
         const bool counts_here = costs[j] - least < reach;
         sums[j] += counts_here ? costs[j] - least : 0;
@@ -76,7 +77,7 @@ std::vector<double> mean_of_some_rows(const Rows& cost, double reach) {
     }
   }
   for (Index j = 0; j < cost.cols(); ++j) sums[j] /= std::max(counts[j], 1.0);
-  return sums;
+  return {std::move(sums), std::ranges::max(minima) - std::ranges::min(minima)};
 }
 
 CpuEngine::CpuEngine(const costs::RowsSource& source, const Weights& weights,
@@ -99,14 +100,15 @@ double CpuEngine::cost(Index row, Index col) const {
   return cost_->at(row % cost_->rows(), col % cost_->cols());
 }
 
-void CpuEngine::mean_row(double reach, double* out) const {
+double CpuEngine::mean_row(double reach, double* out) const {
   std::fill_n(out, cols(), 0.0);
   if (shared_ != nullptr) {
     for (Index j = 0; j < cols(); ++j) out[j] = shared_->epsilon * shared_->base[j];
-    return;
+    return kInfinity;
   }
-  const std::vector<double> mean = mean_of_some_rows(*cost_, reach);
-  for (Index j = 0; j < cost_->cols(); ++j) out[b_.nodes[j]] = mean[j];
+  const RowSample sample = sample_rows(*cost_, reach);
+  for (Index j = 0; j < cost_->cols(); ++j) out[b_.nodes[j]] = sample.mean[j];
+  return sample.range_of_minima;
 }
 
 double CpuEngine::precision() const {

@@ -22,7 +22,7 @@ class CpuEngine : public HostEngine {
             const Kernel* shared, std::function<bool()> is_feasible, Team& team);
 
   double cost(Index row, Index col) const;
-  void mean_row(double reach, double* out) const;
+  double mean_row(double reach, double* out) const;
   double evaluate(const double* h, const RowLaw& law, double* lse, double* log_c);
   void product(const double* w, const double* d, double* out);
   void squares(const double* w, double* out);
@@ -60,6 +60,11 @@ class CpuEngine : public HostEngine {
 };
 
 // What `mean_row` computes, for the rows and columns of `cost`.
-std::vector<double> mean_of_some_rows(const costs::Rows& cost, double reach);
+struct RowSample {
+  std::vector<double> mean;
+  double range_of_minima;
+};
+
+RowSample sample_rows(const costs::Rows& cost, double reach);
 
 }  // namespace kantor::sinkhorn

@@ -110,6 +110,11 @@ class Dual {
     });
   }
 
+  KANTOR_SHARED double row_mass(Index i) const {
+    const double ratio = law.is_hard() ? 1 : std::exp(law.log_ratio(lse[i]));
+    return marginals.a[i] > 0 ? marginals.a[i] * ratio : 0;
+  }
+
   // The log of what a relaxed column asks for, over its weight.
   KANTOR_SHARED double relaxed_log_ratio(Index j) const {
     const bool is_cut_off = col_softness > 0 && log_demand[j] < log_b[j];

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/hash.hpp"
 #include "sinkhorn/anderson.hpp"
 #include "sinkhorn/newton.hpp"
 #include "sinkhorn/report.hpp"
+#include "sinkhorn/start.hpp"
 
 namespace kantor::sinkhorn {
 
@@ -23,88 +23,78 @@ class Iteration {
 
   // `start`, if not null, holds column potentials in the units of the cost.
   KANTOR_OUTLINED Status run(const double* start, const Results& results) {
-    const double spread = sample_spread();
+    const double spread = sample_spread(engine_, settings_.epsilon);
     // Potentials are rounded in units of epsilon, which matters once that dwarfs the costs.
     const bool is_tight = settings_.tolerance > 0 && settings_.tolerance < 4 * engine_.precision();
     if (is_tight || settings_.epsilon > 30 * spread) engine_.refine();
-    anneal(first_epsilon(start, spread));
+    anneal(choose_start(dual_, start, spread));
 
     // A result stands only once it has been measured afresh, as precisely as it will be used.
-    double goal = settings_.tolerance;
-    while (true) {
-      const bool has_converged = converge(goal, settings_.max_iterations);
+    double due = settings_.tolerance;
+    std::int64_t limit = settings_.max_iterations;
+    for (double goal = due;;) {
+      const bool has_converged = converge(goal, limit);
       if (status_ != Status::ok) return status_;
       dual_.settle_columns();
       const Score score = dual_.measure(nullptr);
       if (dual_.is_stranded) return Status::infeasible;
-      const bool stands = score.error <= settings_.tolerance;
-      if (stands || !has_converged || iterations_ >= settings_.max_iterations ||
-          goal < settings_.tolerance / 10) {
+      const bool can_go_on = has_converged && iterations_ < limit;
+      if (score.error <= settings_.tolerance) {
         report(dual_, score, iterations_, results);
-        if (stands) return Status::ok;
-        if (!is_feasible()) return Status::infeasible;
-        return settings_.tolerance == 0 && score.error < kInfinity ? Status::ok
-                                                                   : Status::not_converged;
+        goal = goal_for_cost(score, spread, due);
+        if (!can_go_on || !(goal < due)) return Status::ok;
+        due = goal;
+        if (limit / 4 > iterations_ + 250) limit = 4 * (iterations_ + 250);
+        if (goal < 4 * engine_.precision()) engine_.refine();
+      } else if (can_go_on && goal >= due / 10) {
+        engine_.refine();
+        goal /= 2;
+      } else {
+        const bool has_stood = due < settings_.tolerance;
+        return has_stood ? Status::ok : give_up(score, results);
       }
-      engine_.refine();
-      goal /= 2;
     }
   }
 
  private:
-  // The size of the part of the cost that no potentials can absorb.
-  KANTOR_SHARED double sample_spread() {
-    constexpr Index kSamples = 16;
-    const auto sample = engine_.template sums<2>(kSamples, [&](Index k, double* terms) {
-      const Index rows[] = {pick(0, k, dual_.rows), pick(1, k, dual_.rows)};
-      const Index cols[] = {pick(2, k, dual_.cols), pick(3, k, dual_.cols)};
-      const double exchange =
-          std::abs(engine_.cost(rows[0], cols[0]) - engine_.cost(rows[0], cols[1]) -
-                   engine_.cost(rows[1], cols[0]) + engine_.cost(rows[1], cols[1]));
-      if (!(exchange > 0 && exchange < kPenalty * settings_.epsilon)) return;
-      terms[0] += exchange;
-      terms[1] += 1;
-    });
-    return sample[1] > 0 ? sample[0] / sample[1] : settings_.epsilon;
+  KANTOR_SHARED Status give_up(const Score& score, const Results& results) {
+    report(dual_, score, iterations_, results);
+    if (!is_feasible()) return Status::infeasible;
+    const bool had_fixed_budget = settings_.tolerance == 0 && score.error < kInfinity;
+    return had_fixed_budget ? Status::ok : Status::not_converged;
   }
 
-  // Sets `y` to the starting potentials, in units of the final epsilon.
-  KANTOR_SHARED double first_epsilon(const double* start, double spread) {
-    const double epsilon = settings_.epsilon;
-    double* const y = dual_.y;
-    dual_.set_epsilon(epsilon);
-    if (settings_.is_symmetric) {
-      engine_.each(dual_.cols, [&](Index j) { y[j] = 0; });
-      return epsilon;
-    }
-    if (start != nullptr) {
-      engine_.each(dual_.cols, [&](Index j) {
-        y[j] = std::abs(start[j] / epsilon) < 1e15 ? start[j] / epsilon : 0;
-      });
-      if (dual_.evaluate().error < 0.6) return epsilon;
-    }
-    engine_.mean_row(kPenalty * epsilon, y);
-    engine_.each(dual_.cols, [&](Index j) { y[j] /= epsilon; });
-    // Down to about this epsilon, acceleration alone converges quickly.
-    const double warm = spread / 16;
-    return warm > 3 * epsilon && !settings_.has_kernel ? warm : epsilon;
+  // The marginal error at which the cost is right to ten tolerances, or `due` if it is already.
+  // Moving the mass that is out of place changes the cost by the potentials and by some epsilons
+  // more. Between tight clusters both dwarf the cost itself.
+  KANTOR_OUTLINED double goal_for_cost(const Score& score, double spread, double due) {
+    if (settings_.is_symmetric) return due;  // only its objective is used
+    const auto cost = engine_.template sums<1>(dual_.rows, [&](Index i, double* terms) {
+      const double mass = dual_.row_mass(i);
+      terms[0] += mass > 0 ? mass * std::abs(dual_.row_means[i]) : 0;
+    });
+    const auto change = engine_.template sums<1>(dual_.cols, [&](Index j, double* terms) {
+      terms[0] += dual_.step[j] == 0 ? 0 : dual_.y[j] * (dual_.sums[j] - dual_.targets[j]);
+    });
+    const double detour = 10 * lesser(spread / settings_.epsilon, 1) * score.error;
+    const double doubt = (std::abs(change[0]) + detour) * std::exp(dual_.log_scale) / cost[0];
+    const double excess = doubt / (10 * settings_.tolerance);
+    const double tightest = greater(1e-4 * settings_.tolerance, 1e-11);
+    return excess > 1 ? greater(lesser(score.error, due) / (2 * excess), tightest) : due;
   }
 
   // Solves roughly at falling temperatures, and leaves `y` as a guess for the final one.
   KANTOR_SHARED void anneal(double first) {
     const double last = settings_.epsilon;
     if (!(first > last)) return;
-    const int stages = static_cast<int>(std::ceil(std::log(first / last) / std::log(4)));
+    const int stages = static_cast<int>(std::ceil(std::log(first / last) / std::log(6)));
     const double cooling = std::pow(last / first, 1.0 / stages);
     const std::int64_t budget = settings_.max_iterations / 2 / stages;
     if (budget == 0) return;
 
     double* const y = dual_.y;
     engine_.each(dual_.cols, [&](Index j) { y[j] *= last / first; });
-    // Mass that is left out of place has ever farther to go, in epsilons, as the stages pass. So
-    // the more of them there are, the tighter each must be.
-    const double goal =
-        greater(settings_.tolerance, 1e-2 * lesser(std::pow(8 * last / first, 1.5), 1));
+    const double goal = stage_goal(settings_, first);
     double epsilon = first;
     for (int stage = 0; stage < stages && status_ == Status::ok; ++stage, epsilon *= cooling) {
       dual_.set_epsilon(epsilon);

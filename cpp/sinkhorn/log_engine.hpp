@@ -16,7 +16,10 @@ class LogEngine : public HostEngine {
             Team& team);
 
   double cost(Index row, Index col) const { return kernel_.sample(row, col); }
-  void mean_row(double reach, double* out) const { kernel_.guess_potentials(reach, out); }
+  double mean_row(double reach, double* out) const {
+    kernel_.guess_potentials(reach, out);
+    return kInfinity;
+  }
   double evaluate(const double* h, const RowLaw& law, double* lse, double* log_c);
   void product(const double* w, const double* d, double* out);
   void squares(const double* w, double* out);

@@ -18,7 +18,8 @@
 //   set_epsilon(epsilon)
 //   cost(i, j)                   one entry
 //   mean_row(reach, out)         the mean of some rows, each less its least entry, leaving out
-//                                what then exceeds `reach`
+//                                what then exceeds `reach`. Returns the range of those least
+//                                entries, or infinity if it did not look
 //   evaluate(h, law, lse, log_c) lse[i] = log sum_j exp(h[j] - C / epsilon), and the log column
 //                                sums of the plan whose row masses follow from `law`. May work in
 //                                single precision; returns the log mass below which a column's

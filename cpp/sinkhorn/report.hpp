@@ -31,8 +31,7 @@ KANTOR_OUTLINED void report(Dual<Engine>& dual, const Score& score, std::int64_t
     return law.softness > 0 ? kLogOfVanishing / law.softness : 0;
   };
   const auto by_rows = engine.template sums<3>(dual.rows, [&](Index i, double* terms) {
-    const double ratio = law.is_hard() ? 1 : std::exp(law.log_ratio(dual.lse[i]));
-    const double mass = marginals.a[i] > 0 ? marginals.a[i] * ratio : 0;
+    const double mass = dual.row_mass(i);
     results.row_sums[i] = unit * mass;
     terms[0] += mass;
     terms[1] += mass > 0 ? mass * dual.row_means[i] : 0;

@@ -52,7 +52,7 @@ SharedKernel::SharedKernel(const costs::RowsSource& source, Index rows, Index co
                            const Settings& settings, Team& team)
     : cost_(source.select(all_indices(rows), all_indices(cols), false)) {
   constexpr double kWidestSpan = 100;
-  std::vector<double> base = mean_of_some_rows(*cost_, kPenalty * settings.epsilon);
+  std::vector<double> base = sample_rows(*cost_, kPenalty * settings.epsilon).mean;
   for (double& value : base) value /= settings.epsilon;
   if (std::ranges::max(base) > kWidestSpan) return;
   kernel_ = make_kernel(Storage::single, *cost_);
