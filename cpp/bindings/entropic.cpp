@@ -12,6 +12,7 @@ namespace kantor::bindings {
 namespace {
 
 using sinkhorn::Settings;
+using Optional = std::optional<Array<double>>;
 using Vectors = Batched<double, 1>;
 
 double work_of(const CostInput& input) {
@@ -63,10 +64,10 @@ Failure for_each_solve(const Call& call, const CostInput& input, const Settings&
 
 py::tuple entropic_solve(const CostArgument& argument, const Call& call,
                          const SettingsArgument& fields,
-                         const std::optional<Array<double>>& start) {
+                         const Optional& start_f, const Optional& start_g) {
   const Settings settings = settings_from(fields);
   const CostInput input(argument, call.batch);
-  const Vectors starts(start, call.batch);
+  const Vectors row_starts(start_f, call.batch), col_starts(start_g, call.batch);
   const Output<double> cost(call.batch), objective(call.batch), error(call.batch);
   const Output<std::int64_t> iterations(call.batch);
   const auto per_row = [&] { return Output<double>(call.batch, input.rows()); };
@@ -79,7 +80,7 @@ py::tuple entropic_solve(const CostArgument& argument, const Call& call,
   Failure failure = for_each_solve(
       call, input, settings, Use::solve, [&](Size n, const sinkhorn::Problem& problem, Team& team) {
         const Status status =
-            solve(problem, starts[n],
+            solve(problem, {row_starts[n], col_starts[n]},
                   {cost[n], objective[n], error[n], iterations[n], f[n], g[n], k[n], h[n],
                    row_sums[n], col_sums[n], row_gradient[n], col_gradient[n]},
                   team);
@@ -95,16 +96,16 @@ py::tuple entropic_solve(const CostArgument& argument, const Call& call,
 }
 
 py::tuple entropic_adjoint(const CostArgument& argument, const Call& call,
-                           const SettingsArgument& fields, const Array<double>& h) {
+                           const SettingsArgument& fields, const Array<double>& k, const Array<double>& h) {
   const Settings settings = settings_from(fields);
   const CostInput input(argument, call.batch);
-  const Vectors scalings(h, call.batch);
+  const Vectors row_scalings(k, call.batch), col_scalings(h, call.batch);
   const Output<double> s(call.batch, input.rows()), row_gradient(call.batch, input.rows());
   const Output<double> t(call.batch, input.cols()), col_gradient(call.batch, input.cols());
   const Failure failure =
       for_each_solve(call, input, settings, Use::products,
                      [&](Size n, const sinkhorn::Problem& problem, Team& team) {
-                       return solve_adjoint(problem, scalings[n],
+                       return solve_adjoint(problem, {row_scalings[n], col_scalings[n]},
                                             {s[n], t[n], row_gradient[n], col_gradient[n]}, team);
                      });
   return failure.with(s, t, row_gradient, col_gradient);
@@ -112,7 +113,6 @@ py::tuple entropic_adjoint(const CostArgument& argument, const Call& call,
 
 // epsilon; the error of the sums; k and h; alpha and beta, each with a last axis of 1; s and t; the
 // row and column sums.
-using Optional = std::optional<Array<double>>;
 using WeightingArgument = std::tuple<double, double, Optional, Optional, Optional, Optional,
                                      Optional, Optional, Optional, Optional>;
 

@@ -23,8 +23,10 @@ void MatrixRows<T>::load(std::span<const Index> rows, Aligned<double>& buffer,
   const Size count = std::ssize(rows);
   const Index width = cols();
   const bool contiguous = matrix_.col_stride == 1 && width == matrix_.cols;
+  // A short panel repeats its last row, so that the gather below has a fixed length.
   const T* sources[kPanelRows];
-  for (Size k = 0; k < count; ++k) sources[k] = matrix_.row(row_ids_[rows[k]]);
+  for (Size k = 0; k < kPanelRows; ++k)
+    sources[k] = matrix_.row(row_ids_[rows[std::min(k, count - 1)]]);
   if constexpr (std::is_same_v<T, double>) {
     if (contiguous) {
       std::copy_n(sources, count, out);
@@ -45,7 +47,7 @@ void MatrixRows<T>::load(std::span<const Index> rows, Aligned<double>& buffer,
   }
   for (Index j = 0; j < width; ++j) {
     const Size offset = col_ids_[j] * matrix_.col_stride;
-    for (Size k = 0; k < count; ++k) panel[k * pitch + j] = sources[k][offset];
+    for (Size k = 0; k < kPanelRows; ++k) panel[k * pitch + j] = sources[k][offset];
   }
 }
 

@@ -291,10 +291,17 @@ class Dual {
     return counts[1] > 0;
   }
 
-  KANTOR_OUTLINED Score score(double precision) {
+  KANTOR_SHARED Score score(double precision) {
+    const bool is_soft = is_relaxed() || is_partial();
+    return is_soft ? score_as<true>(precision) : score_as<false>(precision);
+  }
+
+  // With hard marginals the loops call nothing, so their sums stay in registers.
+  template <bool IsSoft>
+  KANTOR_OUTLINED Score score_as(double precision) {
     const auto by_rows = engine.template sums<3>(rows, [&](Index i, double* terms) {
       if (!(marginals.a[i] > 0)) return;
-      const double softness = law.slope(lse[i]);
+      const double softness = IsSoft ? law.slope(lse[i]) : 0;
       const double paid = softness > 0 ? std::expm1(softness * lse[i]) / softness : lse[i];
       terms[0] += marginals.a[i] * paid;
       terms[1] += marginals.a[i] * std::abs(paid);
@@ -306,7 +313,7 @@ class Dual {
     const auto by_cols = engine.template sums<7>(cols, [&](Index j, double* terms) {
       if (!(marginals.b[j] > 0)) return;
       const double earned =
-          col_softness > 0 ? -std::expm1(relaxed_log_ratio(j)) / col_softness : y[j] - cap;
+          IsSoft && col_softness > 0 ? -std::expm1(relaxed_log_ratio(j)) / col_softness : y[j] - cap;
       terms[0] += marginals.b[j] * earned;
       terms[1] += marginals.b[j] * std::abs(earned);
       terms[2] += std::abs(sums[j] - targets[j]);

@@ -37,15 +37,16 @@ class HostEngine {
     for (Index i = 0; i < count; ++i) body(i);
   }
 
+  // Inlined, or summed in the result, the terms would be kept in memory.
   template <int K, class Body>
-  std::array<double, K> sums(Index count, Body body) const {
-    std::array<double, K> terms{};
-    for (Index i = 0; i < count; ++i) body(i, terms.data());
-    return terms;
+  [[gnu::noinline]] std::array<double, K> sums(Index count, Body body) const {
+    double terms[K] = {};
+    for (Index i = 0; i < count; ++i) body(i, terms);
+    return std::to_array(terms);
   }
 
   template <class Value>
-  double maximum(Index count, Value value) const {
+  [[gnu::noinline]] double maximum(Index count, Value value) const {
     double result = -kInfinity;
     for (Index i = 0; i < count; ++i) result = greater(result, value(i));
     return result;

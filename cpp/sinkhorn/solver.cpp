@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "core/indices.hpp"
@@ -11,6 +12,38 @@
 
 namespace kantor::sinkhorn {
 namespace {
+
+// The iteration keeps dozens of numbers for each column and few for each row, so a wide problem is
+// solved as its transpose. That reads a matrix across its rows, which pays while they are few.
+bool is_wide(Index rows, Index cols) { return rows <= 256 && cols / 4 > rows; }
+
+bool is_wide(const Problem& problem) {
+  return problem.source != nullptr && is_wide(problem.weights.a.size, problem.weights.b.size);
+}
+
+class TransposedSource : public costs::RowsSource {
+ public:
+  explicit TransposedSource(const costs::RowsSource& source) : source_(source) {}
+
+  std::unique_ptr<costs::Rows> select(std::span<const Index> rows, std::span<const Index> cols,
+                                      bool transposed) const override {
+    return source_.select(cols, rows, !transposed);
+  }
+
+ private:
+  const costs::RowsSource& source_;
+};
+
+// Returns `run` of the problem with its sides exchanged.
+template <class Run>
+Status with_transpose(const Problem& problem, Run run) {
+  const TransposedSource source(*problem.source);
+  Weights weights{problem.weights.b, problem.weights.a, problem.weights.totals};
+  std::swap(weights.totals.a, weights.totals.b);
+  Settings settings = problem.settings;
+  std::swap(settings.relax_a, settings.relax_b);
+  return run({&source, nullptr, weights, settings, problem.shared, problem.is_feasible});
+}
 
 // Where nodes are empty, the smaller problem without them is the better saving.
 const Kernel* usable_kernel(const Problem& problem) {
@@ -50,7 +83,7 @@ std::vector<double> contiguous(VectorView<double> values) {
 
 SharedKernel::SharedKernel(const costs::RowsSource& source, Index rows, Index cols,
                            const Settings& settings, Team& team)
-    : cost_(source.select(all_indices(rows), all_indices(cols), false)) {
+    : cost_(source.select(all_indices(rows), all_indices(cols), is_wide(rows, cols))) {
   constexpr double kWidestSpan = 100;
   std::vector<double> base = sample_rows(*cost_, kPenalty * settings.epsilon).mean;
   for (double& value : base) value /= settings.epsilon;
@@ -59,19 +92,36 @@ SharedKernel::SharedKernel(const costs::RowsSource& source, Index rows, Index co
   kernel_->rebase(base, settings.epsilon, team);
 }
 
-Status solve(const Problem& problem, VectorView<double> start, const Results& results, Team& team) {
-  const std::vector<double> g = contiguous(start);
+Status solve(const Problem& problem, const PerSide& start, const Results& results, Team& team) {
+  if (is_wide(problem)) {
+    Results turned = results;
+    std::swap(turned.f, turned.g);
+    std::swap(turned.k, turned.h);
+    std::swap(turned.row_sums, turned.col_sums);
+    std::swap(turned.row_gradient, turned.col_gradient);
+    return with_transpose(problem, [&](const Problem& tall) {
+      return solve(tall, {start.cols, start.rows}, turned, team);
+    });
+  }
+  const std::vector<double> g = contiguous(start.cols);
   return with_engine(
       problem, team, [&](auto& engine, const Marginals& marginals, const Settings& settings) {
         return Iteration(engine, marginals, settings).run(g.empty() ? nullptr : g.data(), results);
       });
 }
 
-Status solve_adjoint(const Problem& problem, VectorView<double> h, const Adjoint& adjoint,
+Status solve_adjoint(const Problem& problem, const PerSide& scalings, const Adjoint& adjoint,
                      Team& team) {
+  if (is_wide(problem)) {
+    const Adjoint turned{adjoint.t, adjoint.s, adjoint.col_gradient, adjoint.row_gradient};
+    return with_transpose(problem, [&](const Problem& tall) {
+      return solve_adjoint(tall, {scalings.cols, scalings.rows}, turned, team);
+    });
+  }
+  const std::vector<double> h = contiguous(scalings.cols);
   return with_engine(
       problem, team, [&](auto& engine, const Marginals& marginals, const Settings& settings) {
-        return differentiate(engine, marginals, settings, contiguous(h).data(), adjoint);
+        return differentiate(engine, marginals, settings, h.data(), adjoint);
       });
 }
 

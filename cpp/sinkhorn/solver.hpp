@@ -38,10 +38,16 @@ struct Problem {
   std::function<bool()> is_feasible;
 };
 
-// `start` may have no data.
-Status solve(const Problem& problem, VectorView<double> start, const Results& results, Team& team);
+struct PerSide {
+  VectorView<double> rows;
+  VectorView<double> cols;
+};
 
-Status solve_adjoint(const Problem& problem, VectorView<double> h, const Adjoint& adjoint,
+// `start` holds potentials, or no data.
+Status solve(const Problem& problem, const PerSide& start, const Results& results, Team& team);
+
+// `scalings` are the `k` and `h` that `solve` gave.
+Status solve_adjoint(const Problem& problem, const PerSide& scalings, const Adjoint& adjoint,
                      Team& team);
 
 }  // namespace kantor::sinkhorn

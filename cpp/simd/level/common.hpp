@@ -24,14 +24,24 @@ Doubles difference(const double* cost, const double* g, Index j) {
   return Doubles::load_unaligned(cost + j) - Doubles::load_unaligned(g + j);
 }
 
-// A last, partial register goes through a copy padded with ones, so all elements round alike.
+// A last, partial register is padded with ones, so all elements round alike. Without masks it goes
+// through a copy, and waits for that to be written.
 template <class Real>
 [[gnu::always_inline]] inline xsimd::batch<Real> load(const Real* from, Size left) {
   using Batch = xsimd::batch<Real>;
   if (left >= Size{Batch::size}) return Batch::load_unaligned(from);
+#if XSIMD_WITH_AVX512F
+  const auto mask = static_cast<__mmask16>(left > 0 ? (1U << left) - 1 : 0);
+  if constexpr (sizeof(Real) == sizeof(float)) {
+    return _mm512_mask_loadu_ps(Batch(1), mask, from);
+  } else {
+    return _mm512_mask_loadu_pd(Batch(1), static_cast<__mmask8>(mask), from);
+  }
+#else
   alignas(64) Real copy[Batch::size];
   for (Size k = 0; k < Size{Batch::size}; ++k) copy[k] = k < left ? from[k] : 1;
   return Batch::load_aligned(copy);
+#endif
 }
 
 template <class Real>

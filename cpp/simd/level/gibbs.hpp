@@ -60,22 +60,27 @@ template <class Real>
 void gibbs(const double* cost, const double* g, Index count, double least, double inverse,
            Real* out, const double* upcoming) {
   using Batch = xsimd::batch<Real>;
-  constexpr Size kChunk = 256;
+  constexpr Size kStep = Batch::size;
   const double scale = inverse / kLn2;
-  const Size end = padded(count);
-  for (Size first = 0; first < end; first += kChunk) {
-    alignas(64) Real powers[kChunk];
-    const Size width = first + kChunk < end ? kChunk : end - first;
-    const Size filled = first + width < count ? width : count - first;
-    for (Size j = 0; j < filled; ++j)
-      powers[j] = static_cast<Real>((least - (cost[first + j] - g[first + j])) * scale);
-    for (Size j = filled; j < width; ++j) powers[j] = -2000;
-    for (Size j = 0; j < width; j += Batch::size) {
-      for (Size line = 0; line < Size{Batch::size}; line += 8)
-        __builtin_prefetch(upcoming + first + j + line, 0, 2);
-      exp2_or_zero(Batch::load_aligned(powers + j)).store_unaligned(out + first + j);
+  const auto entries = [&](Size j, Size left) {
+    alignas(64) double wide[kStep];
+    alignas(64) Real powers[kStep];
+    for (Size k = 0; k < kStep; k += kWidth) {
+      __builtin_prefetch(upcoming + j + k, 0, 2);
+      const Doubles reduced = load(cost + j + k, left - k) - load(g + j + k, left - k);
+      ((least - reduced) * scale).store_aligned(wide + k);
     }
+    for (Size k = 0; k < kStep; ++k) powers[k] = static_cast<Real>(wide[k]);
+    return exp2_or_zero(Batch::load_aligned(powers));
+  };
+  Size j = 0;
+  for (; j + kStep <= count; j += kStep) entries(j, kStep).store_unaligned(out + j);
+  if (j < count) {
+    const auto is_inside = Batch::batch_bool_type::from_mask((1U << (count - j)) - 1);
+    xsimd::select(is_inside, entries(j, count - j), Batch(0)).store_unaligned(out + j);
+    j += kStep;
   }
+  for (; j < padded(count); j += kStep) Batch(0).store_unaligned(out + j);
 }
 
 template <class Real, int Rows>
