@@ -16,6 +16,10 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+ON_HOST = (np.ndarray, np.generic)
+_COPIED = frozenset(["x", "y", "a", "b", "x_cov", "y_cov"])
+# Up to this many entries, starting a reduction takes longer than a search for the place.
+_FEW = 4096
 _LARGEST = {dtype.itemsize: float(np.finfo(dtype).max) for dtype in (FLOAT32, FLOAT64)}
 
 
@@ -54,7 +58,7 @@ def is_sparse(value: object) -> bool:
 
 def namespace(array: Array) -> Any:
     """Return the functions for an array, which is NumPy's unless it stays on a GPU."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, ON_HOST):
         return np
     import array_api_compat
 
@@ -63,7 +67,7 @@ def namespace(array: Array) -> Any:
 
 def cast(array: Array, dtype: np.dtype[Any], *, copy: bool = False) -> Array:
     """Return aligned, native numbers of any strides, copying only if necessary or asked."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, ON_HOST):
         return np.asarray(array).astype(dtype, copy=copy or not array.flags.aligned)
     xp = namespace(array)
     return xp.astype(array, getattr(xp, dtype.name), copy=copy)
@@ -91,7 +95,8 @@ def fits_single(array: Array) -> bool:
 
 def as_floats(array: Array) -> Array:
     """Like `as_float64`, but leave in single precision what fits it exactly."""
-    return cast(array, FLOAT32) if fits_single(array) else as_float64(array)
+    is_single = array.dtype is not FLOAT64 and fits_single(array)
+    return cast(array, FLOAT32) if is_single else as_float64(array)
 
 
 def as_points(x: Array, y: Array, *, shift: bool) -> tuple[Array, Array]:
@@ -100,7 +105,7 @@ def as_points(x: Array, y: Array, *, shift: bool) -> tuple[Array, Array]:
     Integers beyond 2**53, such as times in nanoseconds, would lose their last digits. If a common
     `shift` is allowed, they are first measured from the least of them.
     """
-    are_integers = is_kind(x, "iu") and is_kind(y, "iu")
+    are_integers = x.dtype is not FLOAT64 and is_kind(x, "iu") and is_kind(y, "iu")
     if (
         shift
         and are_integers
@@ -125,31 +130,44 @@ def _measured_from(origin: list[int], cloud: Array) -> Array:
     return high * 2.0**32 + low
 
 
+def magnitude(array: Array) -> float:
+    """Return the largest absolute value: NaN if there is one, and zero if there is no entry."""
+    if array.ndim == 0:
+        return abs(float(array))
+    if 0 in array.shape:
+        return 0.0
+    if not isinstance(array, np.ndarray) or array.size > _FEW:
+        return max(float(array.max()), -float(array.min()))
+    return max(float(array.item(array.argmax())), -float(array.item(array.argmin())))
+
+
 def narrow(array: Array, dtype: np.dtype[Any]) -> Array:
     """Return a copy in the caller's width, with what lies beyond its range clipped."""
     largest = _LARGEST[min(dtype.itemsize, max(array.itemsize, 4))]
+    if magnitude(array) <= largest:
+        return cast(array, dtype, copy=True)
     return cast(array.clip(-largest, largest), dtype)
+
+
+def within_width(gradient: Array, itemsize: int) -> Array:
+    """Prepare a gradient for an argument that may be narrower, so that it stays finite."""
+    return narrow(gradient, FLOAT32) if itemsize < 8 <= gradient.itemsize else gradient
 
 
 def narrow_exactly(value: Array, dtype: np.dtype[Any], what: str) -> Array:
     """Return a copy in the caller's width, or raise if it does not fit."""
-    largest = _LARGEST[dtype.itemsize]
-    if not (abs(float(value)) <= largest if value.ndim == 0 else (abs(value) <= largest).all()):
+    if not magnitude(value) <= _LARGEST[dtype.itemsize]:
         raise OverflowError(f"{what} is too large for {dtype}; rescale the input")
     return cast(value, dtype, copy=True)
 
 
 def snapshot(arrays: dict[str, Any]) -> dict[str, Any]:
     """Copy the arguments that the caller could change later; a cost matrix is too large to copy."""
-    copied = ("x", "y", "a", "b", "x_cov", "y_cov")
-    return {
-        name: _copy(array) if name in copied and array is not None else array
-        for name, array in arrays.items()
-    }
-
-
-def _copy(array: Array) -> Array:
-    return array.clone() if hasattr(array, "clone") else array.copy()
+    kept = arrays.copy()
+    for name, array in arrays.items():
+        if name in _COPIED and array is not None:
+            kept[name] = array.clone() if hasattr(array, "clone") else array.copy()
+    return kept
 
 
 def polar(vectors: Array) -> tuple[Array, Array]:

@@ -58,10 +58,10 @@ def wasserstein(
     inputs = Inputs(x=x, y=y, a=a, b=b)
     if getattr(p, "ndim", 0) == 0 and p == math.inf:
         problem = _between_distributions(inputs, 1, metric, threads, False)
-        return inputs.library.run(BottleneckDistance(problem, inputs.dtype), inputs.arrays)[0][0]
+        return inputs.library.value(BottleneckDistance(problem, inputs.dtype), inputs.arrays)
     problem = _between_distributions(inputs, p, metric, threads, progress)
     arrays = inputs.arrays if init is None else inputs.arrays | read_init(init, problem, inputs)
-    return inputs.library.run(ExactDistance(problem, inputs.dtype), arrays)[0][0]
+    return inputs.library.value(ExactDistance(problem, inputs.dtype), arrays)
 
 
 @untraced
@@ -107,7 +107,7 @@ def sinkhorn_divergence(
     epsilon = _checks.number(epsilon, "epsilon", strict=True)
     relax = relax if relax is None else _checks.number(relax, "relax", strict=True)
     problem.set_entropy(epsilon, relax, tol, max_iter, inputs.dtype)
-    return inputs.library.run(SinkhornDivergence(problem, inputs.dtype), inputs.arrays)[0][0]
+    return inputs.library.value(SinkhornDivergence(problem, inputs.dtype), inputs.arrays)
 
 
 @untraced
@@ -145,7 +145,7 @@ def sliced_wasserstein(
     problem = _between_distributions(inputs, p, "euclidean", threads, False)
     directions = read_directions(projections, inputs.arrays["x"].shape[-1], rng)
     operation = sliced_operation(problem, inputs, directions)
-    return inputs.library.run(operation, inputs.arrays)[0][0]
+    return inputs.library.value(operation, inputs.arrays)
 
 
 def _between_distributions(

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _PRECISIONS = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52, "g": 2.0**-52}
 
-_ON_HOST = (np.ndarray, np.generic)
+_ANYWHERE = nullcontext()
 _WITHOUT_WIDTH = (list, tuple)
 
 
@@ -33,6 +33,10 @@ class Library:
         """Return the operation's values as arrays of this library, and its state."""
         values, state = operation.evaluate(arrays)
         return [value[()] for value in values], state
+
+    def value(self, operation: Operation, arrays: Arrays) -> Array:
+        """Return the first value alone, so that a trace need not compute the state."""
+        return self.run(operation, arrays)[0][0]
 
     def outward(self, array: Array) -> Array:
         """Return an operation's value as an array of this library."""
@@ -66,27 +70,26 @@ class Foreign(Library):
         """Decide where an operation is to run."""
         operation.device = self.gpu() if operation.runs_on_gpu else None
 
-    def bring(self, operation: Operation, array: Array) -> Array:
-        """Bring an array to where the operation runs."""
-        if operation.device is not None:
-            return operation.device.adopt(array)
-        return array if isinstance(array, np.ndarray) else self.to_numpy(array)
-
     def inward(self, operation: Operation, arrays: Arrays) -> Arrays:
-        """Do so for each array that is given."""
+        """Bring each array that is given to where the operation runs."""
+        if (device := operation.device) is not None:
+            return {
+                name: array if array is None else device.adopt(array)
+                for name, array in arrays.items()
+            }
         return {
-            name: array if array is None else self.bring(operation, array)
+            name: array if array is None or isinstance(array, np.ndarray) else self.to_numpy(array)
             for name, array in arrays.items()
         }
 
     def outward(self, array: Array) -> Array:
-        return self.from_numpy(np.asarray(array)) if isinstance(array, _ON_HOST) else array
+        return self.from_numpy(np.asarray(array)) if isinstance(array, _arrays.ON_HOST) else array
 
     def run(self, operation: Operation, arrays: Arrays) -> tuple[Sequence[Array], Arrays]:
         self.place(operation)
-        with operation.device.current() if operation.device else nullcontext():
+        with operation.device.current() if operation.device else _ANYWHERE:
             values, state = operation.evaluate(self.inward(operation, arrays))
-        return [self.outward(value) for value in values], state
+        return [*map(self.outward, values)], state
 
 
 NUMPY = Library()
@@ -137,11 +140,12 @@ class Inputs:
         self.library = library
         self.arrays: Arrays = arguments
         self.precisions: dict[str, float] = {}
-        finest = 1.0
+        finest, kind, own = 1.0, np.ndarray, NUMPY
         for name, value in arguments.items():
             if value is None:
                 continue
-            own = NUMPY if type(value) is np.ndarray else self._adopt(library_of(value), name)
+            if type(value) is not kind:
+                kind, own = type(value), self._adopt(library_of(value), name)
             if own is NUMPY:
                 arguments[name] = _arrays.as_numbers(value, name)
             try:
@@ -149,8 +153,8 @@ class Inputs:
             except TypeError as error:
                 raise TypeError(f"{name} must be an array of real numbers, {error}") from None
             # Like Python numbers, lists have no width of their own.
-            if precision and not isinstance(value, _WITHOUT_WIDTH):
-                finest = min(finest, precision)
+            if 0 < precision < finest and not isinstance(value, _WITHOUT_WIDTH):
+                finest = precision
         self.dtype = self.library.width(_arrays.FLOAT32 if 2**-52 < finest < 1 else _arrays.FLOAT64)
 
     def _adopt(self, library: Library, name: str) -> Library:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,13 +44,19 @@ class Torch(Foreign):
         return tensor if self.is_on_host else tensor.to(self.device)
 
     def run(self, operation: Operation, arrays: Arrays) -> tuple[Sequence[Array], Arrays]:
-        tracked = [
-            name
-            for name in operation.differentiable
-            if getattr(arrays.get(name), "requires_grad", False)
-        ]
         if forward_ad._current_level >= 0:
             _refuse_tangents(operation, arrays)
+        tracked, tensors, constants = [], {}, {}
+        for name, array in arrays.items():
+            if not isinstance(array, torch.Tensor):
+                constants[name] = array
+            elif not array.requires_grad:
+                tensors[name] = array
+            elif name in operation.differentiable:
+                tensors[name] = array
+                tracked.append(name)
+            else:
+                tensors[name] = array.detach()
         if not (tracked and torch.is_grad_enabled()):
             return super().run(operation, arrays)
         self.place(operation)
@@ -61,15 +66,8 @@ class Torch(Foreign):
         if is_sloped and not is_transformed:
             return [_Sloped.apply(arrays[tracked[0]], self, operation, arrays)], {}
 
-        tensors, constants = {}, {}
-        for name, array in arrays.items():
-            if not isinstance(array, torch.Tensor):
-                constants[name] = array
-            else:
-                tensors[name] = (
-                    array.detach() if array.requires_grad and name not in tracked else array
-                )
-        constants = self.inward(operation, _arrays.snapshot(constants))
+        if constants:
+            constants = self.inward(operation, _arrays.snapshot(constants))
         call = _Call(self, operation, list(tensors), constants, is_transformed)
         node = _TransformedNode if is_transformed else _Node
         return node.apply(call, *tensors.values()), call.state
@@ -92,36 +90,47 @@ def _precision(dtype: torch.dtype, layout: torch.layout) -> float:
     return float(torch.finfo(dtype).eps) if dtype.is_floating_point else 0.0
 
 
-@dataclass
 class _Call:
     """What a node of the graph needs besides its tensors."""
 
-    library: Torch
-    operation: Operation
-    names: list[str]
-    constants: Arrays
-    is_transformed: bool
-    state: Arrays = field(default_factory=dict)
+    __slots__ = ("bring", "constants", "is_transformed", "library", "names", "operation", "state")
+
+    def __init__(
+        self,
+        library: Torch,
+        operation: Operation,
+        names: list[str],
+        constants: Arrays,
+        is_transformed: bool,
+    ) -> None:
+        self.library = library
+        self.operation = operation
+        self.names = names
+        self.constants = constants
+        self.is_transformed = is_transformed
+        self.bring = to_numpy if operation.device is None else operation.device.adopt
+        self.state: Arrays = {}
 
     def arrays(self, tensors: Sequence[Array]) -> Arrays:
-        arrays = self.constants.copy()
-        for name, tensor in zip(self.names, tensors, strict=True):
-            arrays[name] = self.library.bring(self.operation, tensor)
-        return arrays | self.state
+        arrays = self.constants | self.state
+        for k, name in enumerate(self.names):
+            if name not in arrays:  # the state may have its own copy
+                arrays[name] = self.bring(tensors[k])
+        return arrays
 
     def values(self, tensors: Sequence[Array]) -> tuple[Array, ...]:
         values, self.state = self.operation.forward(self.arrays(tensors))
         return tuple(map(self.library.outward, values))
 
-    def gradients(self, wanted: Collection[str], *tensors: Array) -> tuple[Array | None, ...]:
-        """Return a gradient for each input, from the inputs and then the cotangents."""
-        inputs = tensors[: len(self.names)]
-        cotangents = [self.library.bring(self.operation, seed) for seed in tensors[len(inputs) :]]
-        gradients = self.operation.backward(self.arrays(inputs), cotangents, wanted)
-        return tuple(
-            _like(tensor, gradients[name]) if name in wanted else None
-            for name, tensor in zip(self.names, inputs, strict=True)
-        )
+    def gradients(self, needs: Sequence[bool], *tensors: Array) -> tuple[Array | None, ...]:
+        """Return a gradient for each input that needs one, from the inputs and the cotangents."""
+        wanted = {name: k for k, name in enumerate(self.names) if needs[k]}
+        cotangents = [*map(self.bring, tensors[len(needs) :])]
+        found = self.operation.backward(self.arrays(tensors), cotangents, wanted)
+        gradients = [None] * len(needs)
+        for name, k in wanted.items():
+            gradients[k] = _like(tensors[k], found[name])
+        return tuple(gradients)
 
 
 class _Node(torch.autograd.Function):
@@ -135,19 +144,18 @@ class _Node(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Array) -> tuple[Array | None, ...]:
-        call = ctx.call
-        needs = zip(call.names, ctx.needs_input_grad[1:], strict=True)
-        wanted = frozenset(name for name, needed in needs if needed)
-        tensors = *ctx.saved_tensors, *cotangents[: call.operation.differentiable_values]
+        call, needs = ctx.call, ctx.needs_input_grad[1:]
+        tensors = ctx.saved_tensors + cotangents[: call.operation.differentiable_values]
         if call.is_transformed or torch.is_grad_enabled():
-            return None, *_Final.apply(functools.partial(call.gradients, wanted), *tensors)
-        return None, *call.gradients(wanted, *tensors)
+            return None, *_Final.apply(functools.partial(call.gradients, needs), *tensors)
+        return None, *call.gradients(needs, *tensors)
 
 
 def _record(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
-    ctx.call = inputs[0]
+    call = ctx.call = inputs[0]
     ctx.save_for_backward(*inputs[1:])
-    ctx.mark_non_differentiable(*output[ctx.call.operation.differentiable_values :])
+    if constants := output[call.operation.differentiable_values :]:
+        ctx.mark_non_differentiable(*constants)
 
 
 class _TransformedNode(torch.autograd.Function):
@@ -201,8 +209,7 @@ class _Final(torch.autograd.Function):
 
 
 def _like(tensor: Array, gradient: Array) -> Array:
-    if tensor.dtype != torch.float64 and gradient.itemsize == 8:
-        gradient = _arrays.narrow(gradient, _arrays.FLOAT32)
+    gradient = _arrays.within_width(gradient, tensor.itemsize)
     if isinstance(gradient, np.ndarray):
         gradient = torch.from_numpy(gradient if gradient.flags.writeable else gradient.copy())
-    return gradient.to(tensor)
+    return gradient if gradient.dtype is tensor.dtype and tensor.is_cpu else gradient.to(tensor)

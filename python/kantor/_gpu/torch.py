@@ -16,9 +16,10 @@ from kantor._operation import Shape
 
 def to_numpy(tensor: Array) -> NDArray[Any]:
     """Read a tensor from any device, widening the short floats that NumPy lacks."""
-    if tensor.is_floating_point() and tensor.element_size() < 4:
+    if tensor.itemsize < 4 and tensor.is_floating_point():
         tensor = tensor.float()
-    return np.asarray(tensor.numpy(force=True))
+    array: NDArray[Any] = tensor.numpy(force=True)
+    return array
 
 
 class TorchDevice(Device):
