@@ -188,7 +188,10 @@ def through_jax(job, arrays):
         jax.value_and_grad(job.ours),
         jax.value_and_grad(job.ott) if job.ott else called_back,
     )
-    return [partial(run, jax.jit(function).lower(*arrays).compile()) for function in functions]
+    runs = [partial(run, jax.jit(function)) for function in functions]
+    for function in functions:
+        jax.jit(function).lower(*arrays).compile()  # the first call then finds it compiled
+    return runs
 
 
 def as_batch(job, arrays):

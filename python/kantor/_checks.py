@@ -15,19 +15,17 @@ from kantor._operation import Shape
 
 METRICS = ("euclidean", "cityblock", "cosine")
 
+# `int` comes first because asking an abstract class is slow.
+_INTEGERS = (int, numbers.Integral)
+
 #: Rows and columns together are numbered with 32-bit integers.
 MOST_POINTS = 2**30 - 1
 
 
 def number(value: object, name: str, *, least: float = 0.0, strict: bool = False) -> float:
     """Return a finite real number that is at least, or if `strict` above, `least`."""
-    if getattr(value, "shape", None) == () and hasattr(value, "item"):
-        jax = sys.modules.get("jax")
-        if getattr(value, "requires_grad", False) or (jax and isinstance(value, jax.core.Tracer)):
-            raise TypeError(f"{name} has no gradient; pass a plain number")
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real):
-        raise TypeError(f"{name} must be a real number, got {value!r}")
+    if type(value) is not float and type(value) is not int:
+        value = _real(value, name)
     result = float(value)
     if not (math.isfinite(result) and (result > least if strict else result >= least)):
         bound = "greater than" if strict else "at least"
@@ -35,9 +33,20 @@ def number(value: object, name: str, *, least: float = 0.0, strict: bool = False
     return result
 
 
+def _real(value: object, name: str) -> numbers.Real:
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        jax = sys.modules.get("jax")
+        if getattr(value, "requires_grad", False) or (jax and isinstance(value, jax.core.Tracer)):
+            raise TypeError(f"{name} has no gradient; pass a plain number")
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a real number, got {value!r}")
+    return value
+
+
 def count(value: object, name: str) -> int:
     """Return a positive integer."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, _INTEGERS):
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if int(value) < 1:
         raise ValueError(f"{name} must be at least 1, got {value!r}")
@@ -117,19 +126,22 @@ def weights_batch(weights: Array | None, name: str, length: int, of: str) -> Sha
     """Return the batch axes of a weight array of the right length."""
     if weights is None:
         return ()
-    if weights.ndim == 0:
+    shape = tuple(weights.shape)
+    if not shape:
         raise ValueError(f"{name} must have a weight for each of the {length} {of}, got a scalar")
-    if weights.shape[-1] != length:
-        raise ValueError(f"length of {name} ({weights.shape[-1]}) does not match the {length} {of}")
-    return tuple(weights.shape[:-1])
+    if shape[-1] != length:
+        raise ValueError(f"length of {name} ({shape[-1]}) does not match the {length} {of}")
+    return shape[:-1]
 
 
 def broadcast(**batches: Shape) -> Shape:
     """Return the batch shape that the arguments' leading axes broadcast to."""
     if not any(batches.values()):
         return ()
+    if len(distinct := set(batches.values()) - {()}) == 1:
+        return tuple(distinct.pop())
     try:
-        return np.broadcast_shapes(*batches.values())
+        return np.broadcast_shapes(*distinct)
     except ValueError:
         found = ", ".join(f"{name} {shape}" for name, shape in batches.items() if shape)
         raise ValueError(f"the batch axes do not broadcast: {found}") from None
@@ -137,7 +149,7 @@ def broadcast(**batches: Shape) -> Shape:
 
 def refuse(array: NDArray[Any], bad: NDArray[np.bool_], name: str, complaint: str) -> None:
     """Raise if any entry is bad, saying where the first one is."""
-    if bad.any():
+    if np.count_nonzero(bad):
         index = tuple(int(k) for k in np.unravel_index(bad.argmax(), bad.shape))
         where = ", ".join(map(str, index))
         raise ValueError(f"{name} {complaint}: {name}[{where}] is {array[index]}")
@@ -145,7 +157,7 @@ def refuse(array: NDArray[Any], bad: NDArray[np.bool_], name: str, complaint: st
 
 def finite(array: NDArray[Any], name: str) -> None:
     """Raise if any entry is NaN or infinite."""
-    if np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) == array.size:
         return
     refuse(array, np.isnan(array), name, "contains NaN")
     refuse(array, np.isinf(array), name, "contains an infinite value")

@@ -8,15 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from kantor import _arrays
+from kantor import _arrays, _checks
 from kantor._arrays import Array
-from kantor._entropic import EntropicSolve
-from kantor._operation import Arrays, Operation, Spec, Values
+from kantor._entropic import STATE, EntropicSolve, as_seed
+from kantor._operation import Arrays, Operation, Shape, Spec, Values
 from kantor._problem import Problem
 
-# The three terms: their clouds and weights, and their signs.
-_TERMS = {"xy": ("ab", 1.0), "xx": ("aa", -0.5), "yy": ("bb", -0.5)}
 _KEPT = ("k", "h", "row_sums", "col_sums", "row_gradient", "col_gradient", "is_precise")
+
+
+class _Term:
+    """One of the three entropic problems, between two of the caller's clouds."""
+
+    def __init__(self, clouds: str, weights: str) -> None:
+        self.sources = *clouds, *weights
+        self.is_symmetric = clouds[0] == clouds[1]
+        #: For each piece of state: its name here, its name in a solve, and its place in a result.
+        self.kept = [(f"{clouds} {key}", key, 2 + STATE.index(key)) for key in _KEPT]
+
+    def operands(self, arrays: Arrays) -> Arrays:
+        x, y, a, b = self.sources
+        return {"x": arrays[x], "y": arrays[y], "a": arrays[a], "b": arrays[b]}
+
+
+_XY, _XX, _YY = _Term("xy", "ab"), _Term("xx", "aa"), _Term("yy", "bb")
 
 
 class SinkhornDivergence(Operation):
@@ -27,78 +42,81 @@ class SinkhornDivergence(Operation):
     runs_on_gpu = True
 
     def __init__(self, problem: Problem, dtype: np.dtype[Any]) -> None:
-        self.problem = problem
         self.batch = problem.batch
         self.dtype = dtype
+        self.problems = {
+            _XY: problem,
+            _XX: dataclasses.replace(problem, cols=problem.rows),
+            _YY: dataclasses.replace(problem, rows=problem.cols),
+        }
 
-    def term(self, name: str) -> EntropicSolve:
+    def solver(self, term: _Term, batch: Shape) -> EntropicSolve:
         """Return the solver of one term. It works in doubles, since the terms nearly cancel."""
-        sizes = {"x": self.problem.rows, "y": self.problem.cols}
-        problem = dataclasses.replace(
-            self.problem, batch=self.batch, rows=sizes[name[0]], cols=sizes[name[1]]
-        )
-        solver = EntropicSolve(problem, _arrays.FLOAT64)
-        solver.device = self.device
-        solver.is_symmetric = name[0] == name[1]
+        solver = EntropicSolve(self.problems[term], _arrays.FLOAT64)
+        solver.batch, solver.device, solver.is_symmetric = batch, self.device, term.is_symmetric
         return solver
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        xp = _arrays.namespace(arrays["x"])
-        total: Array = 0.0
-        state = {}
-        is_zero = _are_identical(arrays)
-        for name, (_, sign) in _TERMS.items():
-            solver, operands = self.term(name), _operands(name, arrays)
-            if solver.is_symmetric:
+        differ = _differ(arrays)
+        objectives, state = [], {}
+        for term in self.problems:
+            operands, batch = term.operands(arrays), self.batch
+            if batch and term.is_symmetric:
                 # A cloud that the whole batch shares is solved once.
-                weights = () if operands["a"] is None else operands["a"].shape[:-1]
-                solver.batch = np.broadcast_shapes(operands["x"].shape[:-2], weights)
-            solver.is_symmetric |= bool(is_zero.all())
-            (_, objective), results = solver.forward(operands)
-            total = total + sign * objective
-            for key in _KEPT:
-                kept = results[key]
-                if solver.batch != self.batch:
-                    kept = xp.broadcast_to(kept, (*self.batch, *kept.shape[len(solver.batch) :]))
-                state[f"{name} {key}"] = kept
+                weights = () if operands["a"] is None else tuple(operands["a"].shape[:-1])
+                batch = _checks.broadcast(x=tuple(operands["x"].shape[:-2]), a=weights)
+            solver = self.solver(term, batch)
+            solver.is_symmetric |= differ is not True and not differ.any()
+            results = solver.solve(operands)
+            objectives.append(_arrays.narrow_exactly(results[1], solver.dtype, "the cost")[()])
+            for name, _, place in term.kept:
+                kept = results[place]
+                if batch != self.batch:
+                    shape = *self.batch, *kept.shape[len(batch) :]
+                    kept = _arrays.namespace(kept).broadcast_to(kept, shape)
+                state[name] = kept
+        total = objectives[0] - objectives[1] / 2 - objectives[2] / 2
         # The divergence is never negative, so a negative total is the rounding of zero.
-        value = total * ((total > 0) & ~is_zero) + 0.0
+        value = total * ((total > 0) & differ) + 0.0
         return [_arrays.narrow_exactly(value, self.dtype, "the divergence")], state
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
-        seed = cotangents[0] * ~_are_identical(arrays)
-        gradients = self.term_gradients("xy", seed, arrays, wanted)
-        for cloud, weights in ("xa", "yb"):
+        differ = _differ(arrays)
+        seed = as_seed(cotangents[0] if differ is True else cotangents[0] * differ)
+        gradients = self.term_gradients(_XY, seed, arrays, wanted)
+        for term in (_XX, _YY):
             # By symmetry the second argument of a term adds as much as the first.
+            cloud, _, weights, _ = term.sources
             own = {role: name for role, name in (("x", cloud), ("a", weights)) if name in wanted}
-            for role, gradient in self.term_gradients(2 * cloud, seed, arrays, own).items():
-                gradients[own[role]] -= gradient
+            if own:
+                for role, gradient in self.term_gradients(term, seed, arrays, own).items():
+                    gradients[own[role]] -= gradient
         return gradients
 
     def term_gradients(
-        self, name: str, seed: Array, arrays: Arrays, wanted: Collection[str]
+        self, term: _Term, seed: Array, arrays: Arrays, wanted: Collection[str]
     ) -> Arrays:
         """Differentiate one term's objective, without its sign."""
-        state = {key: arrays[f"{name} {key}"] for key in _KEPT}
-        return self.term(name).backward(_operands(name, arrays) | state, [0 * seed, seed], wanted)
+        operands = term.operands(arrays)
+        for name, key, _ in term.kept:
+            operands[key] = arrays[name]
+        return self.solver(term, self.batch).gradients(operands, None, seed, wanted)
 
     def value_specs(self) -> Sequence[Spec]:
         return [Spec((), self.dtype)]
 
     def state_specs(self) -> dict[str, Spec]:
-        specs = {name: self.term(name).state_specs() for name in _TERMS}
-        return {f"{name} {key}": specs[name][key] for name in _TERMS for key in _KEPT}
+        specs = {term: self.solver(term, self.batch).state_specs() for term in self.problems}
+        return {name: specs[term][key] for term in specs for name, key, _ in term.kept}
 
 
-def _operands(name: str, arrays: Arrays) -> Arrays:
-    sources = name + _TERMS[name][0]
-    return {role: arrays[source] for role, source in zip("xyab", sources, strict=True)}
+def _differ(arrays: Arrays) -> Array:
+    """Mark the problems whose two sides differ, or return True if their shapes tell that all do.
 
-
-def _are_identical(arrays: Arrays) -> Array:
-    """Mark the problems whose two sides are the same, where value and gradient are exactly zero."""
-    x, y, a, b = (arrays[name] for name in "xyab")
+    For the others the value and the gradient are exactly zero.
+    """
+    x, y, a, b = arrays["x"], arrays["y"], arrays["a"], arrays["b"]
     if x.shape[-2] != y.shape[-2] or (a is None) != (b is None):
-        return _arrays.namespace(x).zeros((), dtype=bool, device=x.device)
-    is_same = (x == y).all(axis=-1)
-    return (is_same if a is None else is_same & (a == b)).all(axis=-1)
+        return True
+    differ = (x != y).any(axis=-1)
+    return (differ if a is None else differ | (a != b)).any(axis=-1)

@@ -21,7 +21,8 @@ from kantor._solver import Solver
 _PER_ROW = ("f", "k", "row_sums", "row_gradient")
 _PER_COL = ("g", "h", "col_sums", "col_gradient")
 _VECTORS = [name for pair in zip(_PER_ROW, _PER_COL, strict=True) for name in pair]
-_RESULTS = ("marginal_error", "iterations", "is_precise", *_VECTORS)
+#: The native results that follow the cost and the objective.
+STATE = ("marginal_error", "iterations", "is_precise", *_VECTORS)
 
 
 class EntropicSolve(Solver):
@@ -44,16 +45,16 @@ class EntropicSolve(Solver):
         return engine_for(self.problem, self.batch, arrays, self.device)
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        cost, objective, *rest = self.solve(arrays)
-        values = [
-            _arrays.narrow_exactly(value, self.dtype, "the cost") for value in (cost, objective)
-        ]
-        return values, self.state(arrays, rest)
+        results = self.solve(arrays)
+        cost = _arrays.narrow_exactly(results[0], self.dtype, "the cost")
+        objective = _arrays.narrow_exactly(results[1], self.dtype, "the cost")
+        return [cost, objective], self.state(arrays, results[2:])
 
     def state(self, arrays: Arrays, results: Sequence[Any]) -> Arrays:
         """Name the native results, and keep what is needed to compute the plan again."""
-        state = dict(zip(_RESULTS, results, strict=True))
-        return {**state, **geometry(arrays)}
+        state = geometry(arrays)
+        state.update(zip(STATE, results, strict=True))
+        return state
 
     def call_native(self, arrays: Arrays, report: Report) -> Result:
         result = self.engine(arrays).solve(
@@ -80,15 +81,22 @@ class EntropicSolve(Solver):
         return error
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
+        of_cost, of_objective = cotangents
+        of_cost = as_seed(of_cost) if _arrays.magnitude(of_cost) else None
+        return self.gradients(arrays, of_cost, as_seed(of_objective), wanted)
+
+    def gradients(
+        self, arrays: Arrays, of_cost: Array | None, of_objective: Array, wanted: Collection[str]
+    ) -> Arrays:
+        """Do as `backward`, given each cotangent `as_seed`, or None for a zero one of the cost."""
         engine = self.engine(arrays)
-        of_cost, of_objective = (_arrays.as_float64(seed[..., None]) for seed in cotangents)
-        slopes = {
-            side: _scaled(arrays[name], of_objective)
-            for side, name in (("a", "row_gradient"), ("b", "col_gradient"))
-            if side in wanted
-        }
+        slopes = {}
+        if "a" in wanted:
+            slopes["a"] = _scaled(arrays["row_gradient"], of_objective)
+        if "b" in wanted:
+            slopes["b"] = _scaled(arrays["col_gradient"], of_objective)
         weighting = Weighting(of_objective)
-        if of_cost.any():
+        if of_cost is not None:
             if "cost" not in wanted:  # its gradient would make the same check
                 GibbsPlan(engine).check(engine.check_unchanged())
             s, t, *in_weights = self.adjoint(engine)
@@ -128,6 +136,11 @@ class EntropicSolve(Solver):
         }
 
 
+def as_seed(cotangent: Array) -> Array:
+    """Return a cotangent as doubles, with a last axis of length 1."""
+    return _arrays.as_float64(cotangent[..., None])
+
+
 def _scaled(gradient: Array, seed: Array) -> Array:
     """Multiply, keeping finite the unbounded slope at an empty node so that no NaN can follow."""
     return _arrays.narrow(seed * _arrays.narrow(gradient, _arrays.FLOAT64), _arrays.FLOAT64)
@@ -135,4 +148,6 @@ def _scaled(gradient: Array, seed: Array) -> Array:
 
 def geometry(arrays: Arrays) -> Arrays:
     """Return the arguments that define the cost, safe from later changes if they are points."""
-    return _arrays.snapshot({name: arrays[name] for name in ("cost", "x", "y") if name in arrays})
+    if "x" in arrays:
+        return _arrays.snapshot({"x": arrays["x"], "y": arrays["y"]})
+    return {"cost": arrays["cost"]} if "cost" in arrays else {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,11 @@ from kantor._sparse_plan import SparsePlan
 # entries, padded with zeros.
 _RESULTS = ("value", "unit", "marginal_error", "iterations", "f", "g", "rows", "cols", "masses")
 _HINTS = ("init_rows", "init_cols", "init_masses")
+_NO_HINTS: tuple[Any, ...] = (None,) * 5
 
 # Brings the largest doubles down to where the solver can add them up.
 _SHRINK = 2.0**-100
+_CANNOT_OVERFLOW = nullcontext()
 
 
 class ExactSolve(Solver):
@@ -38,7 +41,9 @@ class ExactSolve(Solver):
         self, arrays: Arrays, report: Callable[[int, int], None] | None
     ) -> tuple[Any, ...]:
         call = self.problem.native_call(self.batch, arrays, report)
-        hints = (*self.initial_potentials(arrays), *map(arrays.get, _HINTS))
+        hints = _NO_HINTS
+        if "init_f" in arrays:
+            hints = (*self.initial_potentials(arrays), *map(arrays.get, _HINTS))
         if self.problem.metric is not None:
             return _native.exact_points(self.problem.clouds(arrays), call, hints, self.cost_only)
         if self.problem.sparse is not None:
@@ -54,7 +59,7 @@ class ExactSolve(Solver):
         size = np.abs(cost, where=np.isfinite(cost), out=np.zeros_like(cost)).max(axis=(-2, -1))
         scale = np.where(size > 2.0**900, _SHRINK, 1.0)
         scaled = cost * scale[..., None, None]
-        status, index, value, _, *rest = _native.exact_dense(scaled, call, (None,) * 5, False)
+        status, index, value, _, *rest = _native.exact_dense(scaled, call, _NO_HINTS, False)
         return status, index, value, np.broadcast_to(1 / scale, self.batch), *rest
 
     def value(self, state: Arrays) -> Floats:
@@ -63,20 +68,24 @@ class ExactSolve(Solver):
 
     def value_slope(self, state: Arrays) -> Floats:
         """Return the derivative of that in ``state["value"]``, divided by the unit."""
-        with np.errstate(over="ignore"):
-            return np.asarray(state["unit"] ** (self.problem.p - 1))
+        unit: Floats = state["unit"]
+        power = self.problem.p - 1
+        with np.errstate(over="ignore") if power > 1 else _CANNOT_OVERFLOW:
+            return unit[()] ** power
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
-        slope = cotangents[0] * self.value_slope(arrays)
+        slope = cotangents[0][()] * self.value_slope(arrays)
         gradients = {}
         if "cost" in wanted:
             plan = SparsePlan(self.problem, self.batch, arrays)
             gradients["cost"] = plan.weighted_sum(slope, arrays["cost"].shape, self.dtype)
         if "x" in wanted or "y" in wanted:
-            for name, pull in zip("xy", self.pull_on_points(arrays, slope), strict=True):
-                gradients[name] = sum_to(pull, arrays[name].shape)
-        for side, potential in (("a", arrays["f"]), ("b", arrays["g"])):
+            on_x, on_y = self.pull_on_points(arrays, slope)
+            gradients["x"] = sum_to(on_x, arrays["x"].shape)
+            gradients["y"] = sum_to(on_y, arrays["y"].shape)
+        for side, name in ("af", "bg"):
             if side in wanted:
+                potential = arrays[name]
                 if self.problem.mass is not None:
                     # Mass that stays behind costs nothing, and has the greatest potential.
                     potential = potential - potential.max(axis=-1, keepdims=True)
@@ -87,14 +96,14 @@ class ExactSolve(Solver):
     def pull_on_points(self, arrays: Arrays, slope: Floats) -> tuple[Floats, Floats]:
         """Differentiate each problem's ``slope * unit * value`` in x and in y."""
         call = self.problem.weightless_call(self.batch)
-        scalars = (_arrays.as_float64(scalar)[..., None] for scalar in (arrays["unit"], slope))
         on_x, on_y = _native.exact_pull(
             self.problem.clouds(arrays),
             call,
             arrays["rows"],
             arrays["cols"],
             arrays["masses"],
-            *scalars,
+            np.asarray(arrays["unit"], np.float64)[..., None],
+            np.asarray(slope, np.float64)[..., None],
         )
         dims = arrays["x"].shape[-1]
         return (
@@ -125,9 +134,9 @@ class ExactDistance(ExactSolve):
         return self.forward(arrays)
 
     def value(self, state: Arrays) -> Floats:
-        return np.asarray(state["unit"] * state["value"] ** (1 / self.problem.p))
+        return np.asarray(state["unit"][()] * state["value"][()] ** (1 / self.problem.p))
 
     def value_slope(self, state: Arrays) -> Floats:
-        value, p = state["value"], self.problem.p
+        value, p = state["value"][()], self.problem.p
         # At distance zero the root has a kink, where zero is a subgradient.
         return np.asarray((value + (value == 0)) ** (1 / p - 1) / p * (value > 0))

@@ -70,7 +70,7 @@ def check_resolved(state: Arrays, tol: float) -> None:
     The solve takes each row's least cost off exactly, so its values can be right even then.
     """
     for scalings, sums in ((state["k"], state["row_sums"]), (state["h"], state["col_sums"])):
-        if (abs(scalings) < 2.0**54 * min(tol or 1e-6, 1)).all():
+        if _arrays.magnitude(scalings) < 2.0**54 * min(tol or 1e-6, 1):
             continue
         xp = _arrays.namespace(sums)
         rounding = xp.where(sums > 0, abs(scalings), xp.zeros_like(sums)) * 2.0**-54

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -24,10 +25,13 @@ def grid_problem(
     if not isinstance(metric, str) or metric not in ("euclidean", "cityblock"):
         raise ValueError(f"metric must be 'euclidean' or 'cityblock' on a grid, got {metric!r}")
     power = _checks.number(p, "p", least=1.0)
+    batches = {}
     for name in "ab":
-        arrays[name] = arrays[name].reshape(*arrays[name].shape[: -len(shape)], cells)
-    batch = _checks.broadcast(a=tuple(arrays["a"].shape[:-1]), b=tuple(arrays["b"].shape[:-1]))
-    arrays["x"] = arrays["y"] = _centres(shape, _steps(spacing, shape))
+        batches[name] = tuple(arrays[name].shape)[: -len(shape)]
+        arrays[name] = arrays[name].reshape(*batches[name], cells)
+    batch = _checks.broadcast(**batches)
+    centres = _kept_centres if cells <= _MOST_KEPT_CELLS else _centres
+    arrays["x"] = arrays["y"] = centres(shape, _steps(spacing, shape))
     return Problem(batch, cells, cells, weight_precision(inputs), metric, power, grid=shape)
 
 
@@ -35,32 +39,35 @@ def _spatial_shape(a: Any, b: Any, ndim: object) -> Shape:
     for name, array in (("a", a), ("b", b)):
         if array is None or array.ndim == 0:
             raise ValueError(f"{name} must be an array with a mass for each cell, got {array!r}")
-    shapes = f"a has shape {tuple(a.shape)} and b has shape {tuple(b.shape)}"
     axes = max(a.ndim, b.ndim) if ndim is None else _checks.count(ndim, "ndim")
     if ndim is not None and axes > min(a.ndim, b.ndim):
-        raise ValueError(f"ndim is {axes}, but {shapes}")
-    if a.shape[-axes:] != b.shape[-axes:]:
+        raise ValueError(f"ndim is {axes}, but {_shapes(a, b)}")
+    shape = tuple(a.shape)[-axes:]
+    if shape != tuple(b.shape)[-axes:]:
         advice = "; pass ndim if leading axes are a batch" if ndim is None else ""
-        raise ValueError(f"a and b must lie on the same grid, but {shapes}{advice}")
-    return tuple(a.shape[-axes:])
+        raise ValueError(f"a and b must lie on the same grid, but {_shapes(a, b)}{advice}")
+    return shape
 
 
-def _steps(spacing: Any, shape: Shape) -> list[float]:
-    is_sequence = isinstance(spacing, tuple | list) or getattr(spacing, "ndim", 0) > 0
-    given = list(spacing) if is_sequence else [spacing] * len(shape)
-    if len(given) != len(shape):
+def _shapes(a: Any, b: Any) -> str:
+    return f"a has shape {tuple(a.shape)} and b has shape {tuple(b.shape)}"
+
+
+def _steps(spacing: Any, shape: Shape) -> tuple[float, ...]:
+    if not (isinstance(spacing, tuple | list) or getattr(spacing, "ndim", 0) > 0):
+        return (_checks.number(spacing, "spacing", strict=True),) * len(shape)
+    if len(spacing) != len(shape):
         raise ValueError(
             f"spacing must be one number, or one for each of the {len(shape)} spatial axes, "
             f"got {spacing!r}"
         )
-    steps = [_checks.number(step, "spacing", strict=True) for step in given]
-    if not all(math.isfinite(step * (size - 1)) for step, size in zip(steps, shape, strict=True)):
-        raise ValueError(f"spacing is too large for the grid's extent to be finite: {spacing!r}")
-    return steps
+    return tuple(_checks.number(step, "spacing", strict=True) for step in spacing)
 
 
-def _centres(shape: Shape, steps: list[float]) -> Floats:
+def _centres(shape: Shape, steps: tuple[float, ...]) -> Floats:
     """Return the cells' coordinates along the axes that have more than one."""
+    if not all(math.isfinite(step * (size - 1)) for step, size in zip(steps, shape, strict=True)):
+        raise ValueError(f"spacing is too large for the grid's extent to be finite: {steps}")
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     if not axes:
         return np.zeros((1, 1))
@@ -69,3 +76,8 @@ def _centres(shape: Shape, steps: list[float]) -> Floats:
     for dim, axis in enumerate(axes):
         centres[..., dim].swapaxes(dim, -1)[...] = np.arange(shape[axis]) * steps[axis]
     return centres.reshape(-1, len(axes))
+
+
+# Building a small grid takes a third of the time of its solve. No caller sees or changes the array.
+_kept_centres = functools.lru_cache(maxsize=16)(_centres)
+_MOST_KEPT_CELLS = 1024

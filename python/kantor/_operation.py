@@ -100,6 +100,8 @@ def owners(shape: Shape, batch: Shape) -> NDArray[np.intp]:
 
 def sum_to(array: NDArray[Any], shape: Shape) -> NDArray[Any]:
     """Undo the broadcasting of `shape` to that of `array`, by summing."""
+    if array.shape == shape:
+        return array
     padded = (1,) * (array.ndim - len(shape)) + tuple(shape)
     axes = tuple(k for k, size in enumerate(padded) if size != array.shape[k])
     return (array.sum(axis=axes) if axes else array).reshape(tuple(shape))

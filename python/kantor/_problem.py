@@ -19,9 +19,10 @@ Relax: TypeAlias = float | tuple[float, float] | None
 Tolerance: TypeAlias = float | Literal["auto"] | None
 
 DEFAULT_MAX_ITER = 500_000
+_CONSTRAINTS = (math.inf, math.inf)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entropy:
     """The options of an entropic solve."""
 
@@ -77,7 +78,7 @@ class Problem:
     @property
     def is_relaxed(self) -> bool:
         """Whether a marginal is a penalty, so that the totals may differ."""
-        return self.entropy is not None and min(self.entropy.relax) < math.inf
+        return self.entropy is not None and self.entropy.relax != _CONSTRAINTS
 
     @property
     def has_sparse_plan(self) -> bool:
@@ -148,8 +149,8 @@ class Problem:
         """Check and record the options that every solver takes."""
         if mass is not None:
             self.mass = _checks.number(mass, "mass")
-        if (count := _checks.threads(threads)) is not None:
-            self.threads = min(count, 1024)
+        if threads is not None:
+            self.threads = min(_checks.count(threads, "threads"), 1024)
         self.progress = bool(progress)
 
 
@@ -159,10 +160,11 @@ def matrix_problem(inputs: Inputs) -> Problem:
     if cost is None or cost.ndim < 2:
         found = None if cost is None else f"shape {tuple(cost.shape)}"
         raise ValueError(f"cost must have shape (..., n, m), got {found}")
-    rows = _checks.size(cost.shape[-2], "cost", "rows")
-    cols = _checks.size(cost.shape[-1], "cost", "columns")
+    shape = tuple(cost.shape)
+    rows = _checks.size(shape[-2], "cost", "rows")
+    cols = _checks.size(shape[-1], "cost", "columns")
     batch = _checks.broadcast(
-        cost=tuple(cost.shape[:-2]),
+        cost=shape[:-2],
         a=_checks.weights_batch(inputs.arrays["a"], "a", rows, "rows of cost"),
         b=_checks.weights_batch(inputs.arrays["b"], "b", cols, "columns of cost"),
     )
@@ -202,12 +204,12 @@ def points_problem(inputs: Inputs, p: object, metric: object) -> Problem:
 
 def proper_axes(grid: Shape) -> Shape:
     """Return a grid's shape without its axes of one cell."""
-    return tuple(size for size in grid if size > 1)
+    return tuple(size for size in grid if size > 1) if 1 in grid else grid
 
 
 def _relax_pair(relax: object) -> tuple[float, float]:
     if relax is None:
-        return math.inf, math.inf
+        return _CONSTRAINTS
     is_pair = isinstance(relax, tuple | list) or getattr(relax, "ndim", 0) == 1
     sides: Any = relax if is_pair else (relax, relax)
     if len(sides) != 2:
@@ -220,4 +222,5 @@ def _relax_pair(relax: object) -> tuple[float, float]:
 
 
 def weight_precision(inputs: Inputs) -> float:
+    """Return the machine epsilon of the narrower of ``a`` and ``b``."""
     return max(inputs.precisions.get("a", 0.0), inputs.precisions.get("b", 0.0))

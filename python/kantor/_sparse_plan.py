@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import math
 from typing import Any
 
@@ -59,11 +61,14 @@ class SparsePlan:
 
     def sparse(self, dtype: np.dtype[Any]) -> Any:
         """Return the plans as one SciPy array."""
-        from scipy.sparse import coo_array
-
         members = np.unravel_index(self.members, self.batch) if self.batch else ()
-        shape = (*self.batch, self.problem.rows, self.problem.cols)
-        return coo_array((self.masses.astype(dtype), (*members, self.rows, self.cols)), shape=shape)
+        # SciPy's constructor checks what is known here, for longer than a small solve takes.
+        plans = copy.copy(_empty((*self.batch, self.problem.rows, self.problem.cols)))
+        index = plans.coords[0].dtype
+        plans.coords = tuple([axis.astype(index) for axis in (*members, self.rows, self.cols)])
+        plans.data = _arrays.narrow_exactly(self.masses, dtype, "the plan")
+        plans.has_canonical_format = False
+        return plans
 
     def apply(self, v: Floats, *, transpose: bool) -> Floats:
         """Multiply each plan, or its transpose, by a matrix."""
@@ -77,6 +82,13 @@ class SparsePlan:
         )
         product = stacked @ _arrays.as_float64(v).reshape(stacked.shape[1], v.shape[-1])
         return np.asarray(product).reshape(*self.batch, height, v.shape[-1])
+
+
+@functools.lru_cache(maxsize=64)
+def _empty(shape: Shape) -> Any:
+    from scipy.sparse import coo_array
+
+    return coo_array(shape)
 
 
 def sum_rows(rows: Floats, places: NDArray[np.intp], shape: Shape) -> Floats:

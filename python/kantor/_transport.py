@@ -110,13 +110,13 @@ class Transport:
     @untraced
     def sparse_plan(self) -> coo_array:
         """Return the plan as a SciPy array; an exact one has fewer than ``n + m`` entries."""
-        from scipy.sparse import coo_array
-
         problem = self._problem
         if self._library.name == "jax" and not isinstance(self._state["f"], np.ndarray):
             raise TypeError("sparse_plan() cannot be traced by JAX; use plan() or apply()")
         if problem.has_sparse_plan:
             return SparsePlan(problem, problem.batch, self._state).sparse(self._dtype)
+        from scipy.sparse import coo_array
+
         return coo_array(self._library.to_numpy(self.plan()))
 
     @untraced
