@@ -82,8 +82,8 @@ class EntropicSolve(Solver):
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
         of_cost, of_objective = cotangents
-        of_cost = as_seed(of_cost) if _arrays.magnitude(of_cost) else None
-        return self.gradients(arrays, of_cost, as_seed(of_objective), wanted)
+        seed = as_seed(of_cost) if _arrays.magnitude(of_cost) else None
+        return self.gradients(arrays, seed, as_seed(of_objective), wanted)
 
     def gradients(
         self, arrays: Arrays, of_cost: Array | None, of_objective: Array, wanted: Collection[str]

@@ -31,7 +31,7 @@ def grid_problem(
         arrays[name] = arrays[name].reshape(*batches[name], cells)
     batch = _checks.broadcast(**batches)
     centres = _kept_centres if cells <= _MOST_KEPT_CELLS else _centres
-    arrays["x"] = arrays["y"] = centres(shape, _steps(spacing, shape))
+    arrays["x"] = arrays["y"] = centres(shape, tuple(_steps(spacing, shape)))
     return Problem(batch, cells, cells, weight_precision(inputs), metric, power, grid=shape)
 
 
@@ -53,21 +53,26 @@ def _shapes(a: Any, b: Any) -> str:
     return f"a has shape {tuple(a.shape)} and b has shape {tuple(b.shape)}"
 
 
-def _steps(spacing: Any, shape: Shape) -> tuple[float, ...]:
-    if not (isinstance(spacing, tuple | list) or getattr(spacing, "ndim", 0) > 0):
-        return (_checks.number(spacing, "spacing", strict=True),) * len(shape)
-    if len(spacing) != len(shape):
+def _steps(spacing: Any, shape: Shape) -> list[float]:
+    is_sequence = isinstance(spacing, tuple | list) or getattr(spacing, "ndim", 0) > 0
+    given = list(spacing) if is_sequence else [spacing] * len(shape)
+    if len(given) != len(shape):
         raise ValueError(
             f"spacing must be one number, or one for each of the {len(shape)} spatial axes, "
             f"got {spacing!r}"
         )
-    return tuple(_checks.number(step, "spacing", strict=True) for step in spacing)
+    steps = []
+    for axis, step in enumerate(given):
+        steps.append(_checks.number(step, "spacing", strict=True))
+        if steps[axis] * (shape[axis] - 1) == math.inf:
+            raise ValueError(
+                f"spacing is too large for the grid's extent to be finite: {spacing!r}"
+            )
+    return steps
 
 
 def _centres(shape: Shape, steps: tuple[float, ...]) -> Floats:
     """Return the cells' coordinates along the axes that have more than one."""
-    if not all(math.isfinite(step * (size - 1)) for step, size in zip(steps, shape, strict=True)):
-        raise ValueError(f"spacing is too large for the grid's extent to be finite: {steps}")
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     if not axes:
         return np.zeros((1, 1))
