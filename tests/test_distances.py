@@ -121,3 +121,13 @@ def test_sliced_keeps_its_digits_beside_shared_far_points(rng, weights, far):
     x[:far] = y[:far] = 1e20
     found = kantor.sliced_wasserstein(x, y, weights, weights, projections=np.eye(2))
     np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("dims", "epsilon"), [(2, 0.2), (10, 1), (100, 10)])
+def test_the_divergence_between_nearly_equal_single_clouds_keeps_its_digits(dims, epsilon):
+    # That of a translation is its squared length.
+    x = np.random.default_rng(0).integers(-3000, 3000, size=(100, dims)).astype(np.float32) / 1024
+    shift = np.float32(2**-10)
+    found = kantor.sinkhorn_divergence(x, x + shift, epsilon=epsilon)
+    assert found.dtype == np.float32
+    assert_allclose(found, dims * shift**2, rtol=1e-3)

@@ -345,3 +345,19 @@ def test_points_that_pair_off_need_no_annealing(epsilon):
     transport = kantor.solve_points(x, y[::-1], epsilon=epsilon)
     assert transport.iterations <= 3
     assert_allclose(transport.plan()[:, ::-1], np.eye(100) / 100, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"relax": (0.5, 3.0)}, {"relax": (np.inf, 1.0)}, {"mass": 0.9}]
+)
+def test_wide_problems_are_solved_singly_in_batches_and_from_a_start(options):
+    rng = np.random.default_rng(0)
+    cost, a = rng.random((4, 50)), 2 * simplex_point(rng, 4)
+    b = (3 if options else 2) * rng.dirichlet(np.ones(50), size=2)
+    batch = kantor.solve(cost, a, b, epsilon=0.05, **options)
+    for k in range(2):
+        transport = kantor.solve(cost, a, b[k], epsilon=0.05, **options)
+        assert_optimal(transport, cost, a, b[k], 0.05, **options)
+        assert_allclose(batch.plan()[k], transport.plan(), atol=1e-5)
+        again = kantor.solve(cost, a, b[k], epsilon=0.05, init=transport, **options)
+        assert again.iterations <= 2

@@ -43,7 +43,9 @@ def both(transport):
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 @pytest.mark.parametrize(
-    "shapes", [[(4, 5), 4, 5], [(3, 4), (2, 3), 4], [(2, 1, 3, 4), (2, 3), (2, 2, 4)]], ids=str
+    "shapes",
+    [[(4, 5), 4, 5], [(3, 17), (2, 3), 17], [(3, 4), (2, 3), 4], [(2, 1, 3, 4), (2, 3), (2, 2, 4)]],
+    ids=str,
 )
 def test_gradients_on_a_matrix(leaves, options, shapes):
     def solve(cost, a, b):

@@ -63,8 +63,8 @@ Failure for_each_solve(const Call& call, const CostInput& input, const Settings&
 }
 
 py::tuple entropic_solve(const CostArgument& argument, const Call& call,
-                         const SettingsArgument& fields,
-                         const Optional& start_f, const Optional& start_g) {
+                         const SettingsArgument& fields, const Optional& start_f,
+                         const Optional& start_g) {
   const Settings settings = settings_from(fields);
   const CostInput input(argument, call.batch);
   const Vectors row_starts(start_f, call.batch), col_starts(start_g, call.batch);
@@ -96,7 +96,8 @@ py::tuple entropic_solve(const CostArgument& argument, const Call& call,
 }
 
 py::tuple entropic_adjoint(const CostArgument& argument, const Call& call,
-                           const SettingsArgument& fields, const Array<double>& k, const Array<double>& h) {
+                           const SettingsArgument& fields, const Array<double>& k,
+                           const Array<double>& h) {
   const Settings settings = settings_from(fields);
   const CostInput input(argument, call.batch);
   const Vectors row_scalings(k, call.batch), col_scalings(h, call.batch);

@@ -160,13 +160,14 @@ double CpuEngine::evaluate(const double* h, const RowLaw& law, double* lse, doub
   const double log_scale =
       law.is_hard() ? 0 : maximum(cost_->rows(), [&](Index i) { return log_mass(i, 0); });
   const auto factors = [&](Index first, Index count, const double* sums, double* out) {
-    for (Index k = 0; k < count; ++k) {
-      const Index i = first + k;
-      const double mass =
-          law.is_hard() ? law.a[row_ids[i]] : std::exp(log_mass(i, std::log(sums[k])) - log_scale);
-      row_sums_[i] = sums[k];
-      out[k] = sums[k] > 0 ? mass / sums[k] : 0;
+    std::copy_n(sums, count, &row_sums_[first]);
+    if (law.is_hard()) {
+      for (Index k = 0; k < count; ++k) out[k] = law.a[row_ids[first + k]];
+    } else {
+      for (Index k = 0; k < count; ++k)
+        out[k] = std::exp(log_mass(first + k, std::log(sums[k])) - log_scale);
     }
+    for (Index k = 0; k < count; ++k) out[k] = sums[k] > 0 ? out[k] / sums[k] : 0;
   };
   const std::span<const double> sums = kernel.sweep(v_, factors, workspace_, team_);
 

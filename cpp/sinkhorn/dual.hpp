@@ -312,8 +312,9 @@ class Dual {
     const double cap = is_partial() ? highest_potential() : 0;
     const auto by_cols = engine.template sums<7>(cols, [&](Index j, double* terms) {
       if (!(marginals.b[j] > 0)) return;
-      const double earned =
-          IsSoft && col_softness > 0 ? -std::expm1(relaxed_log_ratio(j)) / col_softness : y[j] - cap;
+      const double earned = IsSoft && col_softness > 0
+                                ? -std::expm1(relaxed_log_ratio(j)) / col_softness
+                                : y[j] - cap;
       terms[0] += marginals.b[j] * earned;
       terms[1] += marginals.b[j] * std::abs(earned);
       terms[2] += std::abs(sums[j] - targets[j]);

@@ -15,7 +15,7 @@ namespace {
 
 // The iteration keeps dozens of numbers for each column and few for each row, so a wide problem is
 // solved as its transpose. That reads a matrix across its rows, which pays while they are few.
-bool is_wide(Index rows, Index cols) { return rows <= 256 && cols / 4 > rows; }
+bool is_wide(Index rows, Index cols) { return rows <= 128 && cols / 4 > rows; }
 
 bool is_wide(const Problem& problem) {
   return problem.source != nullptr && is_wide(problem.weights.a.size, problem.weights.b.size);
@@ -119,10 +119,10 @@ Status solve_adjoint(const Problem& problem, const PerSide& scalings, const Adjo
     });
   }
   const std::vector<double> h = contiguous(scalings.cols);
-  return with_engine(
-      problem, team, [&](auto& engine, const Marginals& marginals, const Settings& settings) {
-        return differentiate(engine, marginals, settings, h.data(), adjoint);
-      });
+  return with_engine(problem, team,
+                     [&](auto& engine, const Marginals& marginals, const Settings& settings) {
+                       return differentiate(engine, marginals, settings, h.data(), adjoint);
+                     });
 }
 
 }  // namespace kantor::sinkhorn

@@ -59,6 +59,9 @@ KANTOR_OUTLINED double choose_start(Dual<Engine>& dual, const double* given, dou
     engine.each(dual.cols, [&](Index j) {
       y[j] = std::abs(given[j] / epsilon) < 1e15 ? given[j] / epsilon : 0;
     });
+    // The caller's potentials hold half each of the multiplier of the mass, and `y` all of it.
+    const double other_half = dual.is_partial() ? dual.highest_potential() : 0;
+    engine.each(dual.cols, [&](Index j) { y[j] += other_half; });
     if (dual.evaluate().error < 0.6) return epsilon;
   }
 

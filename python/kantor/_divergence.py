@@ -12,7 +12,7 @@ from kantor import _arrays, _checks
 from kantor._arrays import Array
 from kantor._entropic import STATE, EntropicSolve, as_seed
 from kantor._operation import Arrays, Operation, Shape, Spec, Values
-from kantor._problem import Problem
+from kantor._problem import DOUBLE_TOL, Entropy, Problem
 
 _KEPT = ("k", "h", "row_sums", "col_sums", "row_gradient", "col_gradient", "is_precise")
 
@@ -58,7 +58,7 @@ class SinkhornDivergence(Operation):
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
         differ = _differ(arrays)
-        objectives, state = [], {}
+        objectives, errors, state = [], [], {}
         for term in self.problems:
             operands, batch = term.operands(arrays), self.batch
             if batch and term.is_symmetric:
@@ -69,6 +69,7 @@ class SinkhornDivergence(Operation):
             solver.is_symmetric |= differ is not True and not differ.any()
             results = solver.solve(operands)
             objectives.append(_arrays.narrow_exactly(results[1], solver.dtype, "the cost")[()])
+            errors.append(results[2 + STATE.index("marginal_error")])
             for name, _, place in term.kept:
                 kept = results[place]
                 if batch != self.batch:
@@ -76,9 +77,25 @@ class SinkhornDivergence(Operation):
                     kept = _arrays.namespace(kept).broadcast_to(kept, shape)
                 state[name] = kept
         total = objectives[0] - objectives[1] / 2 - objectives[2] / 2
+        entropy = self.problems[_XY].entropy
+        assert entropy is not None
+        if entropy.is_single and entropy.tol:
+            # Between nearly equal clouds the terms cancel, down to the error of the first.
+            doubt = entropy.epsilon * errors[0] / 3 + 3e-7 * abs(objectives[0])
+            if ((total < 1e3 * doubt) & differ).any():
+                return self.in_doubles(entropy).forward(arrays)
         # The divergence is never negative, so a negative total is the rounding of zero.
         value = total * ((total > 0) & differ) + 0.0
         return [_arrays.narrow_exactly(value, self.dtype, "the divergence")], state
+
+    def in_doubles(self, entropy: Entropy) -> SinkhornDivergence:
+        """Return the same operation, solved as if its inputs were float64."""
+        precise = dataclasses.replace(entropy, tol=min(entropy.tol, DOUBLE_TOL), is_single=False)
+        operation = SinkhornDivergence(
+            dataclasses.replace(self.problems[_XY], entropy=precise), self.dtype
+        )
+        operation.device = self.device
+        return operation
 
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
         differ = _differ(arrays)

@@ -10,9 +10,10 @@ import numpy as np
 from kantor import _arrays, _native
 from kantor._arrays import Array
 from kantor._operation import Arrays, Shape
-from kantor._problem import Problem
+from kantor._problem import DOUBLE_TOL, Problem
 
 Report = Callable[[int, int], None] | None
+Potentials = tuple[Array | None, Array | None]
 #: A status, the problem that it concerns, and the results.
 Result = tuple[Any, ...]
 
@@ -36,20 +37,21 @@ class Engine:
         self.batch = batch
         self.arrays = arrays
 
-    def solve(self, start: Array | None, is_symmetric: bool, report: Report) -> Result:
+    def solve(self, start: Potentials, is_symmetric: bool, report: Report) -> Result:
         """Give the cost, objective, error, iterations, whether doubles were used, and vectors.
 
         Those are four pairs for the rows and the columns: potentials, log scalings, the sums of the
         plan, and the objective's gradients in the weights.
         """
         call = self.problem.native_call(self.batch, self.arrays, report)
-        result = _native.entropic_solve(self.cost(), call, self.settings(is_symmetric), start)
+        result = _native.entropic_solve(self.cost(), call, self.settings(is_symmetric), *start)
         return (*result[:6], np.zeros(self.batch), *result[6:])
 
     def adjoint(self) -> Result:
         """Give the `s` and `t` of the cost's gradient in C, and its gradients in the weights."""
         call = self.problem.native_call(self.batch, self.arrays)
-        return _native.entropic_adjoint(self.cost(), call, self.settings(), self.arrays["h"])
+        scalings = self.arrays["k"], self.arrays["h"]
+        return _native.entropic_adjoint(self.cost(), call, self.settings(), *scalings)
 
     def matrices(self, weighting: Weighting, dtype: np.dtype[Any], *, summed: bool) -> Result:
         """Give the weighted plans, or their sum."""
@@ -98,7 +100,7 @@ class Engine:
         if self.problem.metric is None:
             return _arrays.as_floats(self.arrays["cost"])
         epsilon = self.entropy.epsilon
-        allowed_error = epsilon * (self.entropy.tol or 1e-6) / 2
+        allowed_error = epsilon * (self.entropy.tol or DOUBLE_TOL) / 2
         clouds = self.problem.clouds(self.arrays, is_single=self.has_single_points())
         return clouds, epsilon, allowed_error
 

@@ -58,7 +58,7 @@ class EntropicSolve(Solver):
 
     def call_native(self, arrays: Arrays, report: Report) -> Result:
         result = self.engine(arrays).solve(
-            self.initial_potentials(arrays)[1], self.is_symmetric, report
+            self.initial_potentials(arrays), self.is_symmetric, report
         )
         if result[0] == Status.NOT_CONVERGED:
             raise self.unconverged(result[1], result[2:4], self.state(arrays, result[4:]))

@@ -11,7 +11,7 @@ from kantor import _arrays, _checks
 from kantor._errors import ConvergenceError, InfeasibleError
 from kantor._native import Status
 from kantor._operation import Arrays, Shape
-from kantor._problem import Problem
+from kantor._problem import DOUBLE_TOL, Problem
 
 
 def place_in(batch: Shape, index: int) -> str:
@@ -70,12 +70,12 @@ def check_resolved(state: Arrays, tol: float) -> None:
     The solve takes each row's least cost off exactly, so its values can be right even then.
     """
     for scalings, sums in ((state["k"], state["row_sums"]), (state["h"], state["col_sums"])):
-        if _arrays.magnitude(scalings) < 2.0**54 * min(tol or 1e-6, 1):
+        if _arrays.magnitude(scalings) < 2.0**54 * min(tol or DOUBLE_TOL, 1):
             continue
         xp = _arrays.namespace(sums)
         rounding = xp.where(sums > 0, abs(scalings), xp.zeros_like(sums)) * 2.0**-54
         error = (sums * xp.expm1(rounding.clip(0, 50))).sum(axis=-1)
-        if (error > 2 * (tol or 1e-6) * sums.sum(axis=-1)).any():
+        if (error > 2 * (tol or DOUBLE_TOL) * sums.sum(axis=-1)).any():
             raise ConvergenceError(
                 f"costs in use reach {float(rounding.max()) * 2**54:.0e} times epsilon, where "
                 "float64 cannot express the plan or its gradients; raise epsilon, or drop outliers"

@@ -19,6 +19,7 @@ Relax: TypeAlias = float | tuple[float, float] | None
 Tolerance: TypeAlias = float | Literal["auto"] | None
 
 DEFAULT_MAX_ITER = 500_000
+SINGLE_TOL, DOUBLE_TOL = 1e-4, 1e-6
 _CONSTRAINTS = (math.inf, math.inf)
 
 
@@ -134,7 +135,7 @@ class Problem:
             raise ValueError("tol=None asks for a fixed budget, which needs max_iter")
         is_single = dtype == _arrays.FLOAT32
         if is_default_tol:
-            tol = 1e-4 if is_single else 1e-6
+            tol = SINGLE_TOL if is_single else DOUBLE_TOL
         self.entropy = Entropy(
             _checks.number(epsilon, "epsilon", strict=True),
             _relax_pair(relax),

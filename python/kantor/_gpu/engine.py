@@ -9,7 +9,7 @@ import numpy as np
 
 from kantor import _arrays, _native
 from kantor._arrays import FLOAT32, FLOAT64, Array
-from kantor._engines import Engine, Report, Result, Weighting
+from kantor._engines import Engine, Potentials, Report, Result, Weighting
 from kantor._gpu.cost import PointCost, matrix_cost
 from kantor._gpu.device import NO_RUNS, Device, Operands
 from kantor._native import Status
@@ -42,10 +42,12 @@ class GpuEngine(Engine):
             )
             self.native_cost, self.allows_single = self.points.native, self.points.allows_single
 
-    def solve(self, start: Array | None, is_symmetric: bool, report: Report) -> Result:
+    def solve(self, start: Potentials, is_symmetric: bool, report: Report) -> Result:
         if self.count and (status := self.check_entries()):
             return status, 0
-        status, index, scalars, vectors = self.launch(start, is_symmetric, report, is_adjoint=False)
+        status, index, scalars, vectors = self.launch(
+            start[1], is_symmetric, report, is_adjoint=False
+        )
         if self.points is None and (
             status == Status.NOT_CONVERGED or not (status or self.entropy.tol)
         ):
