@@ -136,3 +136,31 @@ def test_an_option_has_no_gradient(option):
     image = jnp.eye(3)
     with pytest.raises(TypeError, match=f"{option} has no gradient"):
         jax.grad(lambda value: kantor.solve_grid(image, image[::-1], **{option: value}).cost)(1.5)
+
+
+@pytest.mark.parametrize("most", [0, 4])
+def test_state_that_is_too_large_for_a_record(rng, monkeypatch, most):
+    monkeypatch.setattr("kantor._autodiff.packing._MOST_IN_RECORD", most)
+    x, y, _ = arguments(rng, 2)
+
+    def loss(x):
+        transport = kantor.solve_points(x, y[0])
+        return transport.cost, transport.plan()
+
+    gradients, plans = jax.jit(jax.vmap(jax.grad(loss, has_aux=True)))(x)
+    assert_allclose(plans, loss(x)[1])
+    assert_allclose(gradients, 2 * (x / 5 - plans @ y[0]), atol=1e-6)
+
+
+def test_a_mapped_backward_pass_after_an_eager_forward_pass(rng):
+    x, y, _ = arguments(rng, 2)
+    jacobian = jax.jacrev(kantor.wasserstein)(x, y)
+    assert_allclose(jacobian[1, 1], jax.grad(kantor.wasserstein)(x[1], y[1]), atol=1e-6)
+    assert not jacobian[0, 1].any()
+
+
+def test_a_jitted_distance_is_differentiable_after_a_plain_call(rng):
+    x, y, _ = arguments(rng)
+    distance = jax.jit(kantor.wasserstein)
+    assert distance(x, y) == kantor.wasserstein(x, y)
+    assert_allclose(jax.grad(distance)(x, y), jax.grad(kantor.wasserstein)(x, y))

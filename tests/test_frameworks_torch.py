@@ -340,3 +340,22 @@ def test_the_objective_has_a_gradient_in_the_weights_where_the_plan_is_refused(r
     (gradient,) = torch.autograd.grad(transport.objective, a)
     f = transport.potentials[0]
     torch.testing.assert_close(gradient - gradient[1], f - f[1], rtol=1e-12, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["wasserstein", "divergence"])
+def test_gradients_in_weights_whose_total_overflows(leaves, name):
+    x, y, a = leaves((5, 2), (4, 2), 5)
+    gradients = [torch.autograd.grad(DISTANCES[name](x, y, scale * a), a) for scale in (1, 1.4e308)]
+    assert_close(*gradients)
+
+
+def test_a_node_keeps_no_argument_after_the_backward_pass_and_notices_a_changed_one(leaves):
+    x, y = leaves((4, 2), (5, 2))
+    distance = kantor.wasserstein(x, y)
+    first = torch.autograd.grad(distance, x, retain_graph=True)
+    assert distance.grad_fn.call.read is None
+    assert_close(torch.autograd.grad(distance, x), first)
+    distance = kantor.wasserstein(x, y)
+    y.detach().add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        distance.backward()

@@ -192,3 +192,55 @@ def test_a_word_is_not_taken_for_true():
         kantor.solve([[1.0]]).apply([1.0], transpose="no")
     with pytest.raises(TypeError, match="normalise must be True or False"):
         kantor.pairwise([[0.0], [1.0]], normalise="no")
+
+
+@pytest.mark.parametrize("form", ["fortran", "strided", "reversed", "pandas", "int64"])
+@pytest.mark.parametrize("shape", [(24, 20), (70, 130), (3, 90)], ids=str)
+def test_the_form_does_not_choose_among_tied_plans(rng, form, shape):
+    cost = rng.integers(3, size=shape).astype(float)
+    assert_array_equal(kantor.solve(FORMS[form](cost)).plan(), kantor.solve(cost).plan())
+
+
+@pytest.mark.parametrize("offset", [2**24 - 1, 2**24, -(2**24) - 1])
+def test_integer_costs_keep_their_last_digit(offset):
+    cost = np.array([[1, 0], [0, 1]]) + offset
+    assert kantor.solve(cost, [1, 1], [1, 1]).cost == 2 * offset
+    assert kantor.solve(cost[::-1], [1, 1], [1, 1]).cost == 2 * offset
+
+
+def test_part_of_the_largest_weights_can_be_moved():
+    weights = [8e307, 8e307]
+    transport = kantor.solve([[0.5, 1], [1, 0.25]], weights, weights, mass=1e308)
+    assert_allclose(transport.cost, 3e307)
+    assert_allclose(transport.plan(), [[2e307, 0], [0, 8e307]])
+
+
+@pytest.mark.parametrize("relax", [None, 1.0])
+@pytest.mark.parametrize("batch", [(), (1,)], ids=str)
+@pytest.mark.parametrize("total", [1e-306, 1.6e308])
+def test_an_entropic_plan_at_the_end_of_the_range_is_refused(relax, batch, total):
+    solve = partial(kantor.solve_points, [0, 1], [0, 0.5], epsilon=0.3, relax=relax)
+    weights = np.full((*batch, 2), total / 2)
+    transport = solve(weights, weights)
+    assert_allclose(transport.cost, total * solve().cost, rtol=1e-5)
+    with pytest.raises(OverflowError, match="a and b are too near the limits"):
+        transport.plan()
+
+
+@pytest.mark.parametrize("cost", [2050, 1e5])
+def test_a_relaxed_plan_may_be_negligible(cost):
+    assert kantor.solve([[cost]], epsilon=1.0, relax=1.0).plan() < 1e-290
+
+
+def test_costs_and_epsilon_out_of_range_are_not_called_infeasible():
+    with pytest.raises(ValueError, match="epsilon must be from"):
+        kantor.solve([[1e-310]], epsilon=1e-310, relax=1e-310)
+    with pytest.raises(OverflowError, match="too large beside epsilon"):
+        kantor.solve([[1e300, 2e300], [3e300, 1e300]], epsilon=1e-5)
+
+
+def test_a_plan_beyond_single_precision_is_refused():
+    transport = kantor.solve(np.zeros((1, 1), np.float32), [1e39], [1e39])
+    for read in (transport.plan, transport.sparse_plan):
+        with pytest.raises(OverflowError, match="the plan is too large for float32"):
+            read()

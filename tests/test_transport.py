@@ -67,3 +67,13 @@ def test_result_crosses_between_processes(transport):
     copy = pickle.loads(pickle.dumps(transport))
     assert_array_equal(copy.plan(), transport.plan())
     assert_array_equal(copy.apply(np.arange(7)), transport.apply(np.arange(7)))
+
+
+def test_sparse_plans_are_valid_and_share_nothing(transport):
+    first, second = transport.sparse_plan(), transport.sparse_plan()
+    rebuilt = sparse.coo_array((first.data, first.coords), shape=first.shape)
+    assert [axis.dtype for axis in first.coords] == [axis.dtype for axis in rebuilt.coords]
+    first.data[:] = 0
+    first.eliminate_zeros()
+    for plan in (second, transport.sparse_plan()):
+        assert_array_equal(plan.toarray(), transport.plan())

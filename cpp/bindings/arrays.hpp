@@ -85,16 +85,19 @@ class Output {
  public:
   explicit Output(const Shape& batch) : array_(batch), data_(array_.mutable_data()) {}
 
-  Output(Shape batch, Size length) : length_(length) {
-    batch.push_back(length);
-    array_ = Array<T>(batch);
-    data_ = array_.mutable_data();
-  }
+  Output(const Shape& batch, Size length)
+      : array_(with_last_axis(batch, length)), data_(array_.mutable_data()), length_(length) {}
 
   T* operator[](Size problem) const { return data_ + problem * length_; }
   const py::object& array() const { return array_; }
 
  private:
+  static Shape with_last_axis(const Shape& batch, Size length) {
+    Shape shape(batch.size() + 1, length);
+    std::ranges::copy(batch, shape.begin());
+    return shape;
+  }
+
   Array<T> array_;
   T* data_;
   Size length_ = 1;

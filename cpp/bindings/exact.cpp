@@ -89,6 +89,19 @@ class Results {
   Output<double> masses_;
 };
 
+// Partial transport adds what stays behind on one side to the other side's total, which must not
+// overflow. Masses are scaled back by the divisor.
+Weights with_room_for_slack(Weights weights) {
+  Totals& totals = weights.totals;
+  if (!totals.is_partial() || std::max(totals.a, totals.b) < 0x1p1021) return weights;
+  constexpr double kScale = 0.125;
+  for (double* total : {&totals.a, &totals.b, &totals.moved, &totals.divisor}) *total *= kScale;
+  for (Side* side : {&weights.a, &weights.b}) {
+    for (double& weight : side->weights) weight = std::max(weight * kScale, 0x1p-1074);
+  }
+  return weights;
+}
+
 // `prepare(team)` runs once and returns the function that solves one problem.
 template <class Prepare>
 py::tuple solve_batch(const Call& call, const Init& init, Detail detail, Index rows, Index cols,
@@ -101,7 +114,7 @@ py::tuple solve_batch(const Call& call, const Init& init, Detail detail, Index r
   return results.to_python(without_gil(call, [&](Team& whole_team) {
     const auto solve = prepare(whole_team);
     return for_each_problem(count_of(call.batch), work, whole_team, [&](Size k, Team& team) {
-      const Weights problem = weights[k];
+      const Weights problem = with_room_for_slack(weights[k]);
       if (problem.totals.status != Status::ok) return problem.totals.status;
       return results.write(k, solve(k, problem, earlier[k], team));
     });
@@ -170,6 +183,62 @@ py::tuple exact_pull(const CloudsArgument& argument, const Call& call, const Arr
   return py::make_tuple(on_x.array(), on_y.array());
 }
 
+// The rows, columns and masses of a batch of plans, padded with zero masses.
+using EntriesArgument = std::tuple<Array<Index>, Array<Index>, Array<double>>;
+
+class BatchEntries {
+ public:
+  BatchEntries(const EntriesArgument& argument, const Shape& batch)
+      : count_(count_of(batch)),
+        rows_(std::get<0>(argument), batch),
+        cols_(std::get<1>(argument), batch),
+        masses_(std::get<2>(argument), batch) {}
+
+  // Calls `visit(problem, row, col, mass)` on each entry that has mass, without the GIL.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    const py::gil_scoped_release released;
+    for (Size k = 0; k < count_; ++k) {
+      const VectorView<Index> rows = rows_[k], cols = cols_[k];
+      const VectorView<double> masses = masses_[k];
+      for (Index entry = 0; entry < masses.size; ++entry) {
+        if (masses[entry] > 0) visit(k, rows[entry], cols[entry], masses[entry]);
+      }
+    }
+  }
+
+ private:
+  Size count_;
+  Batched<Index, 1> rows_, cols_;
+  Batched<double, 1> masses_;
+};
+
+// Adds the weighted plans to the C-ordered `out`, which broadcasts to the batch. The weights have
+// a last axis of 1.
+template <class T>
+void sparse_sum(const EntriesArgument& entries, const Shape& batch, const Array<double>& weights,
+                Array<T> out) {
+  const Batched<double, 1> weight(weights, batch);
+  const Batched<T, 2> matrices(out, batch);
+  T* const first = out.mutable_data();
+  BatchEntries(entries, batch).for_each([&](Size k, Index row, Index col, double mass) {
+    first[matrices[k].row(row) - first + col] += static_cast<T>(weight[k][0] * mass);
+  });
+}
+
+// Adds the product of each plan and its matrix `v` to its own part of the C-ordered `out`.
+void sparse_product(const EntriesArgument& entries, const Shape& batch, const Array<double>& v,
+                    Array<double> out) {
+  const Batched<double, 2> operands(v, batch);
+  const Size height = out.shape(out.ndim() - 2), width = operands.extent(1);
+  double* const first = out.mutable_data();
+  BatchEntries(entries, batch).for_each([&](Size k, Index row, Index col, double mass) {
+    const MatrixView<double> operand = operands[k];
+    double* const sums = first + (k * height + row) * width;
+    for (Index j = 0; j < width; ++j) sums[j] += mass * operand(col, j);
+  });
+}
+
 }  // namespace
 
 void bind_exact(py::module_& module) {
@@ -178,6 +247,9 @@ void bind_exact(py::module_& module) {
   module.def("exact_sparse", &exact_sparse);
   module.def("exact_points", &exact_points);
   module.def("exact_pull", &exact_pull);
+  module.def("sparse_sum", &sparse_sum<double>);
+  module.def("sparse_sum", &sparse_sum<float>);
+  module.def("sparse_product", &sparse_product);
 }
 
 }  // namespace kantor::bindings

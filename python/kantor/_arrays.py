@@ -99,6 +99,13 @@ def as_floats(array: Array) -> Array:
     return cast(array, FLOAT32) if is_single else as_float64(array)
 
 
+def as_costs(matrix: NDArray[Any]) -> Floats:
+    """Like `as_floats`, but halve the copy of wide integers whose values fit single precision."""
+    fits = matrix.dtype.kind in "iu" and magnitude(matrix) <= 2**24
+    costs: Floats = cast(matrix, FLOAT32) if fits else as_floats(matrix)
+    return costs
+
+
 def as_points(x: Array, y: Array, *, shift: bool) -> tuple[Array, Array]:
     """Convert two clouds to doubles.
 
@@ -154,10 +161,15 @@ def within_width(gradient: Array, itemsize: int) -> Array:
     return narrow(gradient, FLOAT32) if itemsize < 8 <= gradient.itemsize else gradient
 
 
-def narrow_exactly(value: Array, dtype: np.dtype[Any], what: str) -> Array:
-    """Return a copy in the caller's width, or raise if it does not fit."""
+def check_fits(value: Array, dtype: np.dtype[Any], what: str) -> None:
+    """Raise if a result lies beyond the range of the caller's width."""
     if not magnitude(value) <= _LARGEST[dtype.itemsize]:
         raise OverflowError(f"{what} is too large for {dtype}; rescale the input")
+
+
+def narrow_exactly(value: Array, dtype: np.dtype[Any], what: str) -> Array:
+    """Return a copy in the caller's width, or raise if it does not fit."""
+    check_fits(value, dtype, what)
     return cast(value, dtype, copy=True)
 
 

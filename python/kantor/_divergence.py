@@ -91,6 +91,8 @@ class SinkhornDivergence(Operation):
             if own:
                 for role, gradient in self.term_gradients(term, seed, arrays, own).items():
                     gradients[own[role]] -= gradient
+        if "a" in wanted or "b" in wanted:
+            return self.solver(_XY, self.batch).in_given_weights(gradients, arrays)
         return gradients
 
     def term_gradients(

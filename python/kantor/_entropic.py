@@ -83,18 +83,29 @@ class EntropicSolve(Solver):
     def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
         of_cost, of_objective = cotangents
         seed = as_seed(of_cost) if _arrays.magnitude(of_cost) else None
-        return self.gradients(arrays, seed, as_seed(of_objective), wanted)
+        gradients = self.gradients(arrays, seed, as_seed(of_objective), wanted)
+        return self.in_given_weights(gradients, arrays)
+
+    def in_given_weights(self, gradients: Arrays, arrays: Arrays) -> Arrays:
+        """Carry those of the gradients that are in the solver's weights back to the caller's."""
+        for side in "ab":
+            if side in gradients:
+                gradients[side] = self.weight_gradient(gradients[side], arrays[side])
+        return gradients
 
     def gradients(
         self, arrays: Arrays, of_cost: Array | None, of_objective: Array, wanted: Collection[str]
     ) -> Arrays:
-        """Do as `backward`, given each cotangent `as_seed`, or None for a zero one of the cost."""
+        """Differentiate in the cost, the points, and the weights as the solver sees them.
+
+        Each cotangent is given `as_seed`; that of the cost is None if it is zero.
+        """
         engine = self.engine(arrays)
-        slopes = {}
+        gradients = {}
         if "a" in wanted:
-            slopes["a"] = _scaled(arrays["row_gradient"], of_objective)
+            gradients["a"] = _scaled(arrays["row_gradient"], of_objective)
         if "b" in wanted:
-            slopes["b"] = _scaled(arrays["col_gradient"], of_objective)
+            gradients["b"] = _scaled(arrays["col_gradient"], of_objective)
         weighting = Weighting(of_objective)
         if of_cost is not None:
             if "cost" not in wanted:  # its gradient would make the same check
@@ -103,9 +114,8 @@ class EntropicSolve(Solver):
             weighting = Weighting(of_objective + of_cost, of_cost, s, t)
             for side, part in zip("ab", in_weights, strict=True):
                 if side in wanted:
-                    slopes[side] = slopes[side] + _scaled(part, of_cost)
+                    gradients[side] = gradients[side] + _scaled(part, of_cost)
 
-        gradients = {side: self.weight_gradient(slopes[side], arrays[side]) for side in slopes}
         if "cost" in wanted:
             plan = GibbsPlan(engine, weighting)
             gradients["cost"] = plan.summed_to(arrays["cost"].shape, self.dtype)

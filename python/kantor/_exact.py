@@ -48,7 +48,7 @@ class ExactSolve(Solver):
             return _native.exact_points(self.problem.clouds(arrays), call, hints, self.cost_only)
         if self.problem.sparse is not None:
             return _native.exact_sparse(self.problem.sparse, call, hints, self.cost_only)
-        cost = _arrays.as_floats(arrays["cost"])
+        cost = _arrays.as_costs(arrays["cost"])
         result = _native.exact_dense(cost, call, hints, self.cost_only)
         if result[0] == _native.Status.OUT_OF_RANGE:
             return self.solve_near_overflow(cost, call)
@@ -89,8 +89,9 @@ class ExactSolve(Solver):
                 if self.problem.mass is not None:
                     # Mass that stays behind costs nothing, and has the greatest potential.
                     potential = potential - potential.max(axis=-1, keepdims=True)
-                scale = (slope * arrays["unit"])[..., None]
-                gradients[side] = self.weight_gradient(scale * potential, arrays[side])
+                with np.errstate(over="ignore"):  # a slope beyond the range is clipped
+                    gradient = slope[..., None] * potential * arrays["unit"][..., None]
+                gradients[side] = self.weight_gradient(gradient, arrays[side])
         return gradients
 
     def pull_on_points(self, arrays: Arrays, slope: Floats) -> tuple[Floats, Floats]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from kantor._errors import ConvergenceError, InfeasibleError
 from kantor._native import Status
 from kantor._operation import Arrays, Shape
 from kantor._problem import Problem
+
+# Bounds on the heaviest row of an entropic plan, with room for lighter entries that count.
+_LEAST_MASS, _MOST_MASS = 1e-290, 1e306
 
 
 def place_in(batch: Shape, index: int) -> str:
@@ -46,11 +50,18 @@ def explain(status: int, index: int, batch: Shape, problem: Problem, arrays: Arr
                 f"mass ({problem.mass:.9g}) exceeds the smaller of the totals of a "
                 f"({totals['a']:.9g}) and b ({totals['b']:.9g}){where}"
             )
+        case Status.INFEASIBLE if problem.entropy and not _forbids_pairs(problem, arrays):
+            # To the iteration, a cost that is too many times epsilon is infinite.
+            return OverflowError(f"the costs are too large beside epsilon{where}; raise epsilon")
         case Status.INFEASIBLE:
             return InfeasibleError(f"infeasible{where}: no plan avoids the forbidden pairs of cost")
     points = "cells" if problem.grid else "x and y"
     subject = "cost, a and b" if problem.metric is None else f"the distances between {points}"
     return OverflowError(f"{subject} span more than float64 can hold{where}; rescale the input")
+
+
+def _forbids_pairs(problem: Problem, arrays: Arrays) -> bool:
+    return problem.sparse is not None or ("cost" in arrays and arrays["cost"].max() == np.inf)
 
 
 def _total(weights: NDArray[Any] | None, batch: Shape, index: int) -> float:
@@ -61,6 +72,33 @@ def _total(weights: NDArray[Any] | None, batch: Shape, index: int) -> float:
             np.broadcast_to(weights, (*batch, weights.shape[-1]))[
                 np.unravel_index(index, batch)
             ].sum()
+        )
+
+
+def check_in_range(state: Arrays, problem: Problem) -> None:
+    """Raise if the entries of an entropic plan lie where the vector exponential is cut off.
+
+    The solve works on weights of total 1, so its values are right even then.
+    """
+    sums = state["row_sums"]
+    if sums.ndim == 1 and _LEAST_MASS <= _arrays.magnitude(sums) <= _MOST_MASS:
+        return
+    xp = _arrays.namespace(sums)
+    peaks = xp.max(sums, axis=-1)
+    is_faint = peaks < _LEAST_MASS
+    if problem.entropy and problem.is_relaxed and is_faint.any():
+        # Here a plan may be negligible beside its weights, which are 1 in all for a distance.
+        if problem.normalise:
+            return
+        epsilon = problem.entropy.epsilon
+        with np.errstate(over="ignore", invalid="ignore"):
+            sides = [state[k] - state[f] / epsilon for k, f in ("kf", "hg")]
+        logs = [xp.max(xp.where(xp.isfinite(side), side, -np.inf), axis=-1) for side in sides]
+        is_faint &= xp.isfinite(logs[0] + logs[1]) & (logs[0] + logs[1] < math.log(_LEAST_MASS))
+    if (is_faint | (peaks > _MOST_MASS)).any():
+        raise OverflowError(
+            "a and b are too near the limits of float64 for an entropic plan or its gradients; "
+            "rescale them"
         )
 
 

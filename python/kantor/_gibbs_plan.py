@@ -38,6 +38,7 @@ class GibbsPlan:
         self.problem = engine.problem
         self.batch = engine.batch
         _failures.check_resolved(engine.arrays, engine.entropy.tol)
+        _failures.check_in_range(engine.arrays, self.problem)
 
     def check(self, result: Result) -> Result:
         """Raise if the cost has changed, and return the results otherwise."""

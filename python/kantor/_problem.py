@@ -135,8 +135,14 @@ class Problem:
         is_single = dtype == _arrays.FLOAT32
         if is_default_tol:
             tol = 1e-4 if is_single else 1e-6
+        epsilon = _checks.number(epsilon, "epsilon", strict=True)
+        # The solver divides by it, and multiplies it by the logarithms of weights.
+        if not 1e-305 <= epsilon <= 1e305:
+            raise ValueError(
+                f"epsilon must be from 1e-305 to 1e305, got {epsilon}; rescale it with the cost"
+            )
         self.entropy = Entropy(
-            _checks.number(epsilon, "epsilon", strict=True),
+            epsilon,
             _relax_pair(relax),
             0.0 if tol is None else _checks.number(tol, "tol", strict=True),
             DEFAULT_MAX_ITER

@@ -84,10 +84,14 @@ class Solver(Operation):
         }
 
 
+@np.errstate(over="ignore")  # a slope beyond the range is clipped
 def through_total(gradient: Array, weights: Array) -> Array:
     """Carry a gradient in weights that were scaled to total 1 back to the weights as given."""
     weights = _arrays.as_float64(weights)
-    total = weights.sum(axis=-1, keepdims=True)
-    shares = weights / total
-    mean = (_arrays.narrow(gradient, _arrays.FLOAT64) * shares).sum(axis=-1, keepdims=True)
-    return _arrays.narrow(sum_to((gradient - mean) / total, weights.shape), _arrays.FLOAT64)
+    # The total itself may overflow, so it is taken in units of the largest weight.
+    peak = _arrays.namespace(weights).max(weights, axis=-1, keepdims=True)
+    scaled = weights / peak
+    total = scaled.sum(axis=-1, keepdims=True)
+    gradient = _arrays.narrow(gradient, _arrays.FLOAT64)
+    mean = (gradient * (scaled / total)).sum(axis=-1, keepdims=True)
+    return _arrays.narrow(sum_to((gradient - mean) / total, weights.shape) / peak, _arrays.FLOAT64)

@@ -45,7 +45,7 @@ class SparseCost(NamedTuple):
         self, k: Floats, h: Floats, epsilon: float
     ) -> tuple[NDArray[Any], NDArray[Any], Floats]:
         """Return the rows, columns and masses of the plans ``exp(k + h - cost / epsilon)``."""
-        rows = np.repeat(np.arange(len(self.begin) - 1), np.diff(self.begin))
+        rows = np.repeat(np.arange(len(self.begin) - 1, dtype=np.int32), np.diff(self.begin))
         with np.errstate(over="ignore", under="ignore"):
             masses = np.exp(k[..., rows] + h[..., self.indices] - self.values / epsilon)
         return rows, self.indices, masses

@@ -52,8 +52,9 @@ class Packed:
 
 
 def parcels_for(specs: dict[str, Spec]) -> Sequence[Parcel]:
-    """Divide a state into parcels."""
+    """Divide a state into parcels. Slopes have their own, since JAX itself reads them."""
     small = [name for name, spec in specs.items() if 0 < math.prod(spec.shape) <= _MOST_IN_RECORD]
+    small = [name for name in small if name != "slopes"]
     record = tuple(small) if len(small) > 1 else ()
     parcels = [
         Parcel((name,), spec.shape, np.dtype(spec.dtype))

@@ -93,8 +93,6 @@ def _precision(dtype: torch.dtype, layout: torch.layout) -> float:
 class _Call:
     """What a node of the graph needs besides its tensors."""
 
-    __slots__ = ("bring", "constants", "is_transformed", "library", "names", "operation", "state")
-
     def __init__(
         self,
         library: Torch,
@@ -110,23 +108,26 @@ class _Call:
         self.is_transformed = is_transformed
         self.bring = to_numpy if operation.device is None else operation.device.adopt
         self.state: Arrays = {}
+        #: The arguments as the forward pass read them. Like saved tensors, they go once used.
+        self.read: Arrays | None = None
 
     def arrays(self, tensors: Sequence[Array]) -> Arrays:
-        arrays = self.constants | self.state
+        arrays = self.constants.copy()
         for k, name in enumerate(self.names):
-            if name not in arrays:  # the state may have its own copy
-                arrays[name] = self.bring(tensors[k])
+            arrays[name] = self.bring(tensors[k])
         return arrays
 
     def values(self, tensors: Sequence[Array]) -> tuple[Array, ...]:
-        values, self.state = self.operation.forward(self.arrays(tensors))
+        self.read = self.arrays(tensors)
+        values, self.state = self.operation.forward(self.read)
         return tuple(map(self.library.outward, values))
 
     def gradients(self, needs: Sequence[bool], *tensors: Array) -> tuple[Array | None, ...]:
         """Return a gradient for each input that needs one, from the inputs and the cotangents."""
         wanted = {name: k for k, name in enumerate(self.names) if needs[k]}
         cotangents = [*map(self.bring, tensors[len(needs) :])]
-        found = self.operation.backward(self.arrays(tensors), cotangents, wanted)
+        arrays, self.read = self.read or self.arrays(tensors), None
+        found = self.operation.backward(arrays | self.state, cotangents, wanted)
         gradients = [None] * len(needs)
         for name, k in wanted.items():
             gradients[k] = _like(tensors[k], found[name])
