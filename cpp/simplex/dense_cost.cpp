@@ -11,11 +11,12 @@ std::unique_ptr<Coarsening> DenseCost<T>::coarsen(std::span<const double> a,
   return average_blocks<T>(*this, a, b, team);
 }
 
-// Reading across the grain is slower, so it is done only for a clearly better shape.
+// Most matrices lie in rows, and reading across the grain is slower, so it takes a clearly better
+// shape. The strides must not decide: among tied plans, the one found depends on this choice.
 template <class T>
 bool DenseSource<T>::prefers_transposed(Index rows, Index cols) const {
   constexpr Size kLopsided = 3;
-  return matrix_.is_column_major() ? rows <= kLopsided * cols : cols > kLopsided * rows;
+  return cols > kLopsided * rows;
 }
 
 template <class T>

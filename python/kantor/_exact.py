@@ -12,7 +12,7 @@ from kantor import _arrays, _native
 from kantor._arrays import Floats
 from kantor._operation import Arrays, Spec, Values, sum_to
 from kantor._solver import Solver
-from kantor._sparse_plan import SparsePlan
+from kantor._sparse_plan import PaddedPlan
 
 # Between points, "value" and the potentials are multiples of `unit ** p`. The plan is a list of
 # entries, padded with zeros.
@@ -77,7 +77,7 @@ class ExactSolve(Solver):
         slope = cotangents[0][()] * self.value_slope(arrays)
         gradients = {}
         if "cost" in wanted:
-            plan = SparsePlan(self.problem, self.batch, arrays)
+            plan = PaddedPlan(self.problem, self.batch, arrays)
             gradients["cost"] = plan.weighted_sum(slope, arrays["cost"].shape, self.dtype)
         if "x" in wanted or "y" in wanted:
             on_x, on_y = self.pull_on_points(arrays, slope)

@@ -15,7 +15,7 @@ from kantor._gibbs_plan import GibbsPlan, engine_for
 from kantor._libraries import Inputs, Library, untraced
 from kantor._operation import Arrays, Operation, Shape, Spec, Values, sum_to
 from kantor._problem import Problem
-from kantor._sparse_plan import SparsePlan
+from kantor._sparse_plan import PaddedPlan
 
 if TYPE_CHECKING:
     from scipy.sparse import coo_array
@@ -114,7 +114,7 @@ class Transport:
         if self._library.name == "jax" and not isinstance(self._state["f"], np.ndarray):
             raise TypeError("sparse_plan() cannot be traced by JAX; use plan() or apply()")
         if problem.has_sparse_plan:
-            return SparsePlan(problem, problem.batch, self._state).sparse(self._dtype)
+            return PaddedPlan(problem, problem.batch, self._state).sparse(self._dtype)
         from scipy.sparse import coo_array
 
         return coo_array(self._library.to_numpy(self.plan()))
@@ -176,9 +176,9 @@ class _OnState(Operation):
     def __post_init__(self) -> None:
         self.runs_on_gpu = not self.problem.has_sparse_plan
 
-    def plan(self, state: Arrays) -> SparsePlan | GibbsPlan:
+    def plan(self, state: Arrays) -> PaddedPlan | GibbsPlan:
         if self.problem.has_sparse_plan:
-            return SparsePlan(self.problem, self.batch, state)
+            return PaddedPlan(self.problem, self.batch, state)
         return GibbsPlan(engine_for(self.problem, self.batch, state, self.device))
 
 
