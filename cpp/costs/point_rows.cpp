@@ -8,6 +8,7 @@
 #include "core/indices.hpp"
 #include "costs/gram.hpp"
 #include "costs/matrix_rows.hpp"
+#include "costs/product.hpp"
 
 namespace kantor::costs {
 namespace {
@@ -35,17 +36,9 @@ class ComputedSource : public RowsSource {
   const Geometry& geometry_;
 };
 
-std::unique_ptr<RowsSource> stored_source(const Rows& cost, Team& team) {
-  const Size width = cost.cols();
-  Buffer<double> entries = make_buffer<double>(cost.rows() * width);
-  const RowBands bands(cost.rows(), cost.work_per_row(), team);
-  std::vector<RowReader> readers(bands.workers(), RowReader(cost));
-  bands.run(team, [&](Size, Index first, Index last, int worker) {
-    readers[worker].for_each(first, last, [&](Index row, const double* costs, const double*) {
-      std::copy_n(costs, width, entries.get() + row * width);
-    });
-  });
-  const MatrixView<double> matrix{entries.get(), cost.rows(), cost.cols(), width, 1};
+std::unique_ptr<RowsSource> stored_source(const PointRows& cost, Team& team) {
+  Buffer<double> entries = cost.compute_all(team);
+  const MatrixView<double> matrix{entries.get(), cost.rows(), cost.cols(), cost.pitch(), 1};
   return std::make_unique<MatrixSource<double>>(matrix, std::move(entries));
 }
 
@@ -57,16 +50,28 @@ PointRows::PointRows(Cloud x, Cloud y, const simd::PointMetric& metric)
 void PointRows::store_if_worthwhile(Team& team) {
   // The simplex reads its cost only a few times, so it stores a quarter as much.
   if (!is_worth_storing(metric_, 4 * pitch() * rows())) return;
-  Buffer<double> stored = make_buffer<double>((rows() + kTile) * pitch());
-  RowBands(rows(), work_per_row(), team).run(team, [&](Size, Index first, Index last, int) {
+  stored_ = compute_all(team);
+}
+
+Buffer<double> PointRows::compute_all(Team& team) const {
+  // Points in high dimension do not fit in the cache. A block of them does, and serves a whole
+  // band.
+  constexpr Index kBlockCoordinates = 1 << 15;
+  const Index block = 1 + kBlockCoordinates / kTile / metric_.dims;
+  const Index height = block < tiled_y_.tiles() && rows() >= 256 ? kProductRows : kTile;
+  Buffer<double> all = make_buffer<double>((rows() + kTile) * pitch());
+  RowBands(rows(), work_per_row(), team, height).run(team, [&](Size, Index top, Index bottom, int) {
     std::array<Index, kTile> panel{};
-    for (; first < last; first += kTile) {
-      std::iota(panel.begin(), panel.end(), first);
-      compute(std::span(panel).first(std::min(kTile, last - first)),
-              stored.get() + first * pitch());
+    for (Index tile = 0; tile < tiled_y_.tiles(); tile += block) {
+      team.watch().poll();
+      for (Index first = top; first < bottom; first += kTile) {
+        std::iota(panel.begin(), panel.end(), first);
+        compute(std::span(panel).first(std::min(kTile, bottom - first)), tile,
+                std::min(block, tiled_y_.tiles() - tile), all.get() + first * pitch());
+      }
     }
   });
-  stored_ = std::move(stored);
+  return all;
 }
 
 double PointRows::at(Index row, Index col) const {
@@ -78,22 +83,24 @@ void PointRows::load(std::span<const Index> rows, Aligned<double>& buffer,
                      const double** out) const {
   if (!stored_) {
     buffer.resize(kTile * pitch());
-    compute(rows, buffer.data());
+    compute(rows, 0, tiled_y_.tiles(), buffer.data());
   }
   for (Size k = 0; k < std::ssize(rows); ++k) {
     out[k] = stored_ ? stored_.get() + rows[k] * pitch() : buffer.data() + k * pitch();
   }
 }
 
-// Writes a whole panel, repeating the last row if there are too few.
-void PointRows::compute(std::span<const Index> rows, double* panel) const {
+// Writes some tiles of a whole panel, repeating the last row if there are too few.
+void PointRows::compute(std::span<const Index> rows, Index first_tile, Index tiles,
+                        double* panel) const {
   std::array<const double*, kTile> points{};
   std::array<double*, kTile> out{};
   for (Size k = 0; k < kTile; ++k) {
     points[k] = x_[rows[std::min(k, std::ssize(rows) - 1)]];
-    out[k] = panel + k * pitch();
+    out[k] = panel + k * pitch() + Size{first_tile} * kTile;
   }
-  simd::kernels().point_costs(metric_, points.data(), tiled_y_[0], tiled_y_.tiles(), out.data());
+  simd::kernels().point_costs(metric_, points.data(), tiled_y_[first_tile * kTile], tiles,
+                              out.data());
 }
 
 bool has_plain_power(const simd::PointMetric& metric) {

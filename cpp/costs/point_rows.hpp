@@ -32,10 +32,14 @@ class PointRows : public Rows {
   bool is_stored() const override { return stored_ != nullptr; }
   double work_per_row() const override { return cols() * (stored_ ? 1 : 1 + metric_.dims / 4.0); }
 
- private:
+  // The whole matrix, in rows that are `pitch()` apart.
+  Buffer<double> compute_all(Team& team) const;
+
   // Whole tiles, and an odd number of them to keep rows out of each other's cache sets.
   Size pitch() const { return Size{tiled_y_.tiles() | 1} * simd::kTile; }
-  void compute(std::span<const Index> rows, double* panel) const;
+
+ private:
+  void compute(std::span<const Index> rows, Index first_tile, Index tiles, double* panel) const;
 
   Cloud x_;
   Cloud y_;

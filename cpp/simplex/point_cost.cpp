@@ -9,6 +9,7 @@
 #include "costs/grid.hpp"
 #include "costs/point_rows.hpp"
 #include "simplex/clustering.hpp"
+#include "simplex/dense_cost.hpp"
 #include "simplex/grid_search.hpp"
 #include "simplex/point_tree.hpp"
 #include "simplex/pruned_cost.hpp"
@@ -195,6 +196,9 @@ std::unique_ptr<Cost> make_cost(std::unique_ptr<PointRows> points, const CostBou
                                 Team& team) {
   if (suits_tree(*points)) return make_unstored_cost(std::move(points), bounds, team.watch());
   points->store_if_worthwhile(team);
+  // Averaging the stored entries then takes less time than the costs between centroids.
+  if (points->is_stored() && points->metric().dims >= 128)
+    return std::make_unique<DenseCost<double>>(std::move(points), bounds);
   if (!points->is_stored() && points->metric().dims > 8) {
     if (auto lower = costs::bounds_by_matrix_product(*points, team))
       return std::make_unique<ProductCost>(std::move(points), std::move(lower), bounds);
