@@ -122,3 +122,27 @@ def test_a_far_point_in_both_clouds_changes_nothing(rng, far, p):
     padding = np.arange(12) > 0
     assert_allclose(kantor.wasserstein(x, y, padding, padding, p=p), expected, rtol=1e-12)
     assert_allclose(kantor.wasserstein(x, y, p=p), expected * (11 / 12) ** (1 / p), rtol=1e-12)
+
+
+@given(
+    st.integers(0, 2**32),
+    st.integers(1, 80),
+    st.sampled_from([0, 1e-3, 0.03, 0.1]),
+    st.sampled_from([0, -5, 1e9]),
+)
+def test_points_that_have_moved_a_little_are_matched_as_scipy_does(seed, n, noise, offset):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, 2))
+    y = rng.permutation(x + noise * rng.normal(size=x.shape))
+    cost = cdist(x, y, "sqeuclidean")
+    best = cost[linear_sum_assignment(cost)].mean()
+    transport = kantor.solve_points(x, y)
+    assert_allclose(transport.cost, best, rtol=1e-12)
+    assert_certified(transport, cost)
+    assert_certified(kantor.solve(cost + offset), cost + offset)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_long_points_are_compared_in_blocks(rng, metric):
+    x, y = rng.normal(size=(330, 300)), rng.laplace(size=(290, 300))
+    assert_certified(kantor.solve_points(x, y, p=1, metric=metric), cdist(x, y, metric))

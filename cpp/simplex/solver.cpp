@@ -13,6 +13,7 @@
 #include "simplex/ceiling.hpp"
 #include "simplex/crash.hpp"
 #include "simplex/network_simplex.hpp"
+#include "simplex/pairing.hpp"
 
 namespace kantor::simplex {
 namespace {
@@ -23,6 +24,11 @@ constexpr double kGapTolerance = 0x1p-32;
 // The most that it may move one price, relative to the differences between the costs in the plan.
 // A far outlier or a common offset can dominate the total, and the plan must still be right.
 constexpr double kPriceTolerance = 0x1p-14;
+
+double largest_magnitude(std::span<const double> values) {
+  const auto [least, greatest] = std::ranges::minmax(values);
+  return std::max(-least, greatest);
+}
 
 // The errors that do no harm to a plan.
 struct Affordable {
@@ -53,6 +59,20 @@ Affordable affordable_error(std::span<const Shipment> plan, const Marginals& mar
       differences.empty() ? kInfinity : quantile(std::move(differences), 0.49);
   const double gap = kGapTolerance * mean_cost;
   return {gap, std::min(gap, kPriceTolerance * difference)};
+}
+
+// The certificate of a plan that was found in doubles, and whose own arcs are tight.
+bool is_proved(const Solution& solution, const Cost& cost, const Marginals& marginals,
+               const Ceiling& ceiling, Team& team) {
+  // Under flat potentials the search subtracts nothing, and is exact.
+  const double moved = largest_magnitude(solution.g);
+  const double slack = moved > 0 ? 16 * kEpsilon * (moved + largest_magnitude(solution.f)) : 0;
+  if (!(2 * slack <= affordable_error(solution.plan, marginals, ceiling).price)) return false;
+  std::vector<double> bound = solution.f;
+  for (double& potential : bound) potential -= slack;
+  std::vector<Arc> violated;
+  cost.search({solution.g, bound, 1, 1, {}}, team, violated);
+  return violated.empty();
 }
 
 // What one attempt hands to the next.
@@ -267,10 +287,7 @@ class Attempt {
   double price_error() const {
     double error = 2 * format_.error();
     if constexpr (PriceWords == 1) {
-      const auto magnitude = [](double potential) { return std::abs(potential); };
-      error += 2 * kSearchError *
-               (std::abs(std::ranges::max(solution_.f, {}, magnitude)) +
-                std::abs(std::ranges::max(solution_.g, {}, magnitude)));
+      error += 2 * kSearchError * (largest_magnitude(solution_.f) + largest_magnitude(solution_.g));
     }
     return error;
   }
@@ -297,6 +314,9 @@ class Attempt {
 Solution solve(const Cost& cost, const Marginals& marginals, const Hint& hint, Team& team) {
   const Ceiling ceiling(cost.bounds(), marginals);
   if (!ceiling.is_in_range()) return {Status::out_of_range, {}, {}, {}};
+  if (auto paired = pair_off(cost, marginals, team);
+      paired && is_proved(*paired, cost, marginals, ceiling, team))
+    return std::move(*paired);
   Progress progress{find_start(cost, marginals, hint, team), ceiling, {}};
 
   // Slack is a difference of totals, which two words must not round away.
