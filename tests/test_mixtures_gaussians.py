@@ -350,4 +350,4 @@ def test_each_way_to_align_factors_agrees_with_the_decomposition(rng, dims, spre
     roots *= np.geomspace(1, spread, dims)[:, None] ** 0.5
     f, g = factors(roots @ roots.mT, dims, 0, "covariances", native_call(1))
     left, _, right = np.linalg.svd(g.mT @ f)
-    assert_allclose(g @ rotations(f, g), g @ left @ right, atol=1e-10)
+    assert_allclose(g @ rotations(f, g, native_call(1)), g @ left @ right, atol=1e-10)

@@ -1,84 +1,14 @@
-// What `kantor.mixtures` needs natively. Leading axes broadcast, as in a NumPy gufunc.
+// What `kantor.mixtures` needs natively.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "bindings/call.hpp"
-#include "mixtures/factor.hpp"
+#include "bindings/stacks.hpp"
+#include "mixtures/divergences.hpp"
 #include "simd/kernels.hpp"
 
 namespace kantor::bindings {
 namespace {
-
-using Contiguous = py::array_t<double, py::array::c_style>;
-
-// The matrices or pairs that a thread takes at a time.
-constexpr Size kRun = 32;
-
-// Python has checked that the axes fit.
-Shape leading_axes(const py::array& first, const py::array& second, Size core_axes) {
-  Shape shape(std::max(first.ndim(), second.ndim()) - core_axes, 1);
-  for (const py::array* array : {&first, &second}) {
-    const Size axes = array->ndim() - core_axes;
-    for (Size axis = 0; axis < axes; ++axis) {
-      if (array->shape(axis) != 1) shape[std::ssize(shape) - axes + axis] = array->shape(axis);
-    }
-  }
-  return shape;
-}
-
-// Calls `work(begin, end, watch)` on runs that cover `count` items.
-template <class Work>
-void for_each_run(const Call& call, Size count, double work_each, Work work) {
-  without_gil(call, [&](Team& team) {
-    const int workers = team.workers_for(static_cast<double>(count) * work_each);
-    team.run((count + kRun - 1) / kRun, workers, [&](Size run, int) {
-      team.watch().poll();
-      work(run * kRun, std::min(count, (run + 1) * kRun), team.watch());
-    });
-  });
-}
-
-// The factor of a matrix that is no covariance starts with NaN. Also tells whether there is none.
-py::tuple factor_covariances(const Array<double>& array, double tolerance, const Call& call) {
-  const Shape shape = leading_axes(array, array, 2);
-  const Batched<double, 2> matrices(array, shape);
-  const Index dims = matrices.extent(0);
-  Contiguous factors(Shape(array.shape(), array.shape() + array.ndim()));
-  double* const data = factors.mutable_data();
-  std::atomic<bool> are_valid = true;
-  const double work = std::pow(dims + 4, 3);
-  for_each_run(call, count_of(shape), work, [&](Size begin, Size end, Watch& watch) {
-    mixtures::Factoriser factoriser(dims, tolerance, watch);
-    for (Size k = begin; k < end; ++k) {
-      double* const out = data + k * dims * dims;
-      if (factoriser.factor(matrices[k], out)) continue;
-      *out = std::numeric_limits<double>::quiet_NaN();
-      are_valid = false;
-    }
-  });
-  return py::make_tuple(factors, are_valid.load());
-}
-
-py::object bures_distances(const Contiguous& first, const Contiguous& second, const Call& call) {
-  const Shape shape = leading_axes(first, second, 2);
-  const Batched<double, 2> f(Array<double>(first), shape);
-  const Batched<double, 2> g(Array<double>(second), shape);
-  const Index dims = f.extent(0);
-  if (dims > simd::kMostBuresDims) throw py::value_error("too many dimensions for the kernel");
-  const Output<double> distances(shape);
-  const double work = 8 * std::pow(dims + 1, 3);
-  for_each_run(call, count_of(shape), work, [&](Size begin, Size end, Watch&) {
-    const double* f_run[kRun];
-    const double* g_run[kRun];
-    for (Size k = begin; k < end; ++k) {
-      f_run[k - begin] = f[k].data;
-      g_run[k - begin] = g[k].data;
-    }
-    simd::kernels().bures(f_run, g_run, static_cast<Index>(end - begin), dims, distances[begin]);
-  });
-  return distances.array();
-}
 
 // At any scale; NaN unless the differences are finite.
 double distance_between(VectorView<double> x, VectorView<double> y) {
@@ -121,14 +51,54 @@ py::object costs_between_few(const Array<double>& first, const Array<double>& se
   return costs.array();
 }
 
+// The means; the covariances, each a flat matrix or its variances; and the tolerance of those.
+using Mixture = std::tuple<Array<double>, Contiguous, double>;
+
+// A formula between all pairs of components. Also tells whether every value is finite.
+py::tuple gaussian_divergences(const Mixture& first, const Mixture& second, int index,
+                               const Call& call) {
+  const auto formula = static_cast<mixtures::Formula>(index);
+  const Batched<double, 2> x(std::get<0>(first), call.batch);
+  const Batched<double, 2> y(std::get<0>(second), call.batch);
+  const Batched<double, 2> s(Array<double>(std::get<1>(first)), call.batch);
+  const Batched<double, 2> t(Array<double>(std::get<1>(second)), call.batch);
+  const Index rows = x.extent(0);
+  const Index cols = y.extent(0);
+  const Index dims = x.extent(1);
+  const auto blocks = s.extent(1) == dims ? mixtures::Blocks{dims, 1} : mixtures::Blocks{1, dims};
+  Shape shape = call.batch;
+  shape.push_back(rows);
+  const Output<double> values(shape, cols);
+  const double each = formula == mixtures::Formula::kl ? 2 : 20 + blocks.size;
+  const double work = each * static_cast<double>(blocks.entries() + 20) * rows * cols;
+  std::atomic<bool> are_finite = true;
+  without_gil(call, [&](Team& all) {
+    return for_each_problem(count_of(call.batch), work, all, [&](Size k, Team& team) {
+      Watch& watch = team.watch();
+      const mixtures::Normals from(x[k], s[k], blocks, std::get<2>(first), formula, false, watch);
+      const mixtures::Normals to(y[k], t[k], blocks, std::get<2>(second), formula, true, watch);
+      team.run(rows, team.workers_for(work), [&](Size i, int) {
+        watch.poll();
+        mixtures::Divergence divergence(formula, blocks, watch);
+        double* const out = values[k * rows + i];
+        for (Index j = 0; j < cols; ++j) {
+          out[j] = divergence(from[static_cast<Index>(i)], to[j]);
+          if (!std::isfinite(out[j])) are_finite = false;
+        }
+      });
+      return Status::ok;
+    });
+  });
+  return py::make_tuple(values.array(), are_finite.load());
+}
+
 }  // namespace
 
 void bind_mixtures(py::module_& module) {
-  module.attr("MOST_BURES_DIMS") = simd::kMostBuresDims;
-  module.def("factor_covariances", &factor_covariances);
-  module.def("bures_distances", &bures_distances);
+  bind_gaussians(module);
   module.def("costs_between_few", &costs_between_few);
   module.def("euclidean_distances", &euclidean_distances);
+  module.def("gaussian_divergences", &gaussian_divergences);
 }
 
 }  // namespace kantor::bindings

@@ -18,9 +18,6 @@ constexpr double kShortfall = 1e-9;
 constexpr double kLeastRounding = 6 * kEpsilon;
 constexpr double kMostRounding = 1e-11;
 
-// From this size one matrix takes long enough for Ctrl-C to be awaited.
-constexpr Index kLeastWatchedDims = 64;
-
 }  // namespace
 
 Size Factoriser::choose_pivot() const {

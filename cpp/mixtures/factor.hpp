@@ -8,6 +8,9 @@
 
 namespace kantor::mixtures {
 
+// From this size one matrix takes long enough for Ctrl-C to be awaited.
+inline constexpr Index kLeastWatchedDims = 64;
+
 // Cholesky's method with diagonal pivoting, for matrices of one size.
 class Factoriser {
  public:
@@ -23,6 +26,9 @@ class Factoriser {
   // Writes a row-major F such that F F' is the symmetric part of the matrix. The columns past its
   // rank are zero. Returns false if the matrix is no covariance.
   bool factor(MatrixView<double> matrix, double* out);
+
+  // Whether the last covariance had full rank.
+  bool is_regular() const { return open_.empty(); }
 
  private:
   // The position in `open_` of the next pivot, or -1 if only rounding is left to explain.

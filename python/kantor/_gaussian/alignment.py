@@ -1,27 +1,71 @@
 """The orthogonal Q that brings one covariance factor nearest to another: ``min |F - G Q|``.
 
-Q is the polar factor of ``G'F``. Arguments are stacks of shape ``(n, d, d)``, from Cholesky's
-method with pivoting.
+Q is the polar factor of ``G'F``. Arguments are stacks of square factors from Cholesky's method with
+pivoting, whose leading axes broadcast. A native iteration takes the pairs that are small and well
+conditioned, and leaves the others to LAPACK.
 """
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
+from kantor import _native
 from kantor._arrays import Floats
+from kantor._operation import owners
 
-#: In these dimensions, thirty matrix products take less time than one decomposition.
-_ITERATED_DIMS = range(17, 96)
+# Above this, eigenvalues alone take less time than the iteration.
+_MOST_ITERATED_DISTANCE_DIMS = 96
 
-#: So many matrix entries at a time keep the temporaries in the cache.
-CHUNK = 2**15
-_FEW_ENTRIES = 2**9
+# So many matrix entries at a time keep the temporaries in the cache.
+_CHUNK = 2**15
 
 
-def distances(f: Floats, g: Floats) -> Floats:
+def distances(f: Floats, g: Floats, call: _native.Call) -> Floats:
     """Return the least ``|F - G Q|`` of each pair."""
+    if f.shape[-1] > _MOST_ITERATED_DISTANCE_DIMS:
+        result, are_found = np.full(np.broadcast_shapes(f.shape, g.shape)[:-2], np.nan), False
+    else:
+        result, are_found = _native.bures_distances(f, g, call)
+    if not are_found:
+        fill(result, np.isnan(result), lambda f, g: _decomposed_distances(f, g, call), f, g)
+    return result
+
+
+def rotations(f: Floats, g: Floats, call: _native.Call) -> Floats:
+    """Return the Q of each pair."""
+    if f.shape[-1] > _native.MOST_ITERATED_DIMS:
+        result = np.empty(np.broadcast_shapes(f.shape, g.shape))
+        fill(result, np.ones(result.shape[:-2], bool), _rotations_by_square, f, g)
+        return result
+    result, are_found = _native.align_factors(f, g, call)
+    if not are_found:
+        fill(result, np.isnan(result[..., 0, 0]), lambda f, g: Alignment(f, g).rotation, f, g)
+    return result
+
+
+def fill(
+    result: Floats,
+    wanted: NDArray[np.bool_],
+    function: Callable[[Floats, Floats], Floats],
+    f: Floats,
+    g: Floats,
+    chunk: int = _CHUNK,
+) -> None:
+    """Write a function of the pairs that a mask selects, a few at a time, to a contiguous array."""
+    dims, places = f.shape[-1], np.flatnonzero(wanted)
+    rows, cols = (owners(side.shape[:-2], wanted.shape)[wanted] for side in (f, g))
+    f, g = f.reshape(-1, dims, dims), g.reshape(-1, dims, dims)
+    flat = result.reshape(wanted.size, *result.shape[wanted.ndim :])
+    step = 1 + chunk // dims**2
+    for start in range(0, len(places), step):
+        part = slice(start, start + step)
+        flat[places[part]] = function(f[rows[part]], g[cols[part]])
+
+
+def _decomposed_distances(f: Floats, g: Floats, call: _native.Call) -> Floats:
     unit = _unit(f, g)
     f, g = f / unit, g / unit
     product = g.mT @ f
@@ -37,62 +81,28 @@ def distances(f: Floats, g: Floats) -> Floats:
     squares = traces - 2 * values.sum(axis=-1)
     # Where that loses four digits, the difference itself is measured.
     if (close := squares < 1e-4 * (traces + blur)).any():
-        squares[close] = _squared_norm(f[close] - g[close] @ rotations(f[close], g[close]))
+        f, g = f[close], g[close]
+        squares[close] = _squared_norm(f - g @ rotations(f, g, call))
     return np.asarray(unit[:, 0, 0] * np.sqrt(squares))
 
 
-def rotations(f: Floats, g: Floats) -> Floats:
-    """Return the Q of each pair."""
-    # For so few entries, the checks of a quicker method take longer than it saves.
-    if f.size <= _FEW_ENTRIES:
-        return Alignment(f, g).rotation
-    result = np.empty(f.shape)
-    step = 1 + CHUNK // f.shape[-1] ** 2
-    for start in range(0, len(f), step):
-        part = slice(start, start + step)
-        result[part] = _quick_rotations(f[part], g[part])
-    return result
-
-
-def _quick_rotations(f: Floats, g: Floats) -> Floats:
+def _rotations_by_square(f: Floats, g: Floats) -> Floats:
     unit = _unit(f, g)
     f, g = f / unit, g / unit
-    dims, least, product = f.shape[-1], _inverse_condition(f, g), g.mT @ f
-    if dims in _ITERATED_DIMS:
-        failed = least <= 1e-5
-        product[failed] = np.eye(dims)
-        result = _polar(product, least[~failed].min(initial=1) / dims)
-        failed |= _squared_norm(result.mT @ result - np.eye(dims)) > 1e-26
-    else:
-        failed = least <= 1e-3
-        product[failed] = np.eye(dims)
-        squares, axes = np.linalg.eigh(product.mT @ product)
-        floor = 1e-8 * squares[:, -1:]
-        failed |= squares[:, 0] <= floor[:, 0]
-        result = product @ axes / np.sqrt(np.maximum(squares, floor))[:, None] @ axes.mT
-        # One step of Newton and Schulz restores the orthogonality that the square has lost.
-        result = result @ (1.5 * np.eye(dims) - result.mT @ result / 2)
-    # Both are a few digits less precise, which would show in a very small difference.
+    identity, product = np.eye(f.shape[-1]), g.mT @ f
+    failed = _inverse_condition(f, g) <= 1e-3
+    product[failed] = identity
+    squares, axes = np.linalg.eigh(product.mT @ product)
+    floor = 1e-8 * squares[:, -1:]
+    failed |= squares[:, 0] <= floor[:, 0]
+    result: Floats = product @ axes / np.sqrt(np.maximum(squares, floor))[:, None] @ axes.mT
+    # One step of Newton and Schulz restores the orthogonality that the square has lost.
+    result = result @ (1.5 * identity - result.mT @ result / 2)
+    # It is a few digits less precise, which would show in a very small difference.
     traces = _squared_norm(f) + _squared_norm(g)
     failed |= traces - 2 * np.einsum("kij,kij->k", product, result) <= 1e-8 * traces
     if failed.any():
         result[failed] = Alignment(f[failed], g[failed]).rotation
-    return result
-
-
-def _polar(matrices: Floats, least: float) -> Floats:
-    """Drive singular values above `least` times the greatest to 1, by products alone.
-
-    This is the scaled Newton-Schulz iteration of Chen and Chow.
-    """
-    dims = matrices.shape[-1]
-    result = matrices / np.sqrt(_squared_norm(matrices))[:, None, None]
-    while least < 1 - 1e-15:
-        scale = math.sqrt(3 / (1 + least + least**2))
-        least *= scale * (3 - (scale * least) ** 2) / 2
-        step = (result.mT * (-(scale**3) / 2)) @ result
-        step.reshape(-1, dims * dims)[:, :: dims + 1] += 1.5 * scale
-        result = result @ step
     return result
 
 

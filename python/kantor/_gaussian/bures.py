@@ -6,6 +6,7 @@ For ``A = F F'`` and ``B = G G'`` the distance is the least ``|F - G Q|`` over o
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from numpy.typing import NDArray
 from kantor import _arrays, _checks, _native
 from kantor._arrays import Floats
 from kantor._gaussian import alignment
-from kantor._operation import owners
 
 #: The most matrix entries that are gathered at a time for the native kernel.
 _CHUNK = 2**19
@@ -29,22 +29,29 @@ def variances(covariances: NDArray[Any], name: str) -> Floats:
     return result
 
 
+def tolerance(dims: int, precision: float) -> float:
+    """Return the error allowed in an entry of a covariance, as a share of its greatest variance."""
+    return min(1e-13 + 8 * dims * precision, 0.05)
+
+
 def factors(
     covariances: NDArray[Any], dims: int, precision: float, name: str, call: _native.Call
 ) -> Floats:
     """Check a stack and return square factors, whose columns past the rank are zero."""
     if covariances.shape[-1] == 1:
         covariances = variances(covariances, name)[..., None] * np.eye(dims)
-    tolerance = min(1e-13 + 8 * dims * precision, 0.05)
-    result, are_valid = _native.factor_covariances(_arrays.as_float64(covariances), tolerance, call)
+    matrices = _arrays.as_float64(covariances)
+    result, are_valid = _native.factor_covariances(matrices, tolerance(dims, precision), call)
     if not are_valid:
         _checks.finite(covariances, name)
         index = np.argwhere(np.isnan(result[..., 0, 0]))[0]
-        matrix = _arrays.as_float64(covariances[tuple(index)])
+        matrix = matrices[tuple(index)]
+        with np.errstate(over="ignore"):
+            asymmetry = np.abs(matrix - matrix.T).max()
         where = f"{name}{index.tolist()}" if result.size > dims * dims else name
         raise ValueError(
             f"{name} must be symmetric and positive semidefinite: {where} differs from its "
-            f"transpose by {np.abs(matrix - matrix.T).max():.3g}, and its least eigenvalue is "
+            f"transpose by {asymmetry:.3g}, and its least eigenvalue is "
             f"{np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)[0]:.3g}"
         )
     return result
@@ -52,28 +59,14 @@ def factors(
 
 def distances(f: Floats, g: Floats, call: _native.Call) -> Floats:
     """Return the distances between all pairs from two stacks of factors, as ``(..., n, m)``."""
-    if f.shape[-1] <= _native.MOST_BURES_DIMS:
-        return _native.bures_distances(f[..., :, None, :, :], g[..., None, :, :, :], call)
-    shape = np.broadcast_shapes((*f.shape[:-2], 1), (*g.shape[:-3], 1, g.shape[-3]))
-    return some_distances(f, g, np.ones(shape, bool), call).reshape(shape)
+    return alignment.distances(f[..., :, None, :, :], g[..., None, :, :, :], call)
 
 
 def some_distances(f: Floats, g: Floats, wanted: NDArray[np.bool_], call: _native.Call) -> Floats:
     """Return the entries of `distances` that a mask selects."""
-    dims = f.shape[-1]
-    rows = owners((*f.shape[:-2], 1), wanted.shape)[wanted]
-    cols = owners((*g.shape[:-3], 1, g.shape[-3]), wanted.shape)[wanted]
-    f, g = f.reshape(-1, dims, dims), g.reshape(-1, dims, dims)
-    result = np.empty(len(rows))
-    is_native = dims <= _native.MOST_BURES_DIMS
-    step = 1 + (_CHUNK if is_native else alignment.CHUNK) // dims**2
-    for start in range(0, len(rows), step):
-        part = slice(start, start + step)
-        if is_native:
-            result[part] = _native.bures_distances(f[rows[part]], g[cols[part]], call)
-        else:
-            result[part] = alignment.distances(f[rows[part]], g[cols[part]])
-    return result
+    result, measure = np.empty(wanted.shape), partial(alignment.distances, call=call)
+    alignment.fill(result, wanted, measure, f[..., :, None, :, :], g[..., None, :, :, :], _CHUNK)
+    return result[wanted]
 
 
 def deviations(f: Floats) -> Floats:
@@ -81,7 +74,7 @@ def deviations(f: Floats) -> Floats:
     return np.asarray(np.sqrt(np.einsum("...ij,...ij->...i", f, f)))
 
 
-def lower_bounds(f: Floats, g: Floats) -> Floats:
+def lower_bounds(f: Floats, g: Floats, call: _native.Call) -> Floats:
     """Bound `distances` from below, in the time of one matrix root for each factor.
 
     By Hoelder's inequality, ``tr sqrt(AB) <= sqrt(tr(sqrt(A) sqrt(B)))`` where the traces are 1.
@@ -91,8 +84,8 @@ def lower_bounds(f: Floats, g: Floats) -> Floats:
         size, flat = _arrays.polar(side.reshape(*side.shape[:-2], -1))
         stack = flat.reshape(-1, *side.shape[-2:])
         # The symmetric root is the factor that lies nearest to the identity.
-        identity = np.broadcast_to(np.eye(side.shape[-1]), stack.shape)
-        roots.append((stack @ alignment.rotations(identity, stack)).reshape(flat.shape))
+        rotations = alignment.rotations(np.eye(side.shape[-1]), stack, call)
+        roots.append((stack @ rotations).reshape(flat.shape))
         sizes.append(size)
     # The margin covers rounding in the roots.
     overlap = np.sqrt(np.abs(roots[0] @ roots[1].mT) + 1e-7).clip(0, 1)
@@ -100,11 +93,15 @@ def lower_bounds(f: Floats, g: Floats) -> Floats:
     return np.asarray(np.hypot(first - second, np.sqrt(2 - 2 * overlap) * first**0.5 * second**0.5))
 
 
-def covariance_gradient(f: Floats, gradient: Floats) -> Floats:
+def covariance_gradient(f: Floats, gradient: Floats, call: _native.Call) -> Floats:
     """Turn a gradient in F into the symmetric S, with ``2 S F = gradient``, in ``F F'``.
 
     A change that raises the rank has an infinite slope, and is given none.
     """
+    if f.shape[-1] <= _native.MOST_ITERATED_DIMS:
+        result, are_regular = _native.divide_by_factors(gradient, f, call)
+        if are_regular:
+            return result / 2
     is_used = f.any(axis=-2, keepdims=True)
     if is_used.all():
         result = np.linalg.solve(f.mT, gradient.mT)

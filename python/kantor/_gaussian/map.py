@@ -5,7 +5,13 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 
+from kantor import _arrays, _native
 from kantor._arrays import Floats
+from kantor._host import native_call
+
+_SERIAL = native_call(1)
+# Many coordinates are taken in blocks of about this many entries, so that no copy holds them all.
+_BLOCK_ENTRIES = 2**18
 
 
 class Affine:
@@ -19,12 +25,46 @@ class Affine:
     @property
     def offset(self) -> Floats:
         """The image of the origin."""
-        return self.end - self.start @ self.matrix
+        return np.asarray(self(np.zeros((1, len(self.start))))[0])
 
     def __call__(self, points: Floats) -> Floats:
-        moved = (points - self.start) @ self.matrix
-        moved += self.end
+        if len(self.matrix) <= _native.MOST_MOMENT_DIMS:
+            parts = _arrays.as_float64(points), self.start, self.matrix, self.end
+            moved, are_finite = _native.move_points(*parts, _SERIAL)
+        else:
+            moved, are_finite = np.empty(points.shape), True
+            with np.errstate(over="ignore", invalid="ignore"):
+                for rows in _blocks(points):
+                    block = np.matmul(points[rows] - self.start, self.matrix, out=moved[rows])
+                    block += self.end
+                    are_finite &= bool(np.isfinite(block).all())
+        if not are_finite:
+            raise OverflowError("the images of the points overflow float64; rescale the points")
         return moved
+
+
+def moments(points: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and the covariance of doubles; what overflows is left infinite or NaN."""
+    count, dims = points.shape
+    if dims <= _native.MOST_MOMENT_DIMS:
+        return _native.point_moments(points, _SERIAL)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = np.full(count, 1 / count) @ points
+        # The rounding of a constant coordinate's mean would pass for variance.
+        for dim in np.flatnonzero(points[0] == points[-1]):
+            if (points[:, dim] == points[0, dim]).all():
+                mean[dim] = points[0, dim]
+        scatter = np.zeros((dims, dims))
+        for rows in _blocks(points):
+            centred = points[rows] - mean
+            scatter += centred.T @ centred
+    return mean, scatter / count
+
+
+def _blocks(points: Floats) -> list[slice]:
+    count, dims = points.shape
+    step = max(_BLOCK_ENTRIES // dims, 2 * dims)
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def gaussian_map_matrix(first: Floats, second: Floats) -> Floats:
@@ -34,8 +74,20 @@ def gaussian_map_matrix(first: Floats, second: Floats) -> Floats:
     A direction in which S does not vary is left as it is, and the rest is mapped to the projection
     of T on the range of S.
     """
-    matrix = _well_conditioned(first, second)
+    if len(first) > _native.MOST_ITERATED_DIMS:
+        matrix = _well_conditioned(first, second)
+    else:
+        (f, g), are_valid = _native.factor_covariances(np.array((first, second)), 1e-13, _SERIAL)
+        matrix = from_regular_factors(f, g) if are_valid else None
     return _of_any_rank(first, second) if matrix is None else matrix
+
+
+def from_regular_factors(f: Floats, g: Floats) -> Floats | None:
+    """Return that matrix as ``G Q F^-1``, if the native iteration can align the pivoted factors."""
+    if len(f) > _native.MOST_ITERATED_DIMS:
+        return None
+    rotation, is_found = _native.align_factors(f, g, _SERIAL)
+    return _native.divide_by_factors(g.dot(rotation), f, _SERIAL)[0] if is_found else None
 
 
 def _well_conditioned(first: Floats, second: Floats) -> Floats | None:

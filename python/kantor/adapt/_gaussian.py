@@ -10,7 +10,7 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
 from kantor._clouds import refuse_large
-from kantor._gaussian.map import Affine, gaussian_map_matrix
+from kantor._gaussian.map import Affine, gaussian_map_matrix, moments
 from kantor.adapt import _inputs
 from kantor.adapt._base import Adapter, all_or_nothing
 
@@ -52,18 +52,25 @@ class GaussianAdapter(Adapter):
         self, X: ArrayLike, y: ArrayLike | None = None, *, X_target: ArrayLike = None
     ) -> GaussianAdapter:
         """Estimate the map from the source `X` to `X_target`. `y` is not used."""
-        source, target = _inputs.read_domains(self, X, X_target)
+        source, target = _inputs.read_domains(self, X, X_target, copy=False)
         refuse_large(source.shape[1], source.shape[1], "X", "use fewer features")
-        start, end = _centre(source), _centre(target)
+        (start, first), (end, second) = moments(source), moments(target)
         # The matrix does not depend on a common unit, and the shrinkage takes fourth powers.
-        size = max(source.max(), -source.min(), target.max(), -target.min())
-        if size and not 1e-30 < size < 1e30:
-            source, target = source / size, target / size
-        self._covariances = [self._covariance(points) for points in (source, target)]
+        if not all(1e-60 < each.max() < 1e60 for each in (first, second)):
+            unit = np.ldexp(1.0, np.frexp(max(np.abs(source).max(), np.abs(target).max()))[1] - 1)
+            source, target = source / unit, target / unit
+            (start, first), (end, second) = moments(source), moments(target)
+        else:
+            unit = 1.0
+        self._covariances = self._shrunk(first, source, start), self._shrunk(second, target, end)
         self.matrix_ = gaussian_map_matrix(*self._covariances)
-        self._forward = self._affine = Affine(start, self.matrix_, end)
-        self.offset_ = self._affine.offset
+        self._forward = self._affine = Affine(start * unit, self.matrix_, end * unit)
         return self
+
+    @property
+    def offset_(self) -> Floats:
+        """The image of the origin."""
+        return self._affine.offset
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Move target points into the source domain, by the same rule with the roles swapped."""
@@ -72,25 +79,15 @@ class GaussianAdapter(Adapter):
         moved = Affine(self._affine.end, inverse, self._affine.start)(points)
         return _inputs.shaped_like(X, moved.astype(points.dtype, copy=False))
 
-    def _covariance(self, centred: Floats) -> Floats:
-        count, features = centred.shape
+    def _shrunk(self, covariance: Floats, points: Floats, mean: Floats) -> Floats:
+        count, features = points.shape
         if not _inputs.is_auto(self.shrinkage):
             share = _checks.fraction(self.shrinkage, "shrinkage")
         elif 1 < count < _POINTS_PER_FEATURE * features:
-            share = float(np.clip(ledoit_wolf_shrinkage(centred, assume_centered=True), 0, 1))
+            share = float(np.clip(ledoit_wolf_shrinkage(points - mean, assume_centered=True), 0, 1))
         else:
             share = 0.0
-        covariance = centred.T @ centred / count
+        if not share:
+            return covariance
         mean_variance = covariance.trace() / features
         return np.asarray((1 - share) * covariance + share * mean_variance * np.eye(features))
-
-
-def _centre(points: Floats) -> Floats:
-    """Subtract the mean in place, and return it."""
-    mean = np.full(len(points), 1 / len(points)) @ points
-    # The rounding of a constant feature's mean would pass for variance.
-    for feature in np.flatnonzero(points[0] == points[-1]):
-        if (points[:, feature] == points[0, feature]).all():
-            mean[feature] = points[0, feature]
-    points -= mean
-    return np.asarray(mean)

@@ -52,8 +52,10 @@ def check_estimator(estimator: Any, *kinds: str) -> None:
         raise TypeError(f"estimator must be a scikit-learn {' or '.join(kinds)}, got {estimator!r}")
 
 
-def read_domains(estimator: Any, X: ArrayLike, X_target: ArrayLike) -> tuple[Floats, Floats]:
-    """Return copies of the source and the target in doubles, and record their columns."""
+def read_domains(
+    estimator: Any, X: ArrayLike, X_target: ArrayLike, *, copy: bool = True
+) -> tuple[Floats, Floats]:
+    """Return the source and the target as rows of doubles, and record their columns."""
     source = _points(estimator, X, reset=True)
     if X_target is None:
         raise ValueError("X_target is required: pass the points of the target domain to fit")
@@ -62,7 +64,11 @@ def read_domains(estimator: Any, X: ArrayLike, X_target: ArrayLike) -> tuple[Flo
         target = _points(estimator, X_target, reset=False)
     except (TypeError, ValueError) as error:
         raise type(error)(f"in X_target: {error}") from None
-    return source.astype(np.float64, order="C"), target.astype(np.float64, order="C")
+    source, target = (
+        points.astype(np.float64, order="C", copy=copy or not points.flags.aligned)
+        for points in (source, target)
+    )
+    return source, target
 
 
 def read_new_points(estimator: Any, X: ArrayLike) -> Floats:

@@ -74,7 +74,7 @@ def _mean_covariance(factors: Floats, shares: Floats, tol: float, max_iter: int)
         if is_small:
             mean = _native.aligned_mean(factors, shares, current, bases, call)
         else:
-            rotations = alignment.rotations(np.broadcast_to(current, factors.shape), factors)
+            rotations = alignment.rotations(current, factors, call)
             mean = np.tensordot(shares, factors @ rotations, 1)
         change = mean - current
         step, size = np.vdot(change, change) ** 0.5, np.vdot(mean, mean) ** 0.5

@@ -1,5 +1,6 @@
 """Distances between mixture models, and how fast fitted mixtures converge."""
 
+from kantor.mixtures._bures import bures_wasserstein
 from kantor.mixtures._composite import composite_distance, composite_plan, mixture_divergence
 from kantor.mixtures._contraction import (
     Contraction,
@@ -10,7 +11,6 @@ from kantor.mixtures._contraction import (
     supersmooth_rate,
 )
 from kantor.mixtures._gaussians import (
-    bures_wasserstein,
     gaussian_mixture_distance,
     gaussian_mixture_geodesic,
     gaussian_mixture_plan,

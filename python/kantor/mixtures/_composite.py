@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -16,6 +17,7 @@ from kantor._problem import Problem
 from kantor._sparse_plan import SparsePlan
 from kantor.mixtures._densities import Densities
 from kantor.mixtures._generators import Divergence, generator_for
+from kantor.mixtures._measures import check_entries
 from kantor.mixtures._mixing import select
 
 
@@ -58,8 +60,9 @@ def composite_distance(
     >>> round(float(mixtures.composite_distance(first, second, divergence="kl")), 6)
     0.094535
     """
-    densities, problem, arrays = _transport_problem(first, second, divergence, threads)
-    return densities.outward(_least_costs(problem, arrays))
+    solver, arrays = _transport_problem(first, second, divergence, threads)
+    solver.cost_only = True
+    return solver.densities.outward(solver.least_costs(arrays))
 
 
 @untraced
@@ -86,12 +89,12 @@ def composite_plan(
     array([[0.  , 0.25],
            [0.75, 0.  ]])
     """
-    densities, problem, arrays = _transport_problem(first, second, divergence, threads)
+    solver, arrays = _transport_problem(first, second, divergence, threads)
     try:
-        _, state = ExactSolve(problem, FLOAT64).forward(arrays)
+        _, state = solver.forward(arrays)
     except InfeasibleError:
         raise InfeasibleError("no plan between first and second has a finite divergence") from None
-    return densities.outward(SparsePlan(problem, problem.batch, state).dense(FLOAT64))
+    return solver.densities.outward(SparsePlan(solver.problem, solver.batch, state).dense(FLOAT64))
 
 
 @untraced
@@ -119,21 +122,36 @@ def mixture_divergence(first: Any, second: Any, *, divergence: Divergence = "hel
 
 def _transport_problem(
     first: Any, second: Any, divergence: object, threads: object
-) -> tuple[Densities, Problem, Arrays]:
+) -> tuple[_Solve, Arrays]:
     generator = generator_for(divergence)
     densities = Densities(first, second, threads)
-    arrays = {side: densities.arrays[side] for side in "ab"}
-    arrays["cost"] = densities.between_components(generator)
-    return densities, dataclasses.replace(densities.problem, metric=None, p=1.0), arrays
+    cost, problem = densities.between_components(generator), densities.problem
+    problem.metric, problem.p = None, 1.0
+    arrays = {"a": densities.arrays["a"], "b": densities.arrays["b"], "cost": cost}
+    return _Solve(problem, densities), arrays
 
 
-def _least_costs(problem: Problem, arrays: Arrays) -> Floats:
-    """Solve a batch in which a problem that has no plan costs infinity."""
-    try:
-        return ExactSolve(problem, FLOAT64).forward(arrays)[0][0]
-    except InfeasibleError:
-        costs = np.full(problem.batch, np.inf)
-    single = dataclasses.replace(problem, batch=())
-    for index in np.ndindex(problem.batch) if problem.batch else ():
-        costs[index] = _least_costs(single, select(arrays, problem.batch, index))
-    return costs
+class _Solve(ExactSolve):
+    """Transport between components, whose errors speak of the caller's mixtures."""
+
+    def __init__(self, problem: Problem, densities: Densities) -> None:
+        super().__init__(problem, FLOAT64)
+        self.densities = densities
+
+    def check(self, result: tuple[Any, ...], arrays: Arrays) -> tuple[Any, ...]:
+        if result[0]:
+            check_entries(self.densities.arrays, self.densities.names)
+        return super().check(result, arrays)
+
+    def least_costs(self, arrays: Arrays) -> Floats:
+        """Solve a batch in which a problem that has no plan costs infinity."""
+        try:
+            return self.forward(arrays)[0][0]
+        except InfeasibleError:
+            costs = np.full(self.batch, np.inf)
+        if self.batch:
+            single = ExactSolve(dataclasses.replace(self.problem, batch=()), FLOAT64)
+            for index in np.ndindex(self.batch):
+                with contextlib.suppress(InfeasibleError):
+                    costs[index] = single.forward(select(arrays, self.batch, index))[0][0]
+        return costs

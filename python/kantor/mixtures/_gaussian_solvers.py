@@ -26,28 +26,25 @@ _NO_HINTS = (None,) * 5
 _LONGEST = 2.0**400
 
 
-def gaussian_solver(
-    inputs: Inputs, problem: Problem, names: dict[str, str] = GAUSSIAN_NAMES
-) -> GaussianDistance:
+def gaussian_solver(inputs: Inputs, problem: Problem) -> GaussianDistance:
     """Return the operation that suits the covariances."""
     are_diagonal = inputs.arrays["x_cov"].shape[-1] == inputs.arrays["y_cov"].shape[-1] == 1
-    return (DiagonalDistance if are_diagonal else FullDistance)(inputs, problem, names)
+    return (DiagonalDistance if are_diagonal else FullDistance)(inputs, problem)
 
 
 class GaussianDistance(MixtureDistance):
     """The mixture Wasserstein distance."""
 
     differentiable = ("a", "x", "x_cov", "b", "y", "y_cov")
+    names = GAUSSIAN_NAMES
 
-    def __init__(self, inputs: Inputs, problem: Problem, names: dict[str, str]) -> None:
+    def __init__(self, inputs: Inputs, problem: Problem) -> None:
         super().__init__(problem, inputs.dtype)
-        self.names = names
         self.precisions = inputs.precisions
 
-    def factors(self, arrays: Arrays, key: str, call: _native.Call | None = None) -> Floats:
+    def factors(self, arrays: Arrays, key: str, call: _native.Call) -> Floats:
         """Check and factor one side's covariances."""
         name, dims = self.names[key], arrays["x"].shape[-1]
-        call = call or self.problem.weightless_call()
         return bures.factors(arrays[key], dims, self.precisions[name], name, call)
 
 
@@ -125,7 +122,7 @@ class FullDistance(GaussianDistance):
             if not wanted.any():
                 return result
             if may_refine and quota > nodes:
-                finer = np.hypot(apart, bures.lower_bounds(f, g))
+                finer = np.hypot(apart, bures.lower_bounds(f, g, call))
                 np.maximum(lengths, finer, out=lengths, where=is_bound)
                 may_refine, quota = False, nodes
                 continue
@@ -153,7 +150,7 @@ class FullDistance(GaussianDistance):
         gradients["y"] = sum_rows(-pull, at_y, y.shape)
         if any(key in wanted for key in COVARIANCES):
             first, second = (PlannedFactors(self, plan, arrays, key) for key in COVARIANCES)
-            rotations = alignment.rotations(first.factors, second.factors)
+            rotations = alignment.rotations(first.factors, second.factors, first.call)
             pull = first.factors - second.factors @ rotations
             pull /= unit[..., None]
             pull *= stiffness[..., None]
@@ -171,7 +168,8 @@ class PlannedFactors:
         self, solver: GaussianDistance, plan: SparsePlan, arrays: Arrays, key: str
     ) -> None:
         self._shape: Shape = arrays[key].shape
-        self._all = solver.factors(arrays, key)
+        self.call = solver.problem.weightless_call()
+        self._all = solver.factors(arrays, key, self.call)
         nodes = plan.rows if key == "x_cov" else plan.cols
         # Tied covariances are a stack of one.
         self._places = plan.locate(self._shape[:-1], nodes % self._shape[-3])
@@ -181,7 +179,7 @@ class PlannedFactors:
         """Turn gradients in the entries' factors into one in the caller's covariances."""
         *stack, dims, _ = self._all.shape
         total = sum_rows(in_factors.reshape(-1, dims * dims), self._places, (*stack, dims * dims))
-        result = bures.covariance_gradient(self._all, total.reshape(self._all.shape))
+        result = bures.covariance_gradient(self._all, total.reshape(self._all.shape), self.call)
         if self._shape[-1] == 1:
             return sum_to(np.linalg.diagonal(result)[..., None], self._shape)
         return result

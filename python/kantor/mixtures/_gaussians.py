@@ -1,4 +1,4 @@
-"""Wasserstein distances between Gaussians and their mixtures (Delon and Desolneux 2020)."""
+"""Wasserstein distances between Gaussian mixtures (Delon and Desolneux 2020)."""
 
 from __future__ import annotations
 
@@ -7,67 +7,11 @@ from typing import Any
 import numpy as np
 
 from kantor import _checks
-from kantor._arrays import Array, ArrayLike
-from kantor._libraries import Inputs, untraced
+from kantor._arrays import Array
+from kantor._libraries import untraced
 from kantor.mixtures._gaussian_solvers import gaussian_solver
 from kantor.mixtures._geodesic import Geodesic
-from kantor.mixtures._measures import GAUSSIAN_NAMES, Gaussians, read_gaussians
-
-_SINGLE_NAMES = GAUSSIAN_NAMES | {
-    "x": "first_mean",
-    "x_cov": "first_covariance",
-    "y": "second_mean",
-    "y_cov": "second_covariance",
-}
-
-
-@untraced
-def bures_wasserstein(
-    first_mean: ArrayLike,
-    first_covariance: ArrayLike,
-    second_mean: ArrayLike,
-    second_covariance: ArrayLike,
-    *,
-    threads: int | None = None,
-) -> Array:
-    """Compute the 2-Wasserstein distance, root taken, between two Gaussians.
-
-    Parameters
-    ----------
-    first_mean, second_mean
-        Shape ``(..., d)``.
-    first_covariance, second_covariance
-        Shape ``(..., d, d)``, symmetric and positive semidefinite. Leading axes are a batch, and
-        broadcast over all four arguments. On a line, scalars serve for means and variances.
-    threads
-        As for `kantor.solve`.
-
-    Examples
-    --------
-    >>> from kantor import mixtures
-    >>> float(mixtures.bures_wasserstein([0, 0], [[9, 0], [0, 0]], [0, 0], [[0, 0], [0, 16]]))
-    5.0
-    """
-    given = Inputs(
-        first_mean=first_mean,
-        first_covariance=first_covariance,
-        second_mean=second_mean,
-        second_covariance=second_covariance,
-    )
-    first, second = (_single_component(given, side) for side in ("first", "second"))
-    inputs, problem = read_gaussians(first, second, threads, _SINGLE_NAMES)
-    # Lists have become arrays of doubles, which must not decide the width.
-    inputs.dtype = given.dtype
-    return gaussian_solver(inputs, problem, _SINGLE_NAMES).distance(inputs)
-
-
-def _single_component(given: Inputs, side: str) -> tuple[Any, ...]:
-    for name in (f"{side}_mean", f"{side}_covariance"):
-        if given.arrays[name] is None:
-            raise TypeError(f"{name} must be an array of real numbers, got None")
-    mean, covariance = given.arrays[f"{side}_mean"], given.arrays[f"{side}_covariance"]
-    mean = mean[None] if mean.ndim == 0 else mean
-    return None, mean[..., None, :], covariance, "tied"
+from kantor.mixtures._measures import Gaussians, read_gaussians
 
 
 @untraced
