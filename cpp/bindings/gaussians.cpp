@@ -1,10 +1,11 @@
-// What `kantor._gaussian` needs natively.
+// What `kantor._gaussian` and the adapters need natively.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <memory>
 
 #include "bindings/stacks.hpp"
+#include "mixtures/extent.hpp"
 #include "mixtures/factor.hpp"
 #include "simd/kernels.hpp"
 
@@ -174,6 +175,18 @@ py::tuple point_moments(const Contiguous& points, const Call& call) {
   return py::make_tuple(mean.array(), covariance.array());
 }
 
+// The centre and the spread of at least one finite point.
+py::tuple point_extent(const Contiguous& points) {
+  const auto dims = static_cast<Index>(points.shape(1));
+  const MatrixView<double> view{points.data(), static_cast<Index>(points.shape(0)), dims, dims};
+  const Output<double> centre({}, dims);
+  const double spread = [&] {
+    const py::gil_scoped_release released;
+    return mixtures::measure_extent(view, centre[0]);
+  }();
+  return py::make_tuple(centre.array(), spread);
+}
+
 // Also tells whether the images are finite.
 py::tuple move_points(const Contiguous& points, const Contiguous& start, const Contiguous& matrix,
                       const Contiguous& end, const Call& call) {
@@ -196,6 +209,7 @@ void bind_gaussians(py::module_& module) {
   module.def("divide_by_factors", &divide_by_factors);
   module.def("factor_covariances", &factor_covariances);
   module.def("move_points", &move_points);
+  module.def("point_extent", &point_extent);
   module.def("point_moments", &point_moments);
 }
 

@@ -12,10 +12,6 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 Size row_start(Size row) { return row * (row + 1) / 2; }
 
-double dot(const double* x, const double* y, Size size) {
-  return std::transform_reduce(x, x + size, y, 0.0);
-}
-
 void poll(Blocks blocks, Watch& watch) {
   if (blocks.size >= kLeastWatchedDims) watch.poll();
 }

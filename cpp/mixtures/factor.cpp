@@ -36,7 +36,7 @@ Size Factoriser::choose_pivot() const {
 double Factoriser::remainder(MatrixView<double> matrix, const double* factor, Index rank, Index i,
                              Index j) const {
   const double* row = factor + Size{i} * dims_;
-  const double explained = std::transform_reduce(row, row + rank, factor + Size{j} * dims_, 0.0);
+  const double explained = dot(row, factor + Size{j} * dims_, rank);
   return matrix(i, j) + (matrix(j, i) - matrix(i, j)) / 2 - explained;
 }
 
@@ -66,14 +66,19 @@ bool Factoriser::factor(MatrixView<double> matrix, double* out) {
     const Index pivot = open_[place];
     open_.erase(open_.begin() + place);
     const double root = out[Size{pivot} * dims_ + rank] = std::sqrt(unexplained_[pivot]);
+    const double pivot_rounding = rounding_[pivot] / unexplained_[pivot];
     for (const Index i : open_) {
       const double wanted = remainder(matrix, out, rank, i, pivot) / root;
       // No semidefinite matrix passes this bound. Rounding does, and a tiny pivot would magnify it.
-      const double bound = std::sqrt(std::max(unexplained_[pivot], unexplained_[i]));
-      const double entry = out[Size{i} * dims_ + rank] = std::clamp(wanted, -bound, bound);
-      if (!is_within((wanted - entry) * root, kShortfall, i, pivot)) return false;
+      double entry = wanted;
+      if (!(std::abs(wanted) <= root)) {
+        const double bound = std::sqrt(std::max(unexplained_[pivot], unexplained_[i]));
+        entry = std::clamp(wanted, -bound, bound);
+        if (!is_within((wanted - entry) * root, kShortfall, i, pivot)) return false;
+      }
+      out[Size{i} * dims_ + rank] = entry;
       unexplained_[i] -= entry * entry;
-      const double inherited = entry * entry * (rounding_[pivot] / unexplained_[pivot]);
+      const double inherited = entry * entry * pivot_rounding;
       rounding_[i] = std::min(rounding_[i] + inherited, kMostRounding * matrix(i, i));
     }
   }

@@ -1,15 +1,22 @@
 // Square roots of covariance matrices, singular ones included.
 #pragma once
 
+#include <numeric>
 #include <vector>
 
 #include "core/types.hpp"
 #include "core/watch.hpp"
+#include "simd/kernels.hpp"
 
 namespace kantor::mixtures {
 
 // From this size one matrix takes long enough for Ctrl-C to be awaited.
 inline constexpr Index kLeastWatchedDims = 64;
+
+inline double dot(const double* x, const double* y, Size count) {
+  // A short one takes less time than a call.
+  return count < 16 ? std::inner_product(x, x + count, y, 0.0) : simd::kernels().dot(x, y, count);
+}
 
 // Cholesky's method with diagonal pivoting, for matrices of one size.
 class Factoriser {

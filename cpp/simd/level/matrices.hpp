@@ -33,16 +33,16 @@ template <int Rows, int Vectors, class Finish>
   }
 }
 
-// Likewise all of `a b`, for `cols` columns of b. The rows of each panel of columns come in order.
+// Likewise the columns of `a b` from `col` to `cols`.
 template <int Rows = 4, int Vectors = kRegisters / 16 + 2, class Finish>
-void multiply(MatrixView<double> a, const double* b, Index cols, Finish finish, Index col = 0) {
-  const Size stride = padded_stride(cols);
+void multiply(MatrixView<double> a, const double* b, Size stride, Index col, Index cols,
+              Finish finish) {
   for (; col + (Vectors - 1) * kWidth < cols; col += Vectors * kWidth) {
     for (Index row = 0; row < a.rows; row += Rows)
       multiply_tile<Rows, Vectors>(a, b, stride, row, col, finish);
   }
   if constexpr (Vectors > 1) {
-    if (col < cols) multiply<Rows, Vectors - 1>(a, b, cols, finish, col);
+    if (col < cols) multiply<Rows, Vectors - 1>(a, b, stride, col, cols, finish);
   }
 }
 
@@ -64,9 +64,26 @@ struct Padded {
   Doubles get(Index row, Index col) const { return Doubles::load_unaligned(&(*this)(row, col)); }
   void set(Index row, Index col, Doubles value) const { value.store_unaligned(&(*this)(row, col)); }
 
-  void assign_product(MatrixView<double> a, const Padded& b) const {
-    multiply(a, b.data, cols,
-             [self = *this](Index row, Index col, Doubles sum) { self.set(row, col, sum); });
+  // Passes `finish(row, col, sums)` the product of a matrix with this one.
+  template <int Rows = 4, class Finish>
+  void left_multiply(MatrixView<double> a, Finish finish) const {
+    multiply<Rows>(a, data, stride, 0, cols, finish);
+  }
+
+  auto setter() const {
+    return [self = *this](Index row, Index col, Doubles value) { self.set(row, col, value); };
+  }
+
+  // Sets this to X'X. Blocks below the diagonal are copied from above it.
+  void assign_gram(const Padded& x) const {
+    constexpr Index kBlock = 32;
+    for (Index start = 0; start < cols; start += kBlock) {
+      const Index end = start + kBlock < cols ? start + kBlock : cols;
+      multiply({x.data, end, x.rows, 1, stride}, x.data, stride, start, end, setter());
+      for (Index col = 0; col < start; ++col) {
+        for (Index row = start; row < end; ++row) (*this)(row, col) = (*this)(col, row);
+      }
+    }
   }
 
   void read(const double* from, double scale) const {
@@ -95,6 +112,16 @@ struct Padded {
     return xsimd::reduce_add(total);
   }
 };
+
+double dot(const double* x, const double* y, Size count) {
+  Doubles sums = 0.0;
+  Size k = 0;
+  for (; k + kWidth <= count; k += kWidth)
+    sums = xsimd::fma(Doubles::load_unaligned(x + k), Doubles::load_unaligned(y + k), sums);
+  double sum = xsimd::reduce_add(sums);
+  for (; k < count; ++k) sum += x[k] * y[k];
+  return sum;
+}
 
 }  // namespace
 }  // namespace kantor::simd::KANTOR_LEVEL

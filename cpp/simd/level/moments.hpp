@@ -45,7 +45,7 @@ void add_scatter(const double* points, Index count, Index dims, const double* ce
   const Padded scatter{memory, dims, dims};
   scatter.read(sums, 1);
   for_each_centred(points, count, dims, centre, [&](const Padded& block, Index) {
-    multiply(block.transposed(), block.data, dims, [=](Index row, Index col, Doubles sum) {
+    block.left_multiply(block.transposed(), [=](Index row, Index col, Doubles sum) {
       scatter.set(row, col, scatter.get(row, col) + sum);
     });
   });
@@ -57,12 +57,13 @@ bool move_points(const double* points, Index count, Index dims, const double* st
   alignas(64) double memory[2][padded_size(kMostMomentDims)];
   alignas(64) double shift[padded_stride(kMostMomentDims)] = {};
   for (Size k = 0; k < padded_size(dims); ++k) memory[0][k] = 0;
-  Padded{memory[0], dims, dims}.read(matrix, 1);
+  const Padded map{memory[0], dims, dims};
+  map.read(matrix, 1);
   Padded{shift, 1, dims}.read(end, 1);
   Doubles::batch_bool_type is_finite(true);
   for_each_centred(points, count, dims, start, [&](const Padded& block, Index first) {
     const Padded images{memory[1], block.rows, dims};
-    multiply(block.view(), memory[0], dims, [&, images](Index row, Index col, Doubles sum) {
+    map.left_multiply(block.view(), [&, images](Index row, Index col, Doubles sum) {
       images.set(row, col, sum + Doubles::load_aligned(shift + col));
     });
     double* const to = out + Size{first} * dims;

@@ -30,7 +30,7 @@ bool orthogonalise(Padded& x, double guess, Padded next, Padded excess) {
   constexpr double kBoldest = 0.05;
   const double root_dims = __builtin_sqrt(x.rows);
 
-  excess.assign_product(x.transposed(), x);
+  excess.assign_gram(x);
   // The norm of X'X bounds its eigenvalues, so the singular values of `x / size` are at most 1.
   double squared_size = __builtin_sqrt(excess.squared_norm());
   double size = __builtin_sqrt(squared_size);
@@ -49,7 +49,7 @@ bool orthogonalise(Padded& x, double guess, Padded next, Padded excess) {
     least *= scale * (3 - scale * least * scale * least) / 2;
     const double own = scale * (3 - scale * scale) / 2 / size;
     const double other = -scale * scale * scale / 2 / size / squared_size;
-    multiply(x.view(), excess.data, x.cols, [=](Index row, Index col, Doubles sum) {
+    excess.left_multiply(x.view(), [=](Index row, Index col, Doubles sum) {
       next.set(row, col, xsimd::fma(Doubles(other), sum, own * x.get(row, col)));
     });
     const Padded spent = x;
@@ -57,7 +57,7 @@ bool orthogonalise(Padded& x, double guess, Padded next, Padded excess) {
     next = spent;
     // Convergence is quadratic.
     if (error < 1e-8) return true;
-    excess.assign_product(x.transposed(), x);
+    excess.assign_gram(x);
     size = squared_size = 1;
   }
   return false;
@@ -79,7 +79,7 @@ double align_factors(const double* f, const double* g, Index dims, double* scrat
   Padded x = slot(2);
   first.read(f, 1 / f_unit);
   second.read(g, 1 / g_unit);
-  x.assign_product(second.transposed(), first);
+  first.left_multiply(second.transposed(), x.setter());
   if (!orthogonalise(x, guess / 2, slot(3), slot(4))) return refused;
   if (rotation != nullptr) x.write(rotation);
 
@@ -87,7 +87,7 @@ double align_factors(const double* f, const double* g, Index dims, double* scrat
   const double f_share = f_unit / unit;
   const double g_share = g_unit / unit;
   const Padded difference = slot(4);
-  multiply(second.view(), x.data, dims, [=](Index row, Index col, Doubles sum) {
+  x.left_multiply(second.view(), [=](Index row, Index col, Doubles sum) {
     difference.set(row, col, f_share * first.get(row, col) - g_share * sum);
   });
   const double square = difference.squared_norm();
@@ -97,14 +97,14 @@ double align_factors(const double* f, const double* g, Index dims, double* scrat
 
 // Solves `F' Y = P'` by substitution, with the rows of F from its last pivot to its first.
 bool divide_by_factor(const double* p, const double* f, Index dims, double* scratch, double* out) {
-  // A row ends at its own pivot.
-  Index step_of[kMostIteratedDims];
   if (!(greatest_in_column(f, dims, dims - 1) > 0)) return false;
   const Padded triangle = Padded::square(scratch, dims, 0);
   const Padded y = Padded::square(scratch, dims, 1);
+  Index step_of[kMostIteratedDims];
   double inverses[kMostIteratedDims];
   for (Index row = 0; row < dims; ++row) {
     const double* const entries = f + Size{row} * dims;
+    // A row ends at its own pivot.
     Index pivot = dims - 1;
     while (pivot > 0 && entries[pivot] == 0) --pivot;
     const Index step = step_of[row] = dims - 1 - pivot;
@@ -116,7 +116,7 @@ bool divide_by_factor(const double* p, const double* f, Index dims, double* scra
   }
   for (Index step = 0; step < dims; ++step) {
     const MatrixView<double> known{&triangle(step, 0), 1, step, 0, 1};
-    multiply<1>(known, y.data, dims, [=, inverse = inverses[step]](Index, Index col, Doubles sum) {
+    y.left_multiply<1>(known, [=, inverse = inverses[step]](Index, Index col, Doubles sum) {
       y.set(step, col, (y.get(step, col) - sum) * inverse);
     });
   }

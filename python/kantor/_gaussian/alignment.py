@@ -17,7 +17,7 @@ from kantor._arrays import Floats
 from kantor._operation import owners
 
 # Above this, eigenvalues alone take less time than the iteration.
-_MOST_ITERATED_DISTANCE_DIMS = 96
+_MOST_ITERATED_DISTANCE_DIMS = 80
 
 # So many matrix entries at a time keep the temporaries in the cache.
 _CHUNK = 2**15

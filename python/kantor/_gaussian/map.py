@@ -7,6 +7,7 @@ from scipy import linalg
 
 from kantor import _arrays, _native
 from kantor._arrays import Floats
+from kantor._clouds import mean_of
 from kantor._host import native_call
 
 _SERIAL = native_call(1)
@@ -49,7 +50,7 @@ def moments(points: Floats) -> tuple[Floats, Floats]:
     if dims <= _native.MOST_MOMENT_DIMS:
         return _native.point_moments(points, _SERIAL)
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = np.full(count, 1 / count) @ points
+        mean = mean_of(points)
         # The rounding of a constant coordinate's mean would pass for variance.
         for dim in np.flatnonzero(points[0] == points[-1]):
             if (points[:, dim] == points[0, dim]).all():
@@ -120,7 +121,9 @@ def _of_any_rank(first: Floats, second: Floats) -> Floats:
         left, singular, _ = linalg.svd(product, full_matrices=False, lapack_driver="gesvd")
     half = basis @ linalg.solve_triangular(triangle, left * np.sqrt(singular), trans="T")
     is_singular = len(triangle) < len(first)
-    return np.asarray(half @ half.T + is_singular * (np.eye(len(first)) - basis @ basis.T))
+    # An `Affine` reports a matrix that has overflowed.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(half @ half.T + is_singular * (np.eye(len(first)) - basis @ basis.T))
 
 
 def _factor(covariance: Floats) -> Floats:

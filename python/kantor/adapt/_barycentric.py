@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kantor._arrays import Floats
+from kantor._clouds import mean_of
 from kantor._displacement import Displacement
 from kantor._nearest import searcher
 from kantor.adapt._plans import Coupling
@@ -63,14 +64,17 @@ class Barycentric:
 
     def averages(self, values: Floats, *, transpose: bool) -> tuple[Floats, Floats]:
         """Return the mean of `values` over each point's partners, and the mass of each point."""
-        centre = values.mean(axis=0)
-        columns = np.ones((len(values), values.shape[1] + 1))
+        centre = mean_of(values)
+        columns = np.empty((len(values), values.shape[1] + 1))
+        columns[:, -1] = 1
         np.subtract(values, centre, out=columns[:, :-1])
         sums = self.coupling.apply(columns, transpose=transpose)
-        refuse_no_mass(sums[:, -1])
-        masses = np.where(sums[:, -1] > _LEAST_MASS, sums[:, -1], 0)
-        means = sums[:, :-1]
-        means *= 1 / np.where(masses > 0, masses, np.inf)[:, None]
+        masses = divisors = sums[:, -1].copy()
+        if masses.min() <= _LEAST_MASS:
+            refuse_no_mass(masses)
+            masses[masses <= _LEAST_MASS] = 0
+            divisors = np.where(masses > 0, masses, np.inf)
+        means = sums[:, :-1] / divisors[:, None]
         means += centre
         return means, masses
 

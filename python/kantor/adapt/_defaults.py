@@ -15,7 +15,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.neighbors import KNeighborsRegressor
 
 from kantor._arrays import Floats
-from kantor._clouds import extent
+from kantor._clouds import extent, refuse_huge
 from kantor._displacement import pool_coincident
 from kantor._nearest import searcher
 from kantor.adapt._plans import one_hot
@@ -52,6 +52,7 @@ class NeighbourMean(RegressorMixin, BaseEstimator):
     """The mean of five neighbours, each with the mean value of the points that coincide there."""
 
     def fit(self, X: Floats, y: Floats) -> NeighbourMean:
+        refuse_huge(y, "y")
         self.centre_ = extent(X).centre
         values, _ = _pooled(X, y)
         self.neighbours_ = KNeighborsRegressor(min(_NEIGHBOURS, len(X)))
@@ -59,6 +60,7 @@ class NeighbourMean(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Floats) -> Floats:
+        refuse_huge(X, "X")
         return np.asarray(self.neighbours_.predict(X - self.centre_))
 
 
@@ -67,7 +69,7 @@ class KernelRegression:
 
     def __init__(self, points: Floats, *, holds_out: bool) -> None:
         self.holds_out = holds_out
-        self.centre, spread = extent(points)
+        self.centre, spread = extent(points, "X_target")
         landmarks = min(_LANDMARKS, len(points))
         self.kernel = Nystroem(gamma=1 / (spread or 1.0), n_components=landmarks, random_state=0)
         self.kernel.set_output(transform="default")
@@ -100,7 +102,12 @@ class KernelRegression:
         self.coefficients = coefficients.reshape(-1, *values.shape[1:])
         return values - errors(self.ridge, self.holds_out).reshape(values.shape)
 
+    def fitted(self) -> KernelRegression:
+        """Return the estimator for the last values."""
+        return self
+
     def predict(self, X: Floats) -> Floats:
         """Predict at any points."""
+        refuse_huge(X, "X")
         features = self.kernel.transform(X - self.centre)
         return np.asarray((features - self.mean) @ self.coefficients + self.intercept)

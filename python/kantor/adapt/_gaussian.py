@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -55,13 +56,14 @@ class GaussianAdapter(Adapter):
         source, target = _inputs.read_domains(self, X, X_target, copy=False)
         refuse_large(source.shape[1], source.shape[1], "X", "use fewer features")
         (start, first), (end, second) = moments(source), moments(target)
-        # The matrix does not depend on a common unit, and the shrinkage takes fourth powers.
-        if not all(1e-60 < each.max() < 1e60 for each in (first, second)):
-            unit = np.ldexp(1.0, np.frexp(max(np.abs(source).max(), np.abs(target).max()))[1] - 1)
+        unit = 1.0
+        if not (_is_in_range(first) and _is_in_range(second)):
+            unit = _common_unit(source, target)
             source, target = source / unit, target / unit
             (start, first), (end, second) = moments(source), moments(target)
-        else:
-            unit = 1.0
+            for points, covariance in ((source, first), (target, second)):
+                if not _is_in_range(covariance) and (points != points[0]).any():
+                    raise ValueError("X and X_target span more than float64 can hold; rescale them")
         self._covariances = self._shrunk(first, source, start), self._shrunk(second, target, end)
         self.matrix_ = gaussian_map_matrix(*self._covariances)
         self._forward = self._affine = Affine(start * unit, self.matrix_, end * unit)
@@ -84,10 +86,22 @@ class GaussianAdapter(Adapter):
         if not _inputs.is_auto(self.shrinkage):
             share = _checks.fraction(self.shrinkage, "shrinkage")
         elif 1 < count < _POINTS_PER_FEATURE * features:
-            share = float(np.clip(ledoit_wolf_shrinkage(points - mean, assume_centered=True), 0, 1))
+            # The shrinkage takes fourth powers, and does not depend on their unit.
+            scaled = (points - mean) / (covariance.max() ** 0.5 or 1.0)
+            share = float(np.clip(ledoit_wolf_shrinkage(scaled, assume_centered=True), 0, 1))
         else:
             share = 0.0
         if not share:
             return covariance
         mean_variance = covariance.trace() / features
         return np.asarray((1 - share) * covariance + share * mean_variance * np.eye(features))
+
+
+def _is_in_range(covariance: Floats) -> bool:
+    return bool(1e-250 < covariance.max() < 1e250)
+
+
+def _common_unit(source: Floats, target: Floats) -> float:
+    """Return a power of two midway between their sizes. The matrix does not depend on it."""
+    low, high = sorted(math.frexp(np.abs(points).max())[1] for points in (source, target))
+    return math.ldexp(0.5, max((low + high) // 2, high - 1000))

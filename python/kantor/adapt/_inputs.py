@@ -22,7 +22,8 @@ from kantor.adapt._pipeline import refuse_untransformed_target
 def _is_clean(X: ArrayLike) -> bool:
     """Tell a matrix that needs none of scikit-learn's checks, which outlast a small fit."""
     is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
-    return is_matrix and X.dtype in (np.float64, np.float32) and bool(np.isfinite(X).all())
+    is_float = is_matrix and X.dtype in (_arrays.FLOAT64, _arrays.FLOAT32)
+    return is_float and bool(np.count_nonzero(np.isfinite(X)) == X.size)
 
 
 def _points(estimator: Any, X: ArrayLike, *, reset: bool) -> Floats:
@@ -73,7 +74,8 @@ def read_domains(
 
 def read_new_points(estimator: Any, X: ArrayLike) -> Floats:
     """Return points with the columns that a fitted estimator knows, as floats."""
-    check_is_fitted(estimator)
+    if not hasattr(estimator, "n_features_in_"):
+        check_is_fitted(estimator)
     return _points(estimator, X, reset=False)
 
 

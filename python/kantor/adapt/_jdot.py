@@ -7,23 +7,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
-from sklearn.multioutput import MultiOutputRegressor
-from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor._clouds import extent, refuse_large, squared_distances
+from kantor._clouds import extent, mean_of, refuse_huge, refuse_large, squared_distances
 from kantor._frank_wolfe import Progress, frank_wolfe
 from kantor._transport import Transport
 from kantor.adapt import _inputs
 from kantor.adapt._barycentric import Barycentric
 from kantor.adapt._base import all_or_nothing
 from kantor.adapt._defaults import KernelRegression
-from kantor.adapt._plans import Coupling, Part, one_hot
+from kantor.adapt._plans import Coupling, Part
 from kantor.adapt._predictor import Predictor, ScoresFolds, if_estimator_has
+from kantor.adapt._refits import Refits, refits_of
 from kantor.adapt._solve import cost_scale
 
 # Bounds the log loss, so that no pair is forbidden.
@@ -38,27 +36,30 @@ class _Alternation:
     all pairs.
     """
 
-    def __init__(self, cost: Floats, labels: Floats, refit: Callable[[Floats], Floats]) -> None:
+    def __init__(
+        self, cost: Floats, labels: Floats, refit: Callable[[Floats], Floats], *, is_exact: bool
+    ) -> None:
+        self.is_exact = is_exact
         self.cost = cost
         self.labels = labels
+        self.range = np.ptp(labels) or 1
         self.refit = refit
         self.losses = np.zeros_like(cost)
         self.received = np.full((cost.shape[1], labels.shape[1]), np.inf)
-        self.latest = np.empty((0, 0))
 
     def linearise(self) -> Floats:
         return self.cost + self.losses
 
     def step(self, transport: Transport) -> Progress:
-        self.latest = plan = transport.plan()
+        self.latest, plan = transport, transport.plan()
         received = plan.T @ self.labels / plan.sum(axis=0)[:, None]
-        change = float(np.abs(received - self.received).max() / (np.ptp(self.labels) or 1))
+        change = float(np.abs(received - self.received).max() / self.range)
         value = float(transport.objective - np.vdot(plan, self.losses))
         self.received, self.losses = received, self.refit(received)
         return Progress(value + float(np.vdot(plan, self.losses)), change * value, value)
 
-    def plan(self) -> Floats:
-        return self.latest
+    def plan(self) -> Any:
+        return self.latest.sparse_plan() if self.is_exact else self.latest.plan()
 
 
 class _JDOT(Predictor):
@@ -85,22 +86,20 @@ class _JDOT(Predictor):
         refit: Callable[[Floats], Floats],
         loss_scale: float,
     ) -> None:
-        extents = extent(source), extent(target)
+        extents = extent(source, "X"), extent(target, "X_target")
         self.alpha_ = _inputs.number_or(loss_scale / cost_scale(*extents), self.alpha, "alpha")
         max_iter = _checks.count(self.max_iter, "max_iter")
         start, end = (each.centre for each in extents)
         cost = squared_distances(source - start, target - end)
         cost *= self.alpha_
-        alternation = _Alternation(cost, labels, refit)
+        alternation = _Alternation(cost, labels, refit, is_exact=self.epsilon is None)
         values = frank_wolfe(
             alternation, tol=None, max_iter=max_iter, epsilon=self.epsilon, threads=self.threads
         )
-        plan: Any = alternation.plan()
-        if self.epsilon is None:
-            plan = sparse.csr_array(plan)
+        plan = alternation.plan()
         self.coupling_ = Coupling(plan.shape, [Part(np.arange(len(source)), 1.0, plan)])
         self._forward = Barycentric(self.coupling_, source, target, self.threads)
-        gap = source.mean(axis=0) - target.mean(axis=0)
+        gap = mean_of(source) - mean_of(target)
         self.history_ = np.array(values) + self.alpha_ * (start - end) @ (2 * gap - (start - end))
         self.n_iter_ = len(values)
 
@@ -109,20 +108,10 @@ class _JDOT(Predictor):
         refuse_large(len(source), len(target), "JDOT", "fit on a sample")
         return source, target
 
-    def _regression(self, target: Floats) -> Callable[[Floats], Floats]:
-        """Return a function that refits `estimator_` to values and gives its predictions."""
+    def _regression(self, target: Floats) -> KernelRegression | Refits:
         if self.estimator is None:
-            self.estimator_ = default = KernelRegression(target, holds_out=is_classifier(self))
-            return default.refit
-        points = self._named(target)
-
-        def refit(values: Floats) -> Floats:
-            self.estimator_ = clone(self.estimator)
-            if values.ndim > 1 and not get_tags(self.estimator).target_tags.multi_output:
-                self.estimator_ = MultiOutputRegressor(self.estimator_)
-            return np.asarray(self.estimator_.fit(points, values).predict(points))
-
-        return refit
+            return KernelRegression(target, holds_out=is_classifier(self))
+        return refits_of(self.estimator, target, self._named(target))
 
     def _to_target(self, X: ArrayLike) -> Any:
         return _inputs.shaped_like(X, self._forward(_inputs.read_new_points(self, X)))
@@ -177,15 +166,18 @@ class JDOTRegressor(ScoresFolds, RegressorMixin, _JDOT):
         source, target = self._read_domains(X, X_target)
         y = _inputs.read_responses(y, "y", len(source), "X")
         self._outputs = y.shape[1:]
-        centre = y.mean(axis=0)
+        refuse_huge(y, "y")
+        centre = mean_of(y)
         centred = (y - centre).reshape(len(y), -1)
-        regress = self._regression(target)
+        regression = self._regression(target)
 
         def refit(received: Floats) -> Floats:
             values = received.reshape(len(target), *self._outputs) + centre
-            return squared_distances(centred, regress(values).reshape(received.shape) - centre)
+            predicted = regression.refit(values).reshape(received.shape)
+            return squared_distances(centred, predicted - centre)
 
-        self._alternate(source, target, centred, refit, 2 * extent(centred).spread or 1.0)
+        self._alternate(source, target, centred, refit, 2 * extent(centred, "y").spread or 1.0)
+        self.estimator_ = regression.fitted()
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -240,16 +232,19 @@ class JDOTClassifier(ScoresFolds, ClassifierMixin, _JDOT):
         source, target = self._read_domains(X, X_target)
         classes, codes = _inputs.read_classes(y, len(source), "use JDOTRegressor for numbers")
         self._regresses = self.estimator is None or not is_classifier(self.estimator)
-        regress = self._regression(target) if self._regresses else None
+        regression = self._regression(target) if self._regresses else None
+        indicators = np.eye(len(classes))
 
         def refit(received: Floats) -> Floats:
-            if regress is not None:
-                scores = regress(received).reshape(received.shape)
-                return squared_distances(np.eye(len(classes)), scores)[codes]
+            if regression is not None:
+                scores = regression.refit(received).reshape(received.shape)
+                return squared_distances(indicators, scores)[codes]
             self.estimator_ = self._fit_classifier(target, received, classes)
             return _losses(self.estimator_, self._named(target), classes)[codes]
 
-        self._alternate(source, target, one_hot(codes).toarray(), refit, 1.0)
+        self._alternate(source, target, indicators[codes], refit, 1.0)
+        if regression is not None:
+            self.estimator_ = regression.fitted()
         self.classes_ = classes if self._regresses else self.estimator_.classes_
         return self
 

@@ -102,8 +102,8 @@ class MappingAdapter(Adapter):
         max_iter = _checks.count(self.max_iter, "max_iter")
         count = len(source)
         refuse_large(count, len(target), "mapping estimation", "fit on a sample")
-        of_source = extent(source)
-        scale = cost_scale(of_source, extent(target))
+        of_source = extent(source, "X")
+        scale = cost_scale(of_source, extent(target, "X_target"))
         maps = self._maps(source, of_source.spread or 1.0)
         residual = maps.regression.residual
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import traceback
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -19,7 +18,8 @@ def refuse_untransformed_target(X_target: ArrayLike) -> None:
     a step nothing about its pipeline: `fit` gets the very arguments of a sound direct call. Only
     the calls in progress can show it.
     """
-    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
         if frame.f_code.co_name not in ("fit", "fit_predict"):
             continue
         pipeline = frame.f_locals.get("self")

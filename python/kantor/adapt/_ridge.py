@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kantor._arrays import Floats
-from kantor._clouds import squared_distances
+from kantor._clouds import refuse_huge, squared_distances
 from kantor._gaussian.map import Affine
 
 _BLOCK_ENTRIES = 2**18
@@ -53,6 +53,13 @@ class DualRidge:
         coefficients = self.residual @ (values - constant)
         coefficients /= self.ridge
         return coefficients, constant
+
+
+def ridge_on(features: Floats, ridge: float, *, intercept: bool) -> PrimalRidge | DualRidge:
+    """Return the form that suits the shape of the `features`, which are centred if `intercept`."""
+    if 2 * features.shape[1] < len(features):
+        return PrimalRidge(features, ridge, intercept=intercept)
+    return DualRidge(features @ features.T, ridge, intercept=intercept)
 
 
 class _Complement:
@@ -105,11 +112,7 @@ class LinearMaps:
         self.start = source.mean(axis=0) * intercept
         #: The images of the source under the map that is not penalised.
         self.prior = source - self.start
-        self.regression: PrimalRidge | DualRidge = (
-            PrimalRidge(self.prior, ridge, intercept=intercept)
-            if 2 * source.shape[1] < len(source)
-            else DualRidge(self.prior @ self.prior.T, ridge, intercept=intercept)
-        )
+        self.regression = ridge_on(self.prior, ridge, intercept=intercept)
 
     def fit(self, images: Floats) -> Affine:
         """Return the best map for the given images of the source."""
@@ -164,6 +167,7 @@ class KernelMap:
     def __call__(self, points: Floats) -> Floats:
         if np.array_equal(points, self.bumps.source):
             return self.images.copy()
+        refuse_huge(points, "X")
         moved = np.empty(points.shape)
         step = max(_BLOCK_ENTRIES // len(self.matrix), 2 * points.shape[1])
         for start in range(0, len(points), step):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import kantor
 from kantor._arrays import Floats
-from kantor._clouds import Extent, squared_distances, squared_norms
+from kantor._clouds import Extent, mean_of, squared_distances, squared_norms
 from kantor._frank_wolfe import Hull, Objective, frank_wolfe
 from kantor.adapt._group_lasso import GroupLasso
 from kantor.adapt._lp_l1 import OFFSET, LpL1
@@ -90,7 +90,7 @@ def couple(
     # Centring both clouds only takes a constant off a balanced problem, and saves its digits.
     start, end = centres if settings.relax is None else (centres[1], centres[1])
     x, y = np.subtract(source, start, out=source), target - end
-    offset = float((start - end) @ (start - end + 2 * (weights @ x - y.mean(axis=0))))
+    offset = float((start - end) @ (start - end + 2 * (weights @ x - mean_of(y))))
     x *= scale**-0.5
     y *= scale**-0.5
     options: dict[str, Any] = {

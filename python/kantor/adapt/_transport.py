@@ -153,21 +153,21 @@ class TransportAdapter(Adapter):
             target_codes = np.full(len(target), -1)
             target_codes[known] = _inputs.codes_among(classes, labels, "y_target", "y")
         members = {
-            domain: np.flatnonzero((domain_codes == domain) & (weights > 0))
-            for domain in np.flatnonzero(shares)
+            domain: (weights * (domain_codes == domain)).nonzero()[0]
+            for domain in shares.nonzero()[0].tolist()
         }
         if self.penalty is not None or len(known):
             what = "y_target" if self.penalty is None else f"penalty={self.penalty!r}"
             advice = "fit on a sample, or with penalty=None and no y_target"
             refuse_large(len(source), len(target), what, advice)
-        of_target = extent(target)
+        of_target = extent(target, "X_target")
         # Within domains, since their distance from each other does not enter any plan.
         extents = {
-            domain: extent(source if len(rows) == len(source) else source[rows])
+            domain: extent(source if len(rows) == len(source) else source[rows], "X")
             for domain, rows in members.items()
         }
-        scale = float(np.mean([cost_scale(each, of_target) for each in extents.values()]))
-        size = float(np.mean([len(rows) for rows in members.values()]))
+        scale = sum(cost_scale(each, of_target) / len(members) for each in extents.values())
+        size = sum(map(len, members.values())) / len(members)
         settings = self._settings(scale, size, len(target), len(classes))
 
         parts, histories, masses = [], [], np.zeros(len(source))
@@ -176,7 +176,8 @@ class TransportAdapter(Adapter):
             if codes is not None:
                 rows = rows[np.argsort(codes[rows], kind="stable")]
                 own_codes = codes[rows]
-            own_weights = weights[rows] / weights[rows].sum()
+            own_weights = weights[rows]
+            own_weights /= own_weights.sum()
             if own_codes is not None and target_codes is not None and settings.relax is None:
                 where = "" if domains is None else f" of domain {names.tolist()[domain]!r}"
                 _check_feasible(classes, own_codes, own_weights, target_codes, where)
@@ -204,7 +205,7 @@ class TransportAdapter(Adapter):
         self.n_iter_ = max(map(len, histories))
         # A domain that has finished keeps its last value.
         steps = np.arange(self.n_iter_)
-        self.history_ = np.sum([values.take(steps, mode="clip") for values in histories], axis=0)
+        self.history_: Any = sum(values.take(steps, mode="clip") for values in histories)
         self.objective_ = float(self.history_[-1])
         return self
 

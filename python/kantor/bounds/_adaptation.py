@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,12 +16,10 @@ from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
 from kantor._host import non_negative
 from kantor.bounds._bound import Bound, read_delta, read_losses
-from kantor.bounds._shift import (
-    Geometry,
-    Kernel,
-    Sampling,
-    read_samples,
-)
+from kantor.bounds._shift import Geometry, Kernel, Sampling, read_samples
+
+#: The weight of each mean loss that has any, and the number of points that it is over.
+_Means: TypeAlias = list[tuple[float, int]]
 
 
 def single_source_bound(
@@ -76,7 +75,7 @@ def single_source_bound(
     delta, max_loss = read_delta(delta), _checks.number(max_loss, "max_loss", strict=True)
     joint_risk = _checks.number(joint_risk, "joint_risk")
     losses = read_losses(source_risk, "source_risk", max_loss)
-    terms = {"source_risk": float(losses.mean())}
+    terms = {"source_risk": float(losses.mean() if losses.ndim else losses)}
     if losses.ndim:
         delta /= 2
         terms["source_sampling"] = max_loss * math.sqrt(-math.log(delta) / (2 * losses.size))
@@ -129,25 +128,19 @@ def combined_bound(
     0.144
     """
     share = _checks.fraction(target_weight, "target_weight")
-    weights = np.array([1 - share, share])
-    counts = np.array(
-        [
-            _labels(n_source_labels, "n_source_labels", 1 - share),
-            _labels(n_target_labels, "n_target_labels", share),
-        ]
-    )
+    means = _means([1 - share], [n_source_labels], "n_source_labels")
+    means += _means([share], [n_target_labels], "n_target_labels")
     kappa, delta = _checks.number(kappa, "kappa", strict=True), read_delta(delta)
     sampling = Sampling.read(diameter, varsigma)
-    alpha, n = weights[weights > 0], counts[weights > 0]
     if sampling.varsigma is None:
         delta /= 1 + (share < 1)
-        estimation = _estimation(alpha, n, kappa, delta)
+        estimation = _estimation(means, kappa, delta)
     else:
-        estimation = _published_deviation(alpha, n, kappa, delta)
-        estimation += 4 * math.sqrt(kappa) * float(np.sum(alpha / n**1.5))
+        estimation = _published_deviation(means, kappa, delta)
+        estimation += 4 * math.sqrt(kappa) * sum(alpha / n**1.5 for alpha, n in means)
     shifts = _shift_terms(
         [read_samples(X, X_target)],
-        weights[:1],
+        [1 - share],
         [_checks.number(joint_risk, "joint_risk")],
         Geometry.read(kernel, lipschitz),
         sampling,
@@ -203,39 +196,41 @@ def multi_source_bound(
         raise TypeError(f"sources must be a list of samples, got {sources!r}")
     pairs = [read_samples(X, X_target, f"sources[{k}]") for k, X in enumerate(sources)]
     shares = _one_per_source(weights, "weights", len(pairs))
-    if not math.isclose(shares.sum(), 1, rel_tol=1e-6):
-        raise ValueError(f"weights must add up to 1, got {shares.sum():g}")
+    if not math.isclose(sum(shares), 1, rel_tol=1e-6):
+        raise ValueError(f"weights must add up to 1, got {sum(shares):g}")
     risks = _one_per_source(joint_risks, "joint_risks", len(pairs))
     if n_labels is None:
         n_labels = [len(source) for source, _ in pairs]
-    _one_per_source(n_labels, "n_labels", len(pairs))
-    counts = np.array([_labels(n, "n_labels", w) for n, w in zip(n_labels, shares, strict=True)])
+    else:
+        _one_per_source(n_labels, "n_labels", len(pairs))
+    means = _means(shares, n_labels, "n_labels")
     kappa, delta = _checks.number(kappa, "kappa", strict=True), read_delta(delta)
     geometry, sampling = Geometry.read(kernel, lipschitz), Sampling.read(diameter, varsigma)
-    alpha, n = shares[shares > 0], counts[shares > 0]
     if sampling.varsigma is None:
-        delta /= 1 + len(alpha)
-        estimation = _estimation(alpha, n, kappa, delta)
+        delta /= 1 + len(means)
+        estimation = _estimation(means, kappa, delta)
     else:
-        estimation = _published_deviation(alpha, n, kappa, delta)
-        estimation += 2 * math.sqrt(kappa * np.sum(alpha / n))
-    shifts = _shift_terms(pairs, shares, risks.tolist(), geometry, sampling, kappa, delta)
+        estimation = _published_deviation(means, kappa, delta)
+        estimation += 2 * math.sqrt(kappa * sum(alpha / n for alpha, n in means))
+    shifts = _shift_terms(pairs, shares, risks, geometry, sampling, kappa, delta)
     return _excess_bound(best_target_risk, estimation, shifts, max_loss)
 
 
-def _estimation(alpha: Floats, n: Floats, kappa: float, delta: float) -> float:
+def _estimation(means: _Means, kappa: float, delta: float) -> float:
     """Twice the Rademacher complexity of a kernel's unit ball, plus McDiarmid's deviation."""
-    complexity = float(np.sum(alpha * np.sqrt(kappa / n)))
-    return 2 * complexity + math.sqrt(-2 * kappa * math.log(delta) * np.sum(alpha**2 / n))
+    complexity = sum(alpha * math.sqrt(kappa / n) for alpha, n in means)
+    return 2 * complexity + math.sqrt(
+        -2 * kappa * math.log(delta) * sum(alpha**2 / n for alpha, n in means)
+    )
 
 
-def _published_deviation(alpha: Floats, n: Floats, kappa: float, delta: float) -> float:
-    return 2 * math.sqrt(2 * kappa * np.sum(alpha**2 / n) * math.log(2 / delta))
+def _published_deviation(means: _Means, kappa: float, delta: float) -> float:
+    return 2 * math.sqrt(2 * kappa * sum(alpha**2 / n for alpha, n in means) * math.log(2 / delta))
 
 
 def _shift_terms(
     pairs: Sequence[tuple[Floats, Floats]],
-    weights: Floats,
+    weights: Sequence[float],
     joint_risks: Sequence[float],
     geometry: Geometry,
     sampling: Sampling,
@@ -244,7 +239,7 @@ def _shift_terms(
 ) -> dict[str, float]:
     """Return what is paid for training on sources: twice each one's terms, at its weight."""
     terms = dict.fromkeys(("shift", "shift_sampling", "joint_risk"), 0.0)
-    for (source, target), weight, risk in zip(pairs, weights.tolist(), joint_risks, strict=True):
+    for (source, target), weight, risk in zip(pairs, weights, joint_risks, strict=True):
         if weight:
             distance = geometry.distance(source, target, sampling.diameter, kappa)
             error = sampling.error(len(source), len(target), delta)
@@ -262,13 +257,18 @@ def _excess_bound(
     return Bound(terms, _checks.number(max_loss, "max_loss", strict=True))
 
 
-def _labels(count: object, name: str, weight: float) -> float:
-    """Return a number of labelled points, which may be zero only where they have no weight."""
-    return 0.0 if weight == 0 and count == 0 else float(_checks.count(count, name))
+def _means(weights: Sequence[float], counts: Sequence[object], name: str) -> _Means:
+    """Read numbers of labelled points, which may be zero only where they have no weight."""
+    read = [
+        (weight, _checks.count(count, name))
+        for weight, count in zip(weights, counts, strict=True)
+        if weight or count != 0
+    ]
+    return [(weight, count) for weight, count in read if weight]
 
 
-def _one_per_source(values: ArrayLike, name: str, count: int) -> Floats:
+def _one_per_source(values: ArrayLike, name: str, count: int) -> list[float]:
     array = non_negative(values, name)
     if array.shape != (count,):
         raise ValueError(f"{name} has shape {array.shape}, but there are {count} sources")
-    return array
+    return list(array.tolist())

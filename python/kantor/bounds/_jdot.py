@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from kantor import _checks
-from kantor._arrays import ArrayLike, as_array
+from kantor import _checks, _native
+from kantor._arrays import ArrayLike, Floats, as_array
 from kantor._clouds import refuse_large
-from kantor._host import finite_numbers
+from kantor._host import finite_numbers, native_call
 from kantor._solve import solve
-from kantor.bounds._bound import Bound, read_delta, read_losses
-from kantor.bounds._shift import (
-    Sampling,
-    check_diameter,
-    read_samples,
-)
+from kantor.bounds._bound import SLACK, Bound, read_delta, read_losses
+from kantor.bounds._shift import Sampling, check_diameter, read_samples
 
 
 def jdot_bound(
@@ -73,8 +71,6 @@ def jdot_bound(
     >>> round(bound.terms["joint_shift"], 3), bound.vacuous
     (0.1, False)
     """
-    from scipy.spatial.distance import cdist
-
     source, target = read_samples(X, X_target)
     refuse_large(len(source), len(target), "jdot_bound", "pass samples of X and X_target")
     sampling, delta = Sampling.read(diameter, varsigma), read_delta(delta)
@@ -86,19 +82,32 @@ def jdot_bound(
     transfer = steepness * _checks.number(predictor_range, "predictor_range") * failure
 
     losses = _pair_losses(loss, y, predictions, (len(source), len(target)))
-    distances = cdist(source, target)
-    check_diameter(sampling.diameter, float(distances.max()))
+    cost, farthest = _distances(source, target)
+    check_diameter(sampling.diameter, farthest)
+    if not slope * farthest + max_loss * SLACK < math.inf:
+        raise OverflowError("the costs between X and X_target overflow float64; rescale them")
+    cost *= slope
+    cost += read_losses(losses, "loss", max_loss)
     if sampling.diameter is None:
         delta /= 2
     else:
         sampling = Sampling(slope * sampling.diameter + max_loss, None)
     terms = {
-        "joint_shift": float(solve(slope * distances + read_losses(losses, "loss", max_loss)).cost),
+        "joint_shift": float(solve(cost).cost),
         "shift_sampling": sampling.error(len(source), len(target), delta),
         "joint_risk": joint_risk,
         "transfer": transfer,
     }
     return Bound(terms, max_loss)
+
+
+def _distances(source: Floats, target: Floats) -> tuple[Floats, float]:
+    """Return all distances at any scale, and the greatest."""
+    distances = cdist(source, target)
+    if not 1e-140 < (farthest := float(distances.max())) < math.inf:
+        distances = _native.euclidean_distances(source[:, None], target, native_call(1))
+        farthest = float(distances.max())
+    return distances, farthest
 
 
 def _pair_losses(loss: Any, y: ArrayLike, predictions: ArrayLike, shape: tuple[int, int]) -> Any:
@@ -112,7 +121,8 @@ def _pair_losses(loss: Any, y: ArrayLike, predictions: ArrayLike, shape: tuple[i
         labels = {k: finite_numbers(array, k) for k, array in labels.items()}
     first, second = labels["y"][:, None], labels["predictions"][None]
     if loss == "absolute":
-        return np.abs(first - second)
+        with np.errstate(over="ignore"):
+            return np.abs(first - second)
     if loss == "zero_one":
         return first != second
     losses = np.asarray(loss(first, second))

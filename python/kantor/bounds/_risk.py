@@ -46,9 +46,16 @@ def linear_rademacher(X: ArrayLike, radius: float, *, intercept: bool = False) -
     if X.ndim != 2:
         raise ValueError(f"X must have shape (N, d), got {X.shape}")
     samples = _checks.size(X.shape[0], "X", "samples")
-    norm = _arrays.polar(entries.ravel())[0].item() if entries.size else 0.0
-    of_ones = math.sqrt(samples) if _checks.flag(intercept, "intercept") else 0
-    return radius * math.hypot(norm, of_ones) / samples
+    flat = entries.ravel("K")
+    with np.errstate(over="ignore"):
+        size = math.sqrt(flat @ flat) / samples
+        if flat.size and not 1e-140 < size < math.inf:
+            size = _arrays.polar(flat / samples)[0].item()
+    of_ones = samples**-0.5 if _checks.flag(intercept, "intercept") else 0
+    result = radius * math.hypot(size, of_ones)
+    if not math.isfinite(result):
+        raise OverflowError("radius times the norm of X overflows float64; rescale them")
+    return result
 
 
 def wasserstein_risk_bound(

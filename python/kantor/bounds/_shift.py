@@ -18,6 +18,9 @@ from kantor.bounds._bound import SLACK
 
 Kernel: TypeAlias = Callable[[Floats, Floats], ArrayLike]
 
+# A kernel takes about as long on all pairs of this many points as it takes to be called twice.
+_BLOCK_POINTS = 300
+
 
 def read_samples(X: ArrayLike, X_target: ArrayLike, name: str = "X") -> tuple[Floats, Floats]:
     """Return the source and the target as rows of doubles."""
@@ -85,21 +88,21 @@ class Geometry:
     ) -> float:
         """Return the exact W1 between the samples."""
         if self.kernel is None:
-            # Two sweeps to the farthest point find at least half of the samples' diameter.
-            points = np.vstack([source, target])
-            far = points[polar(points - points[0])[0].argmax()]
-            check_diameter(diameter, float(polar(points - far)[0].max()))
+            if diameter is not None:
+                check_diameter(diameter, _breadth(np.concatenate([source, target])))
             return float(solve_points(source, target, p=1).cost)
         refuse_large(len(source), len(target), "kernel", "pass samples of X and X_target")
-        own = self.diagonal(np.vstack([source, target]))
+        own, between = self.products(source, target)
         if (largest := own.max()) > kappa * SLACK:
             raise ValueError(f"kappa is {kappa:g}, but the kernel reaches {largest:g}")
-        cost = -2 * self.gram(source, target)
-        cost += own[: len(source), None]
-        cost += own[len(source) :]
+        # In eighths, which cannot overflow.
+        cost = between * -0.25
+        cost += own[: len(source), None] / 8
+        cost += own[len(source) :] / 8
         np.sqrt(np.maximum(cost, 0, out=cost), out=cost)
-        check_diameter(diameter, float(cost.max()))
-        return float(solve(cost).cost)
+        if diameter is not None:
+            check_diameter(diameter, math.sqrt(8) * float(cost.max()))
+        return math.sqrt(8) * float(solve(cost).cost)
 
     def gram(self, x: Floats, y: Floats) -> Floats:
         """Return the kernel between all pairs."""
@@ -109,7 +112,20 @@ class Geometry:
             raise ValueError(f"kernel must return shape {(len(x), len(y))}, got {gram.shape}")
         return gram
 
-    def diagonal(self, points: Floats) -> Floats:
-        """Return the kernel between each point and itself."""
-        blocks = np.array_split(points, math.ceil(len(points) / 512))
-        return np.concatenate([self.gram(block, block).diagonal() for block in blocks])
+    def products(self, source: Floats, target: Floats) -> tuple[Floats, Floats]:
+        """Return the kernel between each point and itself, and between the two samples."""
+        points = np.concatenate([source, target])
+        if len(points) <= _BLOCK_POINTS:
+            gram = self.gram(points, points)
+            return gram.diagonal(), gram[: len(source), len(source) :]
+        blocks = np.array_split(points, math.ceil(len(points) / _BLOCK_POINTS))
+        own = np.concatenate([self.gram(block, block).diagonal().copy() for block in blocks])
+        return own, self.gram(source, target)
+
+
+def _breadth(points: Floats) -> float:
+    """Return at least half of the diameter, by two sweeps to the farthest point."""
+    halves = points / 2
+    with np.errstate(over="ignore"):
+        far = halves[polar(halves - halves[0])[0].argmax()]
+        return 2 * float(polar(halves - far)[0].max())

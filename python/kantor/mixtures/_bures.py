@@ -50,7 +50,7 @@ def bures_wasserstein(
         second_mean=second_mean,
         second_covariance=second_covariance,
     )
-    return inputs.library.run(_Distance(inputs, threads), inputs.arrays)[0][0]
+    return inputs.library.value(_Distance(inputs, threads), inputs.arrays)
 
 
 def _read_shapes(arrays: Arrays) -> tuple[Shape, int]:

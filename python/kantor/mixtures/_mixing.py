@@ -33,7 +33,7 @@ class MixtureDistance(ExactDistance):
 
     def distance(self, inputs: Inputs) -> Array:
         """Return the distance in the caller's library."""
-        return inputs.library.run(self, inputs.arrays)[0][0]
+        return inputs.library.value(self, inputs.arrays)
 
     def transport(self, inputs: Inputs) -> Transport:
         """Return the optimal plan, with the distance for its cost."""
