@@ -15,7 +15,7 @@ namespace {
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 // Up to here, a register full of pairs takes less time than the products of each.
-constexpr Index kMostLaneDims = 4;
+constexpr Index kMostLaneDims = 6;
 // The points between two looks for Ctrl-C.
 constexpr Size kPoints = 4096;
 

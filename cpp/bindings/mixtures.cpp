@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <memory>
 
 #include "bindings/stacks.hpp"
 #include "mixtures/divergences.hpp"
@@ -54,18 +55,53 @@ py::object costs_between_few(const Array<double>& first, const Array<double>& se
 // The means; the covariances, each a flat matrix or its variances; and the tolerance of those.
 using Mixture = std::tuple<Array<double>, Contiguous, double>;
 
+// One side of a batch of problems.
+class Side {
+ public:
+  Side(const Mixture& given, const Shape& batch, mixtures::Formula formula, bool is_second)
+      : means_(std::get<0>(given), batch),
+        covariances_(Array<double>(std::get<1>(given)), batch),
+        tolerance_(std::get<2>(given)),
+        formula_(formula),
+        is_second_(is_second) {}
+
+  Index count() const { return means_.extent(0); }
+
+  mixtures::Blocks blocks() const {
+    const Index dims = means_.extent(1);
+    return covariances_.extent(1) == dims ? mixtures::Blocks{dims, 1} : mixtures::Blocks{1, dims};
+  }
+
+  // Before the first problem: factors the components once if all problems have the same.
+  void share(Watch& watch) {
+    if (means_.is_shared() && covariances_.is_shared()) shared_ = normals(0, watch);
+  }
+
+  std::shared_ptr<const mixtures::Normals> normals(Size problem, Watch& watch) const {
+    if (shared_) return shared_;
+    return std::make_shared<mixtures::Normals>(means_[problem], covariances_[problem], blocks(),
+                                               tolerance_, formula_, is_second_, watch);
+  }
+
+ private:
+  Batched<double, 2> means_;
+  Batched<double, 2> covariances_;
+  double tolerance_;
+  mixtures::Formula formula_;
+  bool is_second_;
+  std::shared_ptr<const mixtures::Normals> shared_;
+};
+
 // A formula between all pairs of components. Also tells whether every value is finite.
 py::tuple gaussian_divergences(const Mixture& first, const Mixture& second, int index,
                                const Call& call) {
   const auto formula = static_cast<mixtures::Formula>(index);
-  const Batched<double, 2> x(std::get<0>(first), call.batch);
-  const Batched<double, 2> y(std::get<0>(second), call.batch);
-  const Batched<double, 2> s(Array<double>(std::get<1>(first)), call.batch);
-  const Batched<double, 2> t(Array<double>(std::get<1>(second)), call.batch);
-  const Index rows = x.extent(0);
-  const Index cols = y.extent(0);
-  const Index dims = x.extent(1);
-  const auto blocks = s.extent(1) == dims ? mixtures::Blocks{dims, 1} : mixtures::Blocks{1, dims};
+  Side x(first, call.batch, formula, false);
+  Side y(second, call.batch, formula, true);
+  const Index rows = x.count();
+  const Index cols = y.count();
+  const Size problems = count_of(call.batch);
+  const mixtures::Blocks blocks = x.blocks();
   Shape shape = call.batch;
   shape.push_back(rows);
   const Output<double> values(shape, cols);
@@ -73,16 +109,20 @@ py::tuple gaussian_divergences(const Mixture& first, const Mixture& second, int 
   const double work = each * static_cast<double>(blocks.entries() + 20) * rows * cols;
   std::atomic<bool> are_finite = true;
   without_gil(call, [&](Team& all) {
-    return for_each_problem(count_of(call.batch), work, all, [&](Size k, Team& team) {
+    if (problems > 1) {
+      x.share(all.watch());
+      y.share(all.watch());
+    }
+    return for_each_problem(problems, work, all, [&](Size k, Team& team) {
       Watch& watch = team.watch();
-      const mixtures::Normals from(x[k], s[k], blocks, std::get<2>(first), formula, false, watch);
-      const mixtures::Normals to(y[k], t[k], blocks, std::get<2>(second), formula, true, watch);
+      const auto from = x.normals(k, watch);
+      const auto to = y.normals(k, watch);
       team.run(rows, team.workers_for(work), [&](Size i, int) {
         watch.poll();
         mixtures::Divergence divergence(formula, blocks, watch);
         double* const out = values[k * rows + i];
         for (Index j = 0; j < cols; ++j) {
-          out[j] = divergence(from[static_cast<Index>(i)], to[j]);
+          out[j] = divergence((*from)[static_cast<Index>(i)], (*to)[j]);
           if (!std::isfinite(out[j])) are_finite = false;
         }
       });

@@ -33,8 +33,8 @@ Size Factoriser::choose_pivot() const {
   return best;
 }
 
-double Factoriser::remainder(MatrixView<double> matrix, const double* factor, Index rank, Index i,
-                             Index j) const {
+inline double Factoriser::remainder(const MatrixView<double>& matrix, const double* factor,
+                                    Index rank, Index i, Index j) const {
   const double* row = factor + Size{i} * dims_;
   const double explained = dot(row, factor + Size{j} * dims_, rank);
   return matrix(i, j) + (matrix(j, i) - matrix(i, j)) / 2 - explained;

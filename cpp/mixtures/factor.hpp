@@ -42,7 +42,7 @@ class Factoriser {
   Size choose_pivot() const;
 
   // The entry of the matrix less that of the product of the first `rank` columns.
-  double remainder(MatrixView<double> matrix, const double* factor, Index rank, Index i,
+  double remainder(const MatrixView<double>& matrix, const double* factor, Index rank, Index i,
                    Index j) const;
 
   Index dims_;

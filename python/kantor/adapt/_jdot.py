@@ -87,7 +87,10 @@ class _JDOT(Predictor):
         loss_scale: float,
     ) -> None:
         extents = extent(source, "X"), extent(target, "X_target")
-        self.alpha_ = _inputs.number_or(loss_scale / cost_scale(*extents), self.alpha, "alpha")
+        scale = cost_scale(*extents)
+        self.alpha_ = _inputs.number_or(loss_scale / scale, self.alpha, "alpha")
+        if not (self.alpha_ > 1e-300 and self.alpha_ * scale < 1e300):
+            raise OverflowError(f"alpha={self.alpha_:.3g} is out of range; rescale X or y")
         max_iter = _checks.count(self.max_iter, "max_iter")
         start, end = (each.centre for each in extents)
         cost = squared_distances(source - start, target - end)
