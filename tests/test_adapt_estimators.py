@@ -250,3 +250,36 @@ def test_jdot_with_dear_features_propagates_labels_along_the_plain_plan(moons):
 def test_jdot_over_a_regressor_has_scores():
     model = JDOTClassifier(Ridge()).fit([[0], [9]], ["a", "b"], X_target=[[20], [29]])
     assert np.sign(model.decision_function([[21], [28]])).tolist() == [-1, 1]
+
+
+class RefittedRidge(Ridge):
+    """A subclass may predict in any way, so it is fitted in each round."""
+
+
+@pytest.mark.parametrize("d", [3, 40])
+@pytest.mark.parametrize("options", [{}, {"alpha": 30, "fit_intercept": False}, {"alpha": 1e-9}])
+def test_jdot_factors_a_ridge_without_changing_its_result(rng, d, options):
+    x, y, z, _ = workloads.blobs(rng, 30, 25, d)
+    for kind, labels in ((JDOTRegressor, x[:, 0] + 100), (JDOTClassifier, y)):
+        quick, slow = (
+            kind(ridge(**options), max_iter=3).fit(x, labels, X_target=z)
+            for ridge in (Ridge, RefittedRidge)
+        )
+        assert_allclose(quick.history_, slow.history_, rtol=1e-9)
+        assert_allclose(quick.estimator_.coef_, slow.estimator_.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [JDOTRegressor(), JDOTRegressor(Ridge()), AdaptedRegressor()])
+def test_values_whose_squares_overflow_are_refused(rng, model):
+    x, z = rng.normal(size=(2, 20, 3))
+    y = np.tanh(x[:, 0])
+    expected = model.fit(x, y, X_target=z).predict(z)
+    assert_allclose(model.fit(x, y * 1e140, X_target=z).predict(z) / 1e140, expected, atol=1e-9)
+    with pytest.raises(OverflowError, match="y reaches"):
+        model.fit(x, y * 1.7e308, X_target=z)
+
+
+def test_jdot_ignores_the_unit_of_the_source(rng):
+    x, z = rng.normal(size=(2, 20, 3))
+    plain, scaled = (JDOTRegressor().fit(x * unit, x[:, 0], X_target=z) for unit in (1, 1e20))
+    assert_allclose(scaled.predict(z), plain.predict(z), atol=1e-9)

@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 from benchmarks import adapt_workloads as workloads
-from kantor._gaussian.map import gaussian_map_matrix
+from kantor._gaussian.map import Affine, gaussian_map_matrix, moments
 from kantor._nearest import searcher
 from kantor.adapt import GaussianAdapter, MappingAdapter, TransportAdapter
 
@@ -221,3 +221,34 @@ def test_gaussian_map_is_tame_with_few_points_for_each_feature(rng):
     x, z, new = rng.normal(size=(3, 41, 40))
     moved = GaussianAdapter().fit(x, X_target=2 * z).transform(new)
     assert moved.std() == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("d", [1, 2, 3, 6, 9, 32, 33, 67])
+def test_gaussian_moments_and_images_of_every_width(rng, d):
+    x = rng.gamma(2, size=(4133 if d < 4 else 301, d))
+    matrix = covariance(rng, d)
+    mean, found = moments(x)
+    assert_allclose(mean, x.mean(axis=0), rtol=1e-13)
+    assert_allclose(found, np.cov(x.T, bias=True), atol=1e-13)
+    assert_allclose(gaussian_map_matrix(found, matrix @ found @ matrix), matrix, atol=1e-11)
+    assert_allclose(Affine(mean, matrix, x[0])(x), (x - mean) @ matrix + x[0], atol=1e-12)
+    with pytest.raises(OverflowError, match="images of the points"):
+        Affine(mean, np.eye(d) * 2, mean)(np.vstack([x, np.full(d, 1.7e308)]))
+
+
+@pytest.mark.parametrize("adapter", [ADAPTERS[1], GaussianAdapter()], ids=repr)
+@pytest.mark.parametrize("unit", [1e-120, 1e3, 1e20, 1e150])
+def test_the_unit_of_the_source_does_not_matter(rng, adapter, unit):
+    x, z = rng.normal(size=(2, 20, 3))
+    expected = adapter.fit(x, X_target=z).transform(x)
+    assert_allclose(adapter.fit(x * unit, X_target=z).transform(x * unit), expected, atol=1e-9)
+    if hasattr(adapter, "objective_"):
+        assert adapter.objective_ == pytest.approx(np.square(x * unit - expected).sum() / 20)
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS[:-1], ids=repr)
+def test_a_tiny_cloud_is_not_taken_for_one_point(rng, adapter):
+    x, y, z, _ = workloads.blobs(rng, 20, 20, 3)
+    with pytest.raises(ValueError, match=r"underflow float64; rescale X$"):
+        adapter.fit(x * 1e-200, y, X_target=z)

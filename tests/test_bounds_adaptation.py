@@ -169,3 +169,18 @@ def test_what_data_cannot_give_has_no_default():
     options = MIXED | {"lipschitz": None, "kernel": gaussian, "kappa": 0.5, "diameter": 2}
     with pytest.raises(ValueError, match=r"kappa is 0\.5"):
         multi_source_bound([X], Z, weights=[1], joint_risks=[0], **options)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_joint_shift_at_any_scale(unit):
+    bound = jdot_bound(X * unit, 0 * X, Z * unit, 0 * Z, **JOINT, varsigma=1)
+    slope = JOINT["loss_lipschitz"] * JOINT["transfer_lipschitz"]
+    assert bound.terms["joint_shift"] / unit == pytest.approx(slope * W1)
+
+
+@pytest.mark.parametrize("n", [20, 200])
+def test_the_linear_kernel_gives_the_euclidean_shift(rng, n):
+    known = {"source_risk": 0, "joint_risk": 0, "max_loss": 1, "varsigma": 1}
+    x, z = rng.normal(size=(2, n))
+    bound = single_source_bound(x, z, kernel=lambda x, y: x @ y.T, **known)
+    assert bound.terms["shift"] == pytest.approx(wasserstein_distance(x, z))

@@ -19,7 +19,7 @@ from kantor.mixtures import gaussian_mixture_distance as distance
 
 from .oracles import highs, simplex_point
 
-# Either side of the size at which LAPACK takes over from the vector kernel.
+# Either side of the sizes at which the methods change.
 DIMS = [1, 2, 3, 7, 24, 25]
 
 
@@ -121,11 +121,12 @@ def test_coordinates_of_wildly_unlike_variance(rng, d):
 
 
 @pytest.mark.parametrize("condition", [1, 1e2, 1e4, 1e6, 1e10])
+@pytest.mark.parametrize("d", [30, 81])
 @pytest.mark.parametrize("change", [1, 0.03, 1e-3])
-def test_large_covariances_of_any_condition(rng, condition, change):
-    basis = stats.ortho_group.rvs(30, size=8, random_state=rng)
-    f = basis * np.geomspace(1, condition**-0.5, 30)
-    g = f @ (np.eye(30) + change * rng.normal(size=f.shape) / 10)
+def test_large_covariances_of_any_condition(rng, d, condition, change):
+    basis = stats.ortho_group.rvs(d, size=240 // d, random_state=rng)
+    f = basis * np.geomspace(1, condition**-0.5, d)
+    g = f @ (np.eye(d) + change * rng.normal(size=f.shape) / 10)
     u, _, vt = np.linalg.svd(g.mT @ f)
     expected = np.linalg.norm(f - g @ u @ vt, axis=(1, 2))
     assert_allclose(bures(f @ f.mT, g @ g.mT), expected, rtol=2e-11)
@@ -343,10 +344,11 @@ def test_other_refusals():
         bures_wasserstein([0, 0], np.eye(2), [0, 0], [1, 1])
 
 
-@pytest.mark.parametrize("dims", [5, 13, 40, 100])
+@pytest.mark.kernels
+@pytest.mark.parametrize("dims", [5, 13, 42, 161])
 @pytest.mark.parametrize("spread", [1, 1e-3, 1e-9])
 def test_each_way_to_align_factors_agrees_with_the_decomposition(rng, dims, spread):
-    roots = rng.normal(size=(2, 25 if dims < 10 else 4, dims, 2 * dims))
+    roots = rng.normal(size=(2, 25 if dims < 10 else 2, dims, 2 * dims))
     roots *= np.geomspace(1, spread, dims)[:, None] ** 0.5
     f, g = factors(roots @ roots.mT, dims, 0, "covariances", native_call(1))
     left, _, right = np.linalg.svd(g.mT @ f)

@@ -138,3 +138,22 @@ def test_jax_agrees_under_jit_and_vmap(rng, function):
     assert_allclose(values[1], value.item(), rtol=1e-5)
     for gradient, index in zip(gradients, (1, 2, 5), strict=True):
         assert_allclose(gradient[1], parts[index].grad, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 7, 7), (7, 7), ()])
+def test_single_gaussians_that_broadcast(rng, shape):
+    first = covariances(rng, *shape[:-1]) if shape else 2.0
+    parts = tensors(rng.normal(size=7), first, rng.normal(size=(3, 7)), covariances(rng, 3, 7))
+    plain = mixtures.bures_wasserstein(*(part.detach().numpy() for part in parts))
+    assert_allclose(mixtures.bures_wasserstein(*parts).detach(), plain, rtol=1e-13)
+    assert torch.autograd.gradcheck(mixtures.bures_wasserstein, parts, fast_mode=True)
+
+
+def test_single_gaussians_under_jit_and_vmap(rng):
+    jax = pytest.importorskip("jax")
+    parts = [part.astype(np.float32) for _ in "ab" for part in mixture(rng, 4, 3)[1:]]
+    leaves = tensors(*parts)
+    mixtures.bures_wasserstein(*leaves).sum().backward()
+    gradient = jax.jit(jax.vmap(jax.grad(mixtures.bures_wasserstein, (0, 1, 2, 3))))
+    for found, leaf in zip(gradient(*parts), leaves, strict=True):
+        assert_allclose(found, leaf.grad, atol=1e-5)

@@ -32,20 +32,28 @@ class _Alternation:
     """The joint cost, as a function of the plan with the predictor refitted to it.
 
     That is a least of linear functions, so it is concave and every step is a full one.
-    `refit` takes the mean of `labels` that each target point receives, and returns the losses of
-    all pairs.
+    The features cost the squared distance between `x` and `y`. `refit` takes the
+    mean of `labels` that each target point receives, and returns the losses of all pairs.
     """
 
     def __init__(
-        self, cost: Floats, labels: Floats, refit: Callable[[Floats], Floats], *, is_exact: bool
+        self,
+        x: Floats,
+        y: Floats,
+        labels: Floats,
+        refit: Callable[[Floats], Floats],
+        *,
+        is_exact: bool,
     ) -> None:
         self.is_exact = is_exact
-        self.cost = cost
+        # The squared lengths add a constant, and would swamp the rest for unequal spreads.
+        self.cost = x @ (-2 * y).T
+        self.constant = float(np.vdot(x, x)) / len(x) + float(np.vdot(y, y)) / len(y)
         self.labels = labels
         self.range = np.ptp(labels) or 1
         self.refit = refit
-        self.losses = np.zeros_like(cost)
-        self.received = np.full((cost.shape[1], labels.shape[1]), np.inf)
+        self.losses: Floats = np.zeros_like(self.cost)
+        self.received = np.full((len(y), labels.shape[1]), np.inf)
 
     def linearise(self) -> Floats:
         return self.cost + self.losses
@@ -54,7 +62,7 @@ class _Alternation:
         self.latest, plan = transport, transport.plan()
         received = plan.T @ self.labels / plan.sum(axis=0)[:, None]
         change = float(np.abs(received - self.received).max() / self.range)
-        value = float(transport.objective - np.vdot(plan, self.losses))
+        value = self.constant + float(transport.objective - np.vdot(plan, self.losses))
         self.received, self.losses = received, self.refit(received)
         return Progress(value + float(np.vdot(plan, self.losses)), change * value, value)
 
@@ -93,9 +101,8 @@ class _JDOT(Predictor):
             raise OverflowError(f"alpha={self.alpha_:.3g} is out of range; rescale X or y")
         max_iter = _checks.count(self.max_iter, "max_iter")
         start, end = (each.centre for each in extents)
-        cost = squared_distances(source - start, target - end)
-        cost *= self.alpha_
-        alternation = _Alternation(cost, labels, refit, is_exact=self.epsilon is None)
+        x, y = (source - start) * self.alpha_**0.5, (target - end) * self.alpha_**0.5
+        alternation = _Alternation(x, y, labels, refit, is_exact=self.epsilon is None)
         values = frank_wolfe(
             alternation, tol=None, max_iter=max_iter, epsilon=self.epsilon, threads=self.threads
         )

@@ -26,6 +26,8 @@ RELAX = 0.1
 # A plain coupling needs no matrix, but in many dimensions one that is small saves time.
 _FEW_DIMENSIONS = 16
 _MOST_STORED_PAIRS = 2**23
+# The ratio of the widths of two clouds, beyond which squared distances between them lose digits.
+_UNLIKE = 100
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def default_strength(
 def couple(
     source: Floats,
     target: Floats,
-    centres: tuple[Floats, Floats],
+    extents: tuple[Extent, Extent],
     weights: Floats,
     codes: NDArray[np.intp] | None,
     target_codes: NDArray[np.intp] | None,
@@ -88,7 +90,8 @@ def couple(
     """
     scale = settings.scale
     # Centring both clouds only takes a constant off a balanced problem, and saves its digits.
-    start, end = centres if settings.relax is None else (centres[1], centres[1])
+    of_source, of_target = extents if settings.relax is None else (extents[1], extents[1])
+    start, end = of_source.centre, of_target.centre
     x, y = np.subtract(source, start, out=source), target - end
     offset = float((start - end) @ (start - end + 2 * (weights @ x - mean_of(y))))
     x *= scale**-0.5
@@ -101,6 +104,13 @@ def couple(
     }
     is_plain = settings.strength == 0 and target_codes is None
     if is_plain and (x.shape[1] <= _FEW_DIMENSIONS or len(x) * len(y) > _MOST_STORED_PAIRS):
+        # Scaling them inversely keeps `x @ y`, which the lengths of the wider would swamp.
+        widths = of_source.spread**0.5, of_target.spread**0.5
+        if max(widths) > _UNLIKE * min(widths) > 0:
+            ratio = widths[0] / widths[1]
+            offset += scale * (1 - 1 / ratio) * float(weights @ squared_norms(x))
+            offset += scale * (1 - ratio) * float(squared_norms(y).mean())
+            x, y = x / ratio**0.5, y * ratio**0.5
         transport = kantor.solve_points(x, y, **options)
         return transport, np.array([transport.objective * scale + offset])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -181,9 +182,9 @@ class TransportAdapter(Adapter):
             if own_codes is not None and target_codes is not None and settings.relax is None:
                 where = "" if domains is None else f" of domain {names.tolist()[domain]!r}"
                 _check_feasible(classes, own_codes, own_weights, target_codes, where)
-            centres = extents[domain].centre, of_target.centre
+            both = extents[domain], of_target
             plan, history = couple(
-                source[rows], target, centres, own_weights, own_codes, target_codes, settings
+                source[rows], target, both, own_weights, own_codes, target_codes, settings
             )
             masses[rows] = shares[domain] * own_weights
             parts.append(Part(rows, shares[domain], plan))
@@ -205,7 +206,7 @@ class TransportAdapter(Adapter):
         self.n_iter_ = max(map(len, histories))
         # A domain that has finished keeps its last value.
         steps = np.arange(self.n_iter_)
-        self.history_: Any = sum(values.take(steps, mode="clip") for values in histories)
+        self.history_ = reduce(np.add, [values.take(steps, mode="clip") for values in histories])
         self.objective_ = float(self.history_[-1])
         return self
 
