@@ -38,9 +38,9 @@ bool cholesky(Blocks blocks, double* triangle, Watch& watch) {
   return true;
 }
 
-// Writes the inverse of `L L'`, with the entries below the diagonal doubled.
-void invert(Blocks blocks, const double* factor, double* out, std::vector<double>& columns,
-            Watch& watch) {
+// Writes the inverse of L, and that of `L L'` with the entries below the diagonal doubled.
+void invert(Blocks blocks, const double* factor, double* whitener, double* out,
+            std::vector<double>& columns, Watch& watch) {
   const Size size = blocks.size;
   columns.resize(size * size);
   for (Index block = 0; block < blocks.count; ++block, factor += blocks.triangle()) {
@@ -50,8 +50,10 @@ void invert(Blocks blocks, const double* factor, double* out, std::vector<double
       std::fill_n(column, size, 0.0);
       column[i] = 1;
       substitute(factor, i, size, column);
-      for (Size j = 0; j <= i; ++j)
+      for (Size j = 0; j <= i; ++j) {
+        *whitener++ = columns[j * size + i];
         *out++ = (i == j ? 1 : 2) * dot(column + i, &columns[j * size + i], size - i);
+      }
     }
   }
 }
@@ -69,7 +71,7 @@ Normals::Normals(MatrixView<double> means, MatrixView<double> covariances, Block
   const Size dims = blocks.dims();
   const Size size = blocks.size;
   const Size entries = blocks.entries();
-  storage_.resize(means.rows * dims + covariances.rows * (3 * entries + dims));
+  storage_.resize(means.rows * dims + covariances.rows * (4 * entries + dims));
   components_.reserve(means.rows);
   double* next = storage_.data();
   const auto take = [&](Size length) { return std::exchange(next, next + length); };
@@ -79,9 +81,10 @@ Normals::Normals(MatrixView<double> means, MatrixView<double> covariances, Block
   const auto read = [&](const double* given) {
     double* const covariance = take(entries);
     double* const factor = take(entries);
+    double* const whitener = take(entries);
     double* const precision = take(entries);
     double* const scales = take(dims);
-    Component result{nullptr, covariance, factor, inverted ? precision : covariance,
+    Component result{nullptr, covariance, factor, whitener, inverted ? precision : covariance,
                      scales,  0,          0,      true};
     if (size > 1) {
       // Pivoting tells the rank, as it does for the distances.
@@ -98,7 +101,7 @@ Normals::Normals(MatrixView<double> means, MatrixView<double> covariances, Block
     result.has_density = result.has_density && cholesky(blocks, factor, watch);
     if (!result.has_density || formula != Formula::kl) return result;
 
-    if (inverted) invert(blocks, factor, precision, square, watch);
+    if (inverted) invert(blocks, factor, whitener, precision, square, watch);
     for (Size k = 0; k < dims; ++k) {
       const Size diagonal = k / size * blocks.triangle() + row_start(k % size + 1) - 1;
       const double logarithm = 2 * std::log(factor[diagonal]);
@@ -141,13 +144,22 @@ double Divergence::operator()(const Normals::Component& first, const Normals::Co
 // loses four digits.
 double Divergence::kl(const Normals::Component& first, const Normals::Component& second) {
   const auto dims = static_cast<double>(blocks_.dims());
-  const double apart = shift(first.mean, second.mean, second.factor);
+  double apart = 0;
+  const double* whitener = second.whitener;
+  for (Size start = 0; start < blocks_.dims(); start += blocks_.size) {
+    for (Size i = start; i < start + blocks_.size; ++i) {
+      double sum = 0;
+      for (Size j = start; j <= i; ++j) sum += *whitener++ * (first.mean[j] - second.mean[j]);
+      apart += sum * sum;
+    }
+  }
   const double twice = dot(first.terms, second.terms, blocks_.entries()) - dims + apart +
                        (second.log_determinant - first.log_determinant);
   const double scale = dot(first.scales, second.scales, blocks_.dims());
   const double size = scale * scale / blocks_.count + dims + first.log_size + second.log_size;
   if (twice > 1e-4 * size && twice < kInfinity) return twice / 2;
-  return apart / 2 + mismatch(first.factor, second.factor) / 2;
+  return shift(first.mean, second.mean, second.factor) / 2 +
+         mismatch(first.factor, second.factor) / 2;
 }
 
 // Bhattacharyya's distance is the mean KL divergence of the two Gaussians from the one with the

@@ -31,7 +31,8 @@ class Normals {
   struct Component {
     const double* mean;
     const double* covariance;
-    const double* factor;  // Cholesky's
+    const double* factor;    // Cholesky's
+    const double* whitener;  // its inverse, for KL from the second mixture
     // Between two components, `first.terms . second.terms` is the textbook's trace in KL, and the
     // square of `first.scales . second.scales` bounds the size of what it adds up in a block.
     const double* terms;

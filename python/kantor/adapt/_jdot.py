@@ -67,7 +67,7 @@ class _Alternation:
         return Progress(value + float(np.vdot(plan, self.losses)), change * value, value)
 
     def plan(self) -> Any:
-        return self.latest.sparse_plan() if self.is_exact else self.latest.plan()
+        return self.latest if self.is_exact else self.latest.plan()
 
 
 class _JDOT(Predictor):
@@ -106,8 +106,8 @@ class _JDOT(Predictor):
         values = frank_wolfe(
             alternation, tol=None, max_iter=max_iter, epsilon=self.epsilon, threads=self.threads
         )
-        plan = alternation.plan()
-        self.coupling_ = Coupling(plan.shape, [Part(np.arange(len(source)), 1.0, plan)])
+        whole = Part(np.arange(len(source)), 1.0, alternation.plan())
+        self.coupling_ = Coupling((len(source), len(target)), [whole])
         self._forward = Barycentric(self.coupling_, source, target, self.threads)
         gap = mean_of(source) - mean_of(target)
         self.history_ = np.array(values) + self.alpha_ * (start - end) @ (2 * gap - (start - end))

@@ -125,7 +125,7 @@ def couple(
         cost[(codes[:, None] != target_codes) & (target_codes >= 0)] = np.inf
     if settings.strength == 0:
         transport = kantor.solve(cost, **options)
-        plan = transport.sparse_plan() if settings.epsilon is None else transport.plan()
+        plan = transport if settings.epsilon is None else transport.plan()
         return plan, np.array([transport.objective * scale + offset])
 
     objective: Objective

@@ -6,9 +6,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor._host import non_negative
+from kantor._host import finite_numbers, non_negative
 
 #: What an assumed limit may be exceeded by, as rounding.
 SLACK = 1 + 1e-6
@@ -54,7 +56,9 @@ def read_delta(delta: object) -> float:
 
 def read_losses(values: ArrayLike, name: str, max_loss: float) -> Floats:
     """Return one or more losses, from 0 to `max_loss`."""
-    array = non_negative(values, name)
+    array = finite_numbers(values, name)
     _checks.size(array.size, name, "entries")
-    _checks.refuse(array, array > max_loss * SLACK, name, f"exceeds max_loss={max_loss:g}")
+    if np.count_nonzero((array < 0) | (array > max_loss * SLACK)):
+        non_negative(array, name)
+        _checks.refuse(array, array > max_loss * SLACK, name, f"exceeds max_loss={max_loss:g}")
     return array

@@ -118,11 +118,9 @@ def _pair_losses(loss: Any, y: ArrayLike, predictions: ArrayLike, shape: tuple[i
         if array.shape[:1] != (count,) or (array.ndim > 1 and not callable(loss)):
             raise ValueError(f"{name} must have one label for each of {count} points")
     if loss == "absolute":
-        labels = {k: finite_numbers(array, k) for k, array in labels.items()}
+        columns = [finite_numbers(array, name)[:, None] for name, array in labels.items()]
+        return cdist(*columns, "cityblock")
     first, second = labels["y"][:, None], labels["predictions"][None]
-    if loss == "absolute":
-        with np.errstate(over="ignore"):
-            return np.abs(first - second)
     if loss == "zero_one":
         return first != second
     losses = np.asarray(loss(first, second))

@@ -14,7 +14,7 @@ from kantor._exact import ExactSolve
 from kantor._libraries import untraced
 from kantor._operation import Arrays
 from kantor._problem import Problem
-from kantor._sparse_plan import SparsePlan
+from kantor._sparse_plan import PaddedPlan
 from kantor.mixtures._densities import Densities
 from kantor.mixtures._generators import Divergence, generator_for
 from kantor.mixtures._measures import check_entries
@@ -91,10 +91,11 @@ def composite_plan(
     """
     solver, arrays = _transport_problem(first, second, divergence, threads)
     try:
-        _, state = solver.forward(arrays)
+        *_, rows, cols, masses = solver.solve(arrays)
     except InfeasibleError:
         raise InfeasibleError("no plan between first and second has a finite divergence") from None
-    return solver.densities.outward(SparsePlan(solver.problem, solver.batch, state).dense(FLOAT64))
+    plan = PaddedPlan(solver.problem, solver.batch, {"rows": rows, "cols": cols, "masses": masses})
+    return solver.densities.inputs.library.outward(plan.dense(solver.densities.inputs.dtype))
 
 
 @untraced

@@ -14,7 +14,7 @@ from kantor._gaussian import alignment, bures
 from kantor._libraries import Inputs
 from kantor._operation import Arrays, Shape, Values, sum_to
 from kantor._problem import Problem
-from kantor._sparse_plan import SparsePlan, sum_rows
+from kantor._sparse_plan import PaddedPlan, SparsePlan, sum_rows
 from kantor.mixtures._measures import GAUSSIAN_NAMES
 from kantor.mixtures._mixing import MixtureDistance
 
@@ -117,7 +117,7 @@ class FullDistance(GaussianDistance):
                 return result
             *_, row_potentials, col_potentials, rows, cols, masses = result
             entries = {"rows": rows, "cols": cols, "masses": masses}
-            plan = SparsePlan(self.problem, self.batch, entries).dense(_arrays.FLOAT64)
+            plan = PaddedPlan(self.problem, self.batch, entries).dense(_arrays.FLOAT64)
             wanted = is_bound & (plan > 0)
             if not wanted.any():
                 return result

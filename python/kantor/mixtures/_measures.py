@@ -91,8 +91,8 @@ def parts_of(mixture: Any, name: str, form: str, lengths: range) -> tuple[Any, .
 
 def read_measures(first: Any, second: Any, p: object, threads: object) -> tuple[Inputs, Problem]:
     """Read two mixing measures as ``a``, ``x`` and ``b``, ``y``."""
-    a, x, *_ = parts_of(first, "first", "(weights, atoms)", range(2, 5))
-    b, y, *_ = parts_of(second, "second", "(weights, atoms)", range(2, 5))
+    a, x, _, _ = parts_of(first, "first", "(weights, atoms)", range(2, 5))
+    b, y, _, _ = parts_of(second, "second", "(weights, atoms)", range(2, 5))
     inputs = _inputs(MIXING_NAMES, a=a, x=x, b=b, y=y)
     problem = _problem(inputs, MIXING_NAMES, threads)
     problem.p = _checks.number(p, "p", least=1.0)
@@ -133,16 +133,14 @@ def _problem(inputs: Inputs, names: dict[str, str], threads: object) -> Problem:
     (rows, dims), (cols, other_dims) = x.shape[-2:], y.shape[-2:]
     if dims != other_dims:
         raise ValueError(f"{names['x']} has {dims} coordinates and {names['y']} has {other_dims}")
-    batches = {
-        names["a"]: _checks.weights_batch(arrays["a"], names["a"], rows, names["x"]),
-        names["b"]: _checks.weights_batch(arrays["b"], names["b"], cols, names["y"]),
-        names["x"]: tuple(x.shape[:-2]),
-        names["y"]: tuple(y.shape[:-2]),
-    }
+    of_a = _checks.weights_batch(arrays["a"], names["a"], rows, names["x"])
+    of_b = _checks.weights_batch(arrays["b"], names["b"], cols, names["y"])
+    batch: Shape = ()
+    if of_a or of_b or x.ndim > 2 or y.ndim > 2:
+        batches = {"a": of_a, "b": of_b, "x": x.shape[:-2], "y": y.shape[:-2]}
+        batch = _checks.broadcast(**{names[key]: tuple(axes) for key, axes in batches.items()})
     precision = max(inputs.precisions.get(names["a"], 0), inputs.precisions.get(names["b"], 0))
-    problem = Problem(
-        _checks.broadcast(**batches), rows, cols, precision, "euclidean", 2.0, normalise=True
-    )
+    problem = Problem(batch, rows, cols, precision, "euclidean", 2.0, normalise=True)
     problem.set_options(None, threads, False)
     return problem
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kantor import _native
 from kantor._arrays import FLOAT64, Array, narrow_exactly
-from kantor._exact import ExactDistance
+from kantor._exact import _RESULTS, ExactDistance
 from kantor._libraries import Inputs, untraced
 from kantor._operation import CORE_AXES, Arrays, Shape, Values
 from kantor._transport import Transport
@@ -23,7 +23,9 @@ class MixtureDistance(ExactDistance):
     keeps_plan = False
 
     def evaluate(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        return self.forward(arrays) if self.keeps_plan else super().evaluate(arrays)
+        if self.keeps_plan:
+            return [], dict(zip(_RESULTS, self.solve(arrays), strict=True))
+        return super().evaluate(arrays)
 
     def check(self, result: tuple[Any, ...], arrays: Arrays) -> tuple[Any, ...]:
         if result[0]:
@@ -36,10 +38,10 @@ class MixtureDistance(ExactDistance):
         return inputs.library.value(self, inputs.arrays)
 
     def transport(self, inputs: Inputs) -> Transport:
-        """Return the optimal plan, with the distance for its cost."""
+        """Return the optimal plan, without its cost."""
         self.keeps_plan = True
-        (distance,), state = inputs.library.run(self, inputs.arrays)
-        return Transport(distance, distance, self.problem, inputs.library, self.dtype, state)
+        _, state = inputs.library.run(self, inputs.arrays)
+        return Transport(None, None, self.problem, inputs.library, self.dtype, state)
 
 
 class MixingDistance(MixtureDistance):
