@@ -9,7 +9,9 @@
 #include "simd/level/gibbs.hpp"
 #include "simd/level/labels.hpp"
 #include "simd/level/lines.hpp"
+#include "simd/level/moments.hpp"
 #include "simd/level/points.hpp"
+#include "simd/level/polar.hpp"
 #include "simd/level/products.hpp"
 #include "simd/level/search.hpp"
 #include "simd/level/smoothing.hpp"
@@ -52,6 +54,12 @@ const Kernels table = {
     .weigh_lines = weigh_lines,
     .sum_lines = sum_lines,
     .bures = bures,
+    .align_factors = align_factors,
+    .divide_by_factor = divide_by_factor,
+    .dot = dot,
+    .add_offsets = add_offsets,
+    .add_scatter = add_scatter,
+    .move_points = move_points,
     .cost_between_few = cost_between_few,
     .solve_small = solve_small,
     .f32 = kPanels<float>,

@@ -17,6 +17,15 @@ inline constexpr int kLanes = 32;
 inline constexpr int kBlendRows = 4;
 inline constexpr int kTile = 8;
 inline constexpr int kMostBuresDims = 24;
+inline constexpr int kMostIteratedDims = 160;
+inline constexpr int kMostMomentDims = 32;
+
+// The layout of a small matrix in scratch memory. Its rows are an odd number of cache lines apart,
+// so that a column spreads over the cache.
+[[gnu::always_inline]] constexpr Size padded_stride(Size cols) { return ((cols + 7) / 8 | 1) * 8; }
+[[gnu::always_inline]] constexpr Size padded_size(Size dims) {
+  return (dims + 3) / 4 * 4 * padded_stride(dims);
+}
 
 // The cost between points is `(distance / unit) ^ power`.
 struct PointMetric {
@@ -199,6 +208,24 @@ struct Kernels {
   // The Bures distances of `count` pairs of covariances, from their square, row-major factors.
   void (*bures)(const double* const* f, const double* const* g, Index count, Index dims,
                 double* out);
+  // For one pair of pivoted factors, that distance and, unless null, the Q of least `|F - G Q|`.
+  // NaN if they are near to singular or to each other. `scratch` is five padded matrices, zero
+  // before the first call.
+  double (*align_factors)(const double* f, const double* g, Index dims, double* scratch,
+                          double* rotation);
+  // The symmetric part of `P F^-1`, or false if F is singular. `scratch` is two padded matrices.
+  bool (*divide_by_factor)(const double* p, const double* f, Index dims, double* scratch,
+                           double* out);
+  double (*dot)(const double* x, const double* y, Size count);
+
+  // Add to `sums` the row-major points less a centre, or the outer products of those.
+  void (*add_offsets)(const double* points, Index count, Index dims, const double* centre,
+                      double* sums);
+  void (*add_scatter)(const double* points, Index count, Index dims, const double* centre,
+                      double* sums);
+  // Writes `end + (points - start) matrix`, and tells whether that is finite.
+  bool (*move_points)(const double* points, Index count, Index dims, const double* start,
+                      const double* matrix, const double* end, double* out);
 
   // The least cost between the weights scaled to total 1, at the Euclidean distance to the power p;
   // `rounding` is their relative precision. NaN if it is not proved, as for bad or large input.

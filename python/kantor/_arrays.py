@@ -17,7 +17,20 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 ON_HOST = (np.ndarray, np.generic)
-_COPIED = frozenset(["x", "y", "a", "b", "x_cov", "y_cov"])
+_COPIED = frozenset(
+    [
+        "x",
+        "y",
+        "a",
+        "b",
+        "x_cov",
+        "y_cov",
+        "first_mean",
+        "first_covariance",
+        "second_mean",
+        "second_covariance",
+    ]
+)
 # Up to this many entries, starting a reduction takes longer than a search for the place.
 _FEW = 4096
 _LARGEST = {dtype.itemsize: float(np.finfo(dtype).max) for dtype in (FLOAT32, FLOAT64)}

@@ -6,14 +6,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
+from kantor import _native
 from kantor._arrays import Floats
 
 #: The most pairs of a problem that needs dense matrices, of which it holds about five.
 MOST_PAIRS = 10**8
-# A point is an outlier beyond this many times the squared radius that holds nine points in ten.
-_FAR = 100
 
 
 def refuse_large(rows: int, cols: int, what: str, advice: str) -> None:
@@ -28,6 +26,11 @@ def refuse_large(rows: int, cols: int, what: str, advice: str) -> None:
 def unit_of(points: Floats) -> float:
     """Return a power of two near a cloud's extent, in which squared distances stay in range."""
     return float(np.ldexp(1.0, np.frexp(np.ptp(points, axis=0).max())[1]))
+
+
+def mean_of(points: Floats) -> Floats:
+    """Return the mean row, with no sum that could overflow."""
+    return np.asarray(np.full(len(points), 1 / len(points)).dot(points))
 
 
 def squared_norms(points: Floats) -> Floats:
@@ -53,33 +56,17 @@ class Extent(NamedTuple):
     spread: float
 
 
-def extent(points: Floats) -> Extent:
-    """Measure a cloud."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = points.mean(axis=0)
-        radii = cdist(mean[None], points, "sqeuclidean")[0]
-        core = _mean_within(points, radii, _ninth_decile(radii))
-        radii = cdist(core[None], points, "sqeuclidean")[0]
-        limit = _ninth_decile(radii)
-        rounding = float(np.square(1e-13 * core).sum())
-        clipped, whole = float(np.minimum(radii, limit).mean()), float(radii.mean())
-    if not math.isfinite(clipped):
-        raise OverflowError("squared distances overflow float64; rescale the points")
-    # Where nine points in ten coincide, the others count in full; where all do, nothing does.
-    if clipped <= rounding:
-        return Extent(mean, whole if whole > rounding else 0.0)
-    has_outliers = radii.max() > _FAR * limit
-    return Extent(_mean_within(points, radii, _FAR * limit) if has_outliers else mean, clipped)
+def extent(points: Floats, name: str = "the points") -> Extent:
+    """Measure a cloud, whose squared distances must lie within the range of doubles."""
+    centre, spread = _native.point_extent(points)
+    if not math.isfinite(spread):
+        raise OverflowError(f"squared distances overflow float64; rescale {name}")
+    if spread < 1e-280 and 0 < np.ptp(points, axis=0).max() < 1e-135:
+        raise ValueError(f"squared distances underflow float64; rescale {name}")
+    return Extent(centre, spread)
 
 
-def _ninth_decile(values: Floats) -> float:
-    """Do as `numpy.quantile`, in a tenth of its time for a small cloud."""
-    place = 0.9 * (len(values) - 1)
-    ranks = [math.floor(place), math.ceil(place)]
-    low, high = np.partition(values, ranks)[ranks].tolist()
-    return float(low + (place - ranks[0]) * (high - low))
-
-
-def _mean_within(points: Floats, radii: Floats, limit: float) -> Floats:
-    is_inside = radii <= limit
-    return np.asarray(is_inside / max(is_inside.sum(), 1) @ points)
+def refuse_huge(values: Floats, name: str) -> None:
+    """Raise for numbers that leave no room for sums of their squares."""
+    if (size := float(max(values.max(), -values.min()))) > 1e145:
+        raise OverflowError(f"{name} reaches {size:.3g}, where squares overflow; rescale it")

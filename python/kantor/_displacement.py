@@ -27,7 +27,7 @@ class Displacement:
         self.points = points
         self.threads = threads
         self.are_all_served = bool(masses.all())
-        self.shifts, self.is_anchor = pool_coincident(points, images - points, masses)
+        self.images, self.is_anchor = pool_coincident(points, images, masses)
 
     @functools.cached_property
     def search(self) -> Callable[[Floats], NDArray[np.intp]]:
@@ -37,13 +37,16 @@ class Displacement:
     def __call__(self, points: Floats) -> Floats:
         # Each fitted point is its own nearest.
         if self.are_all_served and np.array_equal(points, self.points):
-            return (self.points + self.shifts).astype(points.dtype, copy=False)
+            return self.images.astype(points.dtype)
         rows = np.flatnonzero(self.is_anchor)[self.search(points)]
         moved = np.empty(points.shape, points.dtype)
         step = max(_BLOCK_ENTRIES // points.shape[1], 1)
         for start in range(0, len(points), step):
             block = slice(start, start + step)
-            np.add(points[block], self.shifts[rows[block]], out=moved[block], casting="same_kind")
+            # A shift itself would lose the digits of images far smaller than their points.
+            offsets = self.points[rows[block]]
+            np.subtract(points[block], offsets, out=offsets)
+            np.add(offsets, self.images[rows[block]], out=moved[block], casting="same_kind")
         return moved
 
 
@@ -52,7 +55,7 @@ def pool_coincident(
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """Give coincident points their mean row of `values`, and mark one of each that has mass."""
     is_anchor = masses > 0
-    rows, leaders = _coincident(points, np.flatnonzero(masses))
+    rows, leaders = _coincident(points, is_anchor.nonzero()[0])
     if len(rows):
         shares = masses[rows] / np.bincount(leaders, masses[rows])[leaders]
         mean = sparse.csr_array((shares, (leaders, np.arange(len(rows)))))
@@ -66,7 +69,8 @@ def _coincident(points: Floats, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp
     """Return those `rows` that may have a twin, and the place among them of each one's first."""
     # A checksum that is blind to signs, so that -0.0 passes for 0.0, clears most points.
     checksums = points.view(np.uint64).sum(axis=1)[rows] << np.uint64(1)
-    if np.diff(np.sort(checksums)).all():
+    ordered = np.sort(checksums)
+    if not np.count_nonzero(ordered[1:] == ordered[:-1]):
         return rows[:0], rows[:0]
     _, group, sizes = np.unique(checksums, return_inverse=True, return_counts=True)
     rows = rows[sizes[group] > 1]

@@ -22,6 +22,8 @@ CORE_AXES = {
     **dict.fromkeys(["a", "b", "lengths", "init_f", "init_g", "classes"], 1),
     **dict.fromkeys(["cost", "x", "y", "v", "logits", "target", "labels", "deviation"], 2),
     **dict.fromkeys(["x_cov", "y_cov", "costs"], 3),
+    **dict.fromkeys(["first_mean", "second_mean"], 1),
+    **dict.fromkeys(["first_covariance", "second_covariance"], 2),
 }
 
 

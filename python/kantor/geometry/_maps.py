@@ -12,7 +12,7 @@ from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._clouds import unit_of
 from kantor._displacement import Displacement
-from kantor._gaussian.map import Affine, gaussian_map_matrix
+from kantor._gaussian.map import Affine, from_regular_factors, gaussian_map_matrix
 from kantor._host import Given
 from kantor._libraries import untraced
 from kantor._problem import Tolerance
@@ -135,8 +135,11 @@ def gaussian_map(
             f"first_mean and second_mean must share a shape (d,), got {start.shape} and {end.shape}"
         )
     f, g = (read_factors(given, f"{side}_covariance", (), len(end)) for side in ("first", "second"))
-    first = _without_rounding(f @ f.T, given.inputs.precisions["first_covariance"])
-    return MongeMap(len(end), Affine(start, gaussian_map_matrix(first, g @ g.T), end))
+    precision = given.inputs.precisions["first_covariance"]
+    matrix = from_regular_factors(f, g) if precision <= 2**-52 else None
+    if matrix is None:
+        matrix = gaussian_map_matrix(_without_rounding(f @ f.T, precision), g @ g.T)
+    return MongeMap(len(end), Affine(start, matrix, end))
 
 
 def _without_rounding(covariance: Floats, precision: float) -> Floats:
