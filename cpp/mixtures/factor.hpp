@@ -1,12 +1,22 @@
 // Square roots of covariance matrices, singular ones included.
 #pragma once
 
+#include <numeric>
 #include <vector>
 
 #include "core/types.hpp"
 #include "core/watch.hpp"
+#include "simd/kernels.hpp"
 
 namespace kantor::mixtures {
+
+// From this size one matrix takes long enough for Ctrl-C to be awaited.
+inline constexpr Index kLeastWatchedDims = 64;
+
+inline double dot(const double* x, const double* y, Size count) {
+  // A short one takes less time than a call.
+  return count < 16 ? std::inner_product(x, x + count, y, 0.0) : simd::kernels().dot(x, y, count);
+}
 
 // Cholesky's method with diagonal pivoting, for matrices of one size.
 class Factoriser {
@@ -24,12 +34,15 @@ class Factoriser {
   // rank are zero. Returns false if the matrix is no covariance.
   bool factor(MatrixView<double> matrix, double* out);
 
+  // Whether the last covariance had full rank.
+  bool is_regular() const { return open_.empty(); }
+
  private:
   // The position in `open_` of the next pivot, or -1 if only rounding is left to explain.
   Size choose_pivot() const;
 
   // The entry of the matrix less that of the product of the first `rank` columns.
-  double remainder(MatrixView<double> matrix, const double* factor, Index rank, Index i,
+  double remainder(const MatrixView<double>& matrix, const double* factor, Index rank, Index i,
                    Index j) const;
 
   Index dims_;

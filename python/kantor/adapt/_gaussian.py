@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
 from kantor._clouds import refuse_large
-from kantor._gaussian.map import Affine, gaussian_map_matrix
+from kantor._gaussian.map import Affine, gaussian_map_matrix, moments
 from kantor.adapt import _inputs
 from kantor.adapt._base import Adapter, all_or_nothing
 
@@ -52,18 +53,26 @@ class GaussianAdapter(Adapter):
         self, X: ArrayLike, y: ArrayLike | None = None, *, X_target: ArrayLike = None
     ) -> GaussianAdapter:
         """Estimate the map from the source `X` to `X_target`. `y` is not used."""
-        source, target = _inputs.read_domains(self, X, X_target)
+        source, target = _inputs.read_domains(self, X, X_target, copy=False)
         refuse_large(source.shape[1], source.shape[1], "X", "use fewer features")
-        start, end = _centre(source), _centre(target)
-        # The matrix does not depend on a common unit, and the shrinkage takes fourth powers.
-        size = max(source.max(), -source.min(), target.max(), -target.min())
-        if size and not 1e-30 < size < 1e30:
-            source, target = source / size, target / size
-        self._covariances = [self._covariance(points) for points in (source, target)]
+        (start, first), (end, second) = moments(source), moments(target)
+        unit = 1.0
+        if not (_is_in_range(first) and _is_in_range(second)):
+            unit = _common_unit(source, target)
+            source, target = source / unit, target / unit
+            (start, first), (end, second) = moments(source), moments(target)
+            for points, covariance in ((source, first), (target, second)):
+                if not _is_in_range(covariance) and (points != points[0]).any():
+                    raise ValueError("X and X_target span more than float64 can hold; rescale them")
+        self._covariances = self._shrunk(first, source, start), self._shrunk(second, target, end)
         self.matrix_ = gaussian_map_matrix(*self._covariances)
-        self._forward = self._affine = Affine(start, self.matrix_, end)
-        self.offset_ = self._affine.offset
+        self._forward = self._affine = Affine(start * unit, self.matrix_, end * unit)
         return self
+
+    @property
+    def offset_(self) -> Floats:
+        """The image of the origin."""
+        return self._affine.offset
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Move target points into the source domain, by the same rule with the roles swapped."""
@@ -72,25 +81,27 @@ class GaussianAdapter(Adapter):
         moved = Affine(self._affine.end, inverse, self._affine.start)(points)
         return _inputs.shaped_like(X, moved.astype(points.dtype, copy=False))
 
-    def _covariance(self, centred: Floats) -> Floats:
-        count, features = centred.shape
+    def _shrunk(self, covariance: Floats, points: Floats, mean: Floats) -> Floats:
+        count, features = points.shape
         if not _inputs.is_auto(self.shrinkage):
             share = _checks.fraction(self.shrinkage, "shrinkage")
         elif 1 < count < _POINTS_PER_FEATURE * features:
-            share = float(np.clip(ledoit_wolf_shrinkage(centred, assume_centered=True), 0, 1))
+            # The shrinkage takes fourth powers, and does not depend on their unit.
+            scaled = (points - mean) / (covariance.max() ** 0.5 or 1.0)
+            share = float(np.clip(ledoit_wolf_shrinkage(scaled, assume_centered=True), 0, 1))
         else:
             share = 0.0
-        covariance = centred.T @ centred / count
+        if not share:
+            return covariance
         mean_variance = covariance.trace() / features
         return np.asarray((1 - share) * covariance + share * mean_variance * np.eye(features))
 
 
-def _centre(points: Floats) -> Floats:
-    """Subtract the mean in place, and return it."""
-    mean = np.full(len(points), 1 / len(points)) @ points
-    # The rounding of a constant feature's mean would pass for variance.
-    for feature in np.flatnonzero(points[0] == points[-1]):
-        if (points[:, feature] == points[0, feature]).all():
-            mean[feature] = points[0, feature]
-    points -= mean
-    return np.asarray(mean)
+def _is_in_range(covariance: Floats) -> bool:
+    return bool(1e-250 < covariance.max() < 1e250)
+
+
+def _common_unit(source: Floats, target: Floats) -> float:
+    """Return a power of two midway between their sizes. The matrix does not depend on it."""
+    low, high = sorted(math.frexp(np.abs(points).max())[1] for points in (source, target))
+    return math.ldexp(0.5, max((low + high) // 2, high - 1000))

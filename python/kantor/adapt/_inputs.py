@@ -22,7 +22,8 @@ from kantor.adapt._pipeline import refuse_untransformed_target
 def _is_clean(X: ArrayLike) -> bool:
     """Tell a matrix that needs none of scikit-learn's checks, which outlast a small fit."""
     is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
-    return is_matrix and X.dtype in (np.float64, np.float32) and bool(np.isfinite(X).all())
+    is_float = is_matrix and X.dtype in (_arrays.FLOAT64, _arrays.FLOAT32)
+    return is_float and bool(np.count_nonzero(np.isfinite(X)) == X.size)
 
 
 def _points(estimator: Any, X: ArrayLike, *, reset: bool) -> Floats:
@@ -52,8 +53,10 @@ def check_estimator(estimator: Any, *kinds: str) -> None:
         raise TypeError(f"estimator must be a scikit-learn {' or '.join(kinds)}, got {estimator!r}")
 
 
-def read_domains(estimator: Any, X: ArrayLike, X_target: ArrayLike) -> tuple[Floats, Floats]:
-    """Return copies of the source and the target in doubles, and record their columns."""
+def read_domains(
+    estimator: Any, X: ArrayLike, X_target: ArrayLike, *, copy: bool = True
+) -> tuple[Floats, Floats]:
+    """Return the source and the target as rows of doubles, and record their columns."""
     source = _points(estimator, X, reset=True)
     if X_target is None:
         raise ValueError("X_target is required: pass the points of the target domain to fit")
@@ -62,12 +65,17 @@ def read_domains(estimator: Any, X: ArrayLike, X_target: ArrayLike) -> tuple[Flo
         target = _points(estimator, X_target, reset=False)
     except (TypeError, ValueError) as error:
         raise type(error)(f"in X_target: {error}") from None
-    return source.astype(np.float64, order="C"), target.astype(np.float64, order="C")
+    source, target = (
+        points.astype(np.float64, order="C", copy=copy or not points.flags.aligned)
+        for points in (source, target)
+    )
+    return source, target
 
 
 def read_new_points(estimator: Any, X: ArrayLike) -> Floats:
     """Return points with the columns that a fitted estimator knows, as floats."""
-    check_is_fitted(estimator)
+    if not hasattr(estimator, "n_features_in_"):
+        check_is_fitted(estimator)
     return _points(estimator, X, reset=False)
 
 
