@@ -90,6 +90,32 @@ def test_large_problems_are_certified(rng, kind, shape):
     assert_certified(kantor.solve(cost, a, 2 * b, mass=0.7), cost, a, 2 * b, 0.7)
 
 
+@settings(max_examples=60)
+@given(st.integers(0, 2**32 - 1), st.sampled_from(list(COSTS)), st.integers(2, 9), st.booleans())
+def test_a_few_columns_leave_the_simplex_little_to_do(seed, kind, cols, is_weighted):
+    rng = np.random.default_rng(seed)
+    cost = COSTS[kind](rng, 2000, cols)
+    cost[:, 0] = cost[:, 0].clip(max=1)
+    a, b = (simplex_point(rng, n) if is_weighted else np.ones(n) / n for n in cost.shape)
+    b = (b + np.eye(cols)[0]) / 2
+    for problem in [(cost, a, b), (cost.T, b, a)]:
+        transport = kantor.solve(*problem)
+        assert_certified(transport, *problem)
+        assert transport.iterations < 100
+
+
+def test_a_few_columns_with_a_penalty_in_use(rng):
+    cost = np.c_[rng.random((1000, 2)), np.full(1000, 1e18)]
+    cost[:100, 2] = 0
+    a, b = np.ones(1000), np.array([400, 400, 200])
+    plan = kantor.solve(cost, a, b).plan()
+    assert_array_equal(plan[:100, 2], 1)
+    expected = highs(np.c_[cost[100:, :2], np.zeros(900)], a[100:], np.array([400, 400, 100]))
+    assert_allclose((plan * cost)[:, :2].sum(), expected, 1e-9)
+    with pytest.raises(kantor.InfeasibleError):
+        kantor.solve(np.where(cost > 1, np.inf, cost), a, b)
+
+
 @pytest.mark.parametrize("kind", COSTS)
 def test_assignment_agrees_with_scipy(rng, kind):
     cost = COSTS[kind](rng, 500, 500)

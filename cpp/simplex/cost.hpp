@@ -73,11 +73,11 @@ class Cost {
   // Equal, to the bit, to what `search` reports for that pair.
   virtual double at(Index row, Index col) const = 0;
 
-  // All of them, row after row. Only for small problems.
-  virtual std::vector<double> entries() const {
+  // Those of some rows, one row after another.
+  virtual std::vector<double> entries(std::span<const Index> rows) const {
     std::vector<double> all;
-    all.reserve(Size{rows_} * cols_);
-    for (Index row = 0; row < rows_; ++row) {
+    all.reserve(rows.size() * cols_);
+    for (const Index row : rows) {
       for (Index col = 0; col < cols_; ++col) all.push_back(at(row, col));
     }
     return all;

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/hash.hpp"
+#include "core/indices.hpp"
 #include "core/quantile.hpp"
 #include "core/sort.hpp"
 #include "simd/kernels.hpp"
@@ -26,7 +27,7 @@ class DenseSmoothing {
       : rows_(cost.rows()),
         cols_(cost.cols()),
         pitch_(static_cast<Index>(simd::padded(cols_))),
-        costs_(cost.entries()),
+        costs_(cost.entries(all_indices(rows_))),
         kernel_(Size{rows_} * pitch_),
         a_(relative_weights(marginals.a, marginals)),
         b_(relative_weights(marginals.b, marginals)),

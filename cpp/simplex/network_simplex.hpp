@@ -44,9 +44,16 @@ std::int64_t optimise(SpanningTree<Mass, Price>& tree, const Shortlist& list,
     Size entering = -1;
     Size seen = 0;
     for (Index left = rows; left > 0 && (entering < 0 || seen < block); --left) {
-      const Price f = tree.f(row);
       const Size begin = list.begin(row);
       const Size end = list.begin(row + 1);
+      if (begin == end) {
+        // A whole run of rows without arcs is passed at once.
+        const Index next = end < std::ssize(arcs) ? arcs[end].row : rows;
+        left -= next - row - 1;
+        row = next < rows ? next : 0;
+        continue;
+      }
+      const Price f = tree.f(row);
       for (Size k = begin; k < end; ++k) {
         const Price reduced_cost = prices[k] - f - g[cols[k]];
         const bool better = reduced_cost < least;

@@ -6,6 +6,7 @@
 
 #include "simplex/clustering.hpp"
 #include "simplex/duplicates.hpp"
+#include "simplex/few_columns.hpp"
 #include "simplex/line.hpp"
 #include "simplex/point_cost.hpp"
 
@@ -79,7 +80,9 @@ Transport solve_points(const costs::Clouds& clouds, const Weights& weights, cons
   Weights merged = weights;
   const Duplicates in_rows(geometry.x, merged.a, team.watch());
   const Duplicates in_cols(geometry.y, merged.b, team.watch());
-  if (std::ssize(merged.a.nodes) + std::ssize(merged.b.nodes) >= 2 * Size{kManyColumns}) {
+  const auto [few, many] = std::minmax(
+      {static_cast<Index>(merged.a.nodes.size()), static_cast<Index>(merged.b.nodes.size())});
+  if (Size{few} + many >= 2 * Size{kManyColumns} && !has_few_columns(many, few)) {
     team.run(2, team.workers_for(kClusteringWork * kManyColumns), [&](Size side, int) {
       sort_in_space(side == 0 ? geometry.x : geometry.y, side == 0 ? merged.a : merged.b,
                     team.watch());

@@ -178,12 +178,16 @@ bool are_sharp(const Rows& cost, const Rows& bounds, std::span<const double> g) 
 
 }  // namespace
 
-std::vector<double> RowCost::entries() const {
+std::vector<double> RowCost::entries(std::span<const Index> rows) const {
   std::vector<double> all;
-  all.reserve(Size{rows()} * cols());
-  RowReader(source()).for_each(0, rows(), [&](Index, const double* entries, const double*) {
-    all.insert(all.end(), entries, entries + cols());
-  });
+  all.reserve(rows.size() * cols());
+  RowReader reader(source());
+  while (!rows.empty()) {
+    const std::size_t count = std::min<std::size_t>(rows.size(), costs::kPanelRows);
+    for (const double* entries : reader.read(rows.first(count)))
+      all.insert(all.end(), entries, entries + cols());
+    rows = rows.subspan(count);
+  }
   return all;
 }
 

@@ -27,7 +27,7 @@ class RowCost : public Cost {
   const costs::Rows& source() const { return *source_; }
 
   double at(Index row, Index col) const final { return source_->at(row, col); }
-  std::vector<double> entries() const override;
+  std::vector<double> entries(std::span<const Index> rows) const override;
   void search(const Search& request, Team& team, std::vector<Arc>& found) const override {
     scan_rows(source(), request, team, found);
   }

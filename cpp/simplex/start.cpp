@@ -10,6 +10,7 @@
 #include "simplex/auction.hpp"
 #include "simplex/clustering.hpp"
 #include "simplex/dense_smoothing.hpp"
+#include "simplex/few_columns.hpp"
 #include "simplex/smoothing.hpp"
 #include "simplex/solver.hpp"
 
@@ -204,9 +205,22 @@ bool is_least_cost_common(const Cost& cost) {
   return least > kSamples / 32;
 }
 
+// The shortlist holds only the rows on a border, so pivots pass the others by.
+std::optional<Start> start_from_sharing(const Cost& cost, const Marginals& marginals,
+                                        Watch& watch) {
+  auto sharing = share_rows(cost, marginals.a, marginals.b, watch);
+  if (!sharing) return std::nullopt;
+  Start start{Shortlist(cost.rows(), cost.cols()), std::move(sharing->arcs)};
+  start.list.add(sharing->border);
+  return start;
+}
+
 }  // namespace
 
 Start find_start(const Cost& cost, const Marginals& marginals, const Hint& hint, Team& team) {
+  if (has_few_columns(cost.rows(), cost.cols())) {
+    if (auto start = start_from_sharing(cost, marginals, team.watch())) return std::move(*start);
+  }
   if (!hint.g.empty()) {
     if (auto start = start_from_hint(cost, marginals, hint, team)) return std::move(*start);
   }
