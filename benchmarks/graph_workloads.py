@@ -76,6 +76,37 @@ def ladder(rng, nodes):
     return with_random_lengths(rng, nodes, tails, (tails + np.repeat([1, 2], nodes)) % nodes)
 
 
+def cubic_lattice(rng, nodes):
+    cells = np.arange(round(nodes ** (1 / 3)) ** 3).reshape((round(nodes ** (1 / 3)),) * 3)
+    layers = [np.moveaxis(cells, axis, 0) for axis in range(3)]
+    tails = np.concatenate([layer[:-1].ravel() for layer in layers])
+    heads = np.concatenate([layer[1:].ravel() for layer in layers])
+    return joined(cells.size, tails, heads, np.ones(len(tails)))
+
+
+def small_world(rng, nodes):
+    """A ladder in which one edge in twenty leads anywhere."""
+    tails, heads = ladder(rng, nodes).tocoo().coords
+    heads = np.where(rng.random(len(heads)) < 0.05, rng.integers(nodes, size=len(heads)), heads)
+    ring = np.arange(nodes)
+    return with_random_lengths(rng, nodes, np.r_[tails, ring], np.r_[heads, np.roll(ring, 1)])
+
+
+def near_tree(rng, nodes):
+    """A random tree, and one more edge for each hundred nodes."""
+    tails, heads = rng.integers(nodes, size=(2, nodes // 100))
+    children = np.arange(1, nodes)
+    ends = np.r_[children, tails], np.r_[rng.integers(children), heads]
+    return with_random_lengths(rng, nodes, *ends)
+
+
+def rough_lattice(rng, nodes):
+    """Its lengths span six orders of magnitude."""
+    graph = lattice(rng, nodes)
+    graph.data = 10 ** rng.uniform(-3, 3, graph.nnz)
+    return graph
+
+
 GRAPHS = {
     "lattice": lattice,
     "roads": roads,
@@ -85,6 +116,10 @@ GRAPHS = {
     "path": path,
     "ring": ring,
     "ladder": ladder,
+    "cubic lattice": cubic_lattice,
+    "small world": small_world,
+    "near tree": near_tree,
+    "rough lattice": rough_lattice,
 }
 
 

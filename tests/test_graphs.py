@@ -101,6 +101,23 @@ def test_a_few_hubs_serve_all_other_nodes(rng, name, hubs):
         transport = solve_graph(graph, *pair, directed=True)
         assert_certified(transport, graph.data, *pair, directed=True)
         assert transport.iterations < 20
+        assert_allclose(graph_wasserstein(graph, *pair, directed=True), transport.cost, 1e-12)
+
+
+@given(seeds, st.integers(1, 4), st.sampled_from(list(LENGTHS)), st.booleans())
+def test_distances_from_a_few_nodes_cost_what_the_flow_does(seed, few, kind, directed):
+    rng = np.random.default_rng(seed)
+    graph = random_graph(rng, 120, kind) + random_graph(rng, 120, kind)
+    sides = np.zeros((2, 120))
+    for side, size in zip(sides, rng.permutation([few, 7]), strict=True):
+        side[rng.permutation(120)[:size]] = rng.multinomial(64, np.ones(size) / size) / 64
+    try:
+        expected = solve_graph(graph, *sides, directed=directed).cost
+    except kantor.InfeasibleError:
+        with pytest.raises(kantor.InfeasibleError):
+            graph_wasserstein(graph, *sides, directed=directed)
+    else:
+        assert_allclose(graph_wasserstein(graph, *sides, directed=directed), expected, 1e-10)
 
 
 @pytest.mark.parametrize("is_tied", [False, True])

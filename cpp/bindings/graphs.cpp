@@ -1,10 +1,12 @@
 // Flows on graphs and trees, for a whole batch in one call. Python has checked the nodes and the
 // lengths, and passes both sides' weights.
 #include <algorithm>
+#include <mutex>
 #include <optional>
 #include <tuple>
 
 #include "bindings/call.hpp"
+#include "graphs/few_ends.hpp"
 #include "graphs/solver.hpp"
 #include "graphs/tree.hpp"
 
@@ -36,11 +38,17 @@ struct Results {
         cols(batch, entries),
         masses(batch, entries) {}
 
+  void write_cost(Size k, double value) const {
+    *cost[k] = value;
+    *marginal_error[k] = 0;
+    *iterations[k] = 0;
+  }
+
   Status solve(Size k, const graphs::Network& network, std::span<const Index> tails,
-               const Weights& weights, Watch& watch) const {
+               const Weights& weights, Team& team) const {
     if (weights.totals.status != Status::ok) return weights.totals.status;
     const auto detail = level >= plan_level ? simplex::Detail::full : simplex::Detail::cost_only;
-    graphs::GraphTransport transport = graphs::solve(network, weights, detail, watch);
+    graphs::GraphTransport transport = graphs::solve(network, weights, detail, team);
     if (transport.status != Status::ok) return transport.status;
     *cost[k] = transport.cost;
     *marginal_error[k] = transport.marginal_error;
@@ -83,21 +91,29 @@ py::tuple graph_flows(const GraphArgument& graph, const Array<double>& array, co
   const auto tails = view(std::get<1>(graph));
   const auto heads = view(std::get<2>(graph));
   const Batched<double, 1> lengths(array, call.batch);
-  const auto network_of = [&](Size k) {
-    return graphs::Network({nodes, tails, heads, lengths[k], std::get<3>(graph)});
-  };
   const BatchWeights weights(call, nodes, nodes);
   const Results results(call.batch, level, nodes, std::ssize(tails));
   const Size count = count_of(call.batch);
   const double work = 500 * static_cast<double>(nodes + std::ssize(tails));
-  return results.to_python(without_gil(call, [&](Team& team) {
-    std::optional<graphs::Network> shared;
-    if (lengths.is_shared() && count > 0) shared = network_of(0);
-    return for_each_problem(count, work, team, [&](Size k, Team&) {
-      return shared ? results.solve(k, *shared, tails, weights[k], team.watch())
-                    : results.solve(k, network_of(k), tails, weights[k], team.watch());
-    });
-  }));
+
+  // Built by the first problem that needs it.
+  std::optional<graphs::Network> shared;
+  std::mutex building;
+  const auto solve = [&](Size k, Team& team) {
+    const graphs::Edges edges{nodes, tails, heads, lengths[k], std::get<3>(graph)};
+    const Weights problem = weights[k];
+    if (level == cost_level && problem.totals.status == Status::ok) {
+      if (const auto cost = graphs::cost_from_distances(edges, problem, team)) {
+        results.write_cost(k, *cost);
+        return Status::ok;
+      }
+    }
+    if (!lengths.is_shared()) return results.solve(k, graphs::Network(edges), tails, problem, team);
+    if (const std::scoped_lock lock(building); !shared) shared.emplace(edges);
+    return results.solve(k, *shared, tails, problem, team);
+  };
+  return results.to_python(
+      without_gil(call, [&](Team& team) { return for_each_problem(count, work, team, solve); }));
 }
 
 // The fields of `labels::Tree`, the caller's number for each node, and the height.
@@ -189,9 +205,7 @@ py::tuple tree_flows(const TreeArgument& fields, const std::optional<Array<doubl
         if (!distance) continue;
         const Size k = start + lane;
         is_done[k] = 1;
-        *results.cost[k] = *distance;
-        *results.marginal_error[k] = 0;
-        *results.iterations[k] = 0;
+        results.write_cost(k, *distance);
         if (level > cost_level) passes.write_gradients(lane, names, results.flow[k], results.f[k]);
       }
     }
@@ -215,12 +229,12 @@ py::tuple tree_flows(const TreeArgument& fields, const std::optional<Array<doubl
       if (is_done[k] == 0) rest.push_back(k);
     }
     const double work = 500 * static_cast<double>(size);
-    Failure failure = for_each_problem(std::ssize(rest), work, team, [&](Size task, Team&) {
+    Failure failure = for_each_problem(std::ssize(rest), work, team, [&](Size task, Team& part) {
       const Size k = rest[task];
       MeasuredTree own;
       const TreeEdges graph(measure(k, own).tree, names);
       return results.solve(k, graphs::Network(graph.edges()), graph.edges().tails, weights[k],
-                           team.watch());
+                           part);
     });
     if (failure.status != Status::ok) failure.problem = rest[failure.problem];
     return failure;

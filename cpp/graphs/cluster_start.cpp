@@ -57,7 +57,7 @@ Network contract(const Clipped& graph, const Clusters& clusters) {
 }  // namespace
 
 RootedTree tree_from_clusters(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
-                              Watch& watch) {
+                              Team& team) {
   Clusters clusters = find_clusters(graph);
   const Network network = contract(graph, clusters);
   std::vector<FlowMass> sums(clusters.count);
@@ -65,8 +65,8 @@ RootedTree tree_from_clusters(const Clipped& graph, std::span<const FlowMass> su
     sums[clusters.of_node[node]] += surplus[node];
 
   const Clipped coarse{network, kInfinity};
-  Basis<FlowMass> basis(network, sums, first_tree(coarse, sums, clusters.of_node[root], watch));
-  if (!network.is_tree()) basis.optimise(coarse, coarse.format<1>(), 0, watch);
+  Basis<FlowMass> basis(network, sums, first_tree(coarse, sums, clusters.of_node[root], team));
+  if (!network.is_tree()) basis.optimise(coarse, coarse.format<1>(), 0, team.watch());
   for (const Index node : basis.tree().below_root())
     clusters.links[network.edge(basis.arc(node)) / 2] = 1;
   return hang(graph.network, clusters.links, root);

@@ -1,15 +1,17 @@
 // A start for a few hubs that send to all other ends, or receive from them.
 //
 // Rounds of paths would move the borders between the hubs' regions by a node at a time. A transport
-// problem on the distances from the hubs draws them at once. Any part of its plan is optimal too,
-// so each hub's region is then served in one round.
+// problem on the distances from the hubs gives their potentials, which draw those borders at once.
 #include <cmath>
+#include <optional>
 #include <vector>
 
-#include "costs/bounds.hpp"
+#include "core/indices.hpp"
+#include "costs/matrix_rows.hpp"
+#include "graphs/distances.hpp"
 #include "graphs/path_forests.hpp"
 #include "simplex/dense_cost.hpp"
-#include "simplex/transport.hpp"
+#include "simplex/few_columns.hpp"
 
 namespace kantor::graphs {
 namespace {
@@ -22,59 +24,50 @@ std::vector<double> sizes_at(std::span<const Index> nodes, std::span<const FlowM
   return sizes;
 }
 
-// For each of the others, the place in `hubs` of the one that has most of its mass.
-std::vector<Index> assign(PathForests& forests, const Ends& ends, Way way,
-                          std::span<const FlowMass> surplus, Watch& watch) {
-  const std::vector<Index>& hubs = way == outward ? ends.sources : ends.sinks;
-  const std::vector<Index>& others = way == outward ? ends.sinks : ends.sources;
-  const auto rows = static_cast<Index>(hubs.size());
-  const auto cols = static_cast<Index>(others.size());
-  std::vector<Index> owners(cols);
-  if (rows == 1) return owners;
-
-  const Buffer<double> distances = make_buffer<double>(Size{rows} * cols);
-  for (Index row = 0; row < rows; ++row) {
-    watch.poll();
-    forests.measure(hubs[row], way, others, distances.get() + Size{row} * cols);
+// In the forests' prices, whose ties are broken.
+Buffer<double> measure(const Network& network, const PathForests& forests,
+                       std::span<const Index> hubs, std::span<const Index> others, Way way,
+                       Team& team) {
+  std::vector<Index> tails(network.arcs());
+  std::vector<Index> heads(network.arcs());
+  std::vector<double> prices(network.arcs());
+  for (Index slot = 0; slot < network.arcs(); ++slot) {
+    tails[slot] = network.tail(network.steps()[slot].arc);
+    heads[slot] = network.steps()[slot].head;
+    prices[slot] = static_cast<double>(forests.prices()[slot]);
   }
-  const std::vector<double> a = sizes_at(hubs, surplus);
-  const std::vector<double> b = sizes_at(others, surplus);
-  const MatrixView<double> cost{distances.get(), rows, cols, cols};
-  Team alone(1, watch);
-  const simplex::Transport transport = simplex::solve_transport(
-      simplex::DenseSource<double>(cost, costs::find_bounds(cost, alone)),
-      read_weights({a.data(), rows}, {b.data(), cols}, {.normalise = true}), {},
-      simplex::Detail::full, alone);
+  const Edges edges{network.nodes(), tails, heads, {prices.data(), network.arcs()}, true};
+  return find_distances(edges, hubs, others, way, team);
+}
 
-  std::vector<double> most(cols);
-  for (const simplex::Shipment& shipment : transport.plan) {
-    if (shipment.mass <= most[shipment.col]) continue;
-    most[shipment.col] = shipment.mass;
-    owners[shipment.col] = shipment.row;
-  }
-  return owners;
+std::optional<simplex::Sharing> share(const Buffer<double>& distances, std::span<const Index> hubs,
+                                      std::span<const Index> others,
+                                      std::span<const FlowMass> surplus, Watch& watch) {
+  const auto rows = static_cast<Index>(others.size());
+  const auto cols = static_cast<Index>(hubs.size());
+  const MatrixView<double> matrix{distances.get(), rows, cols, 1, rows};
+  const simplex::DenseCost<double> cost(
+      std::make_unique<costs::MatrixRows<double>>(matrix, all_indices(rows), all_indices(cols)),
+      {.lowest = 0, .highest = 0x1p63});
+  return simplex::share_rows(cost, sizes_at(others, surplus), sizes_at(hubs, surplus), watch);
 }
 
 }  // namespace
 
 RootedTree tree_from_hubs(const Clipped& graph, std::span<const FlowMass> surplus, const Ends& ends,
-                          Index root, Watch& watch) {
+                          Index root, Team& team) {
+  Watch& watch = team.watch();
   const Way way = ends.sources.size() <= ends.sinks.size() ? outward : inward;
   const std::vector<Index>& hubs = way == outward ? ends.sources : ends.sinks;
   const std::vector<Index>& others = way == outward ? ends.sinks : ends.sources;
   PathForests forests(graph, hubs.size() > 1);
-  const std::vector<Index> owners = assign(forests, ends, way, surplus, watch);
-
-  std::vector<FlowMass> served(surplus.size());
-  for (Index hub = 0; hub < std::ssize(hubs); ++hub) {
-    for (Size k = 0; k < std::ssize(others); ++k) {
-      if (owners[k] != hub) continue;
-      served[others[k]] = surplus[others[k]];
-      served[hubs[hub]] -= surplus[others[k]];
-    }
-    forests.route(served, 1, watch, way);
+  if (hubs.size() > 1) {
+    const auto sharing = share(measure(graph.network, forests, hubs, others, way, team), hubs,
+                               others, surplus, watch);
+    if (!sharing) return tree_from_paths(graph, surplus, root, watch);
+    forests.draw_regions(hubs, sharing->g, way);
   }
-  // What is left is the mass of the few ends that hubs share.
+  // After the first round, what is left is the mass of the few ends that hubs share.
   forests.route(surplus, 32 + 8 * static_cast<int>(hubs.size()), watch, way);
   return std::move(forests).finish(root);
 }

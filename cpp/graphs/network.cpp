@@ -4,11 +4,12 @@
 #include <numeric>
 #include <utility>
 
+#include "core/buffer.hpp"
 #include "core/disjoint_sets.hpp"
 
 namespace kantor::graphs {
 
-Network::Network(const Edges& edges) : begin_(edges.nodes + 1) {
+Network::Network(const Edges& edges) : is_symmetric_(!edges.directed), begin_(edges.nodes + 1) {
   merge_edges(edges);
   join_components(edges.nodes);
   list_steps();
@@ -30,9 +31,9 @@ void Network::merge_edges(const Edges& edges) {
     if (edges.tails[edge] != edges.heads[edge] && edges.lengths[edge] < kInfinity)
       next[edge] = std::exchange(first[std::min(edges.tails[edge], edges.heads[edge])], edge);
   }
-  tails_.reserve(2 * next.size());
-  lengths_.reserve(2 * next.size());
-  edges_.reserve(2 * next.size());
+  tails_ = reserved<Index>(2 * next.size());
+  lengths_ = reserved<double>(2 * next.size());
+  edges_ = reserved<Index>(2 * next.size());
 
   std::vector<Index> latest_arc_to(edges.nodes, -1);
   for (Index low = 0; low < edges.nodes; ++low) {
@@ -71,7 +72,7 @@ void Network::join_components(Index nodes) {
 void Network::list_steps() {
   for (const Index tail : tails_) ++begin_[tail];
   std::partial_sum(begin_.begin(), begin_.end(), begin_.begin());
-  steps_.resize(arcs());
+  steps_ = filled<Step>(arcs());
   for (Index arc = arcs() - 1; arc >= 0; --arc) steps_[--begin_[tail(arc)]] = {head(arc), arc};
 }
 

@@ -18,6 +18,9 @@ struct Edges {
   bool directed = false;
 };
 
+// Whether paths lead away from their roots or to them.
+enum Way : std::uint8_t { outward, inward };
+
 // A connected graph with at most one link between two nodes. Link k is the pair of opposite arcs
 // 2k and 2k + 1, each as long as the shortest edge that leads its way. Where there is none, as on
 // the links that are added to join components, the arc is infinitely long.
@@ -33,6 +36,7 @@ class Network {
   Index nodes() const { return static_cast<Index>(begin_.size()) - 1; }
   Index arcs() const { return static_cast<Index>(tails_.size()); }
   bool is_tree() const { return arcs() / 2 < nodes(); }
+  bool is_symmetric() const { return is_symmetric_; }
 
   Index tail(Index arc) const { return tails_[arc]; }
   Index head(Index arc) const { return tails_[arc ^ 1]; }
@@ -58,6 +62,7 @@ class Network {
   void join_components(Index nodes);
   void list_steps();
 
+  bool is_symmetric_;
   std::vector<Index> tails_;
   std::vector<double> lengths_;
   std::vector<Index> edges_;

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/hash.hpp"
 #include "graphs/radix_heap.hpp"
 #include "graphs/start.hpp"
@@ -20,9 +21,6 @@ namespace kantor::graphs {
 
 // In the units of `Clipped::format<1>`. Potentials wrap around; reduced costs and distances fit.
 using Price = std::uint64_t;
-
-// Whether the paths of a round lead away from their roots or to them.
-enum Way : std::uint8_t { outward, inward };
 
 class PathForests {
  public:
@@ -40,7 +38,8 @@ class PathForests {
         up_(network_.nodes()) {
     const auto format = graph.format<1>();
     for (const Way way : {outward, inward}) {
-      prices_[way].reserve(network_.arcs());
+      if (way == inward && network_.is_symmetric()) break;
+      prices_[way] = reserved<Price>(network_.arcs());
       for (const auto step : network_.steps()) {
         const Price price = format.encode(graph.length(step.arc ^ way)).word[0];
         const Price noise = breaks_ties ? (price >> 20U) * pick(step.arc / 2, 0, 1 << 16) : 0;
@@ -49,6 +48,9 @@ class PathForests {
     }
     order_.reserve(network_.nodes());
   }
+
+  // Of each of the network's steps.
+  std::span<const Price> prices() const { return prices_[outward]; }
 
   // Goes on from the present flow to one for `surplus`, as far as that many rounds take it.
   void route(std::span<const Mass> surplus, int rounds, Watch& watch, Way first = inward) {
@@ -59,13 +61,14 @@ class PathForests {
       watch.poll();
   }
 
-  // Before any mass is routed: writes the prices of the shortest paths between a root and `ends`.
-  void measure(Index root, Way way, std::span<const Index> ends, double* out) {
-    search_all(root, way);
-    for (const Index end : ends) {
-      const Price fall = labels_[root].potential - labels_[end].potential;
-      *out++ = static_cast<double>(way == outward ? fall : 0 - fall);
-    }
+  // Before any mass is routed: frees each node's path to the root of least distance less bonus.
+  void draw_regions(std::span<const Index> roots, std::span<const double> bonuses, Way way) {
+    const auto most = std::ranges::max_element(bonuses);
+    begin_search();
+    for (Size k = 0; k < std::ssize(roots); ++k)
+      reach(roots[k], -1, static_cast<Price>(std::min(*most - bonuses[k], 0x1p61)));
+    settle(roots[most - bonuses.begin()], -1, 0);
+    search_all(way);
   }
 
   // In place of routing: takes feasible potentials, and a forest of links for `finish` to keep.
@@ -79,7 +82,9 @@ class PathForests {
 
   // The loaded links, and shortest paths from them to the root, the way that idle arcs must point.
   RootedTree finish(Index root) && {
-    search_all(root, inward);
+    begin_search();
+    settle(root, -1, 0);
+    search_all(inward);
     return {std::move(order_), std::move(up_)};
   }
 
@@ -112,9 +117,7 @@ class PathForests {
     return true;
   }
 
-  void search_all(Index root, Way way) {
-    begin_search();
-    settle(root, -1, 0);
+  void search_all(Way way) {
     search(way, [&](Index) { return std::ssize(order_) == network_.nodes(); });
   }
 
@@ -122,6 +125,12 @@ class PathForests {
     for (Label& label : labels_) label.distance = kUnreached;
     order_.clear();
     heap_.clear();
+  }
+
+  void reach(Index node, Index arc_up, Price distance) {
+    labels_[node].distance = distance;
+    up_[node] = arc_up;
+    heap_.push({distance, node});
   }
 
   // A whole tree of loaded links is entered at one node, so new links can close no cycle.
@@ -146,7 +155,7 @@ class PathForests {
   // the paths found free.
   template <class IsLast>
   void search(Way way, IsLast is_last) {
-    const Price* const prices = prices_[way].data();
+    const Price* const prices = prices_[network_.is_symmetric() ? outward : way].data();
     const Network::Step* const steps = network_.steps().data();
     const Price sign = way == outward ? 1 : std::numeric_limits<Price>::max();
     Price distance = 0;
@@ -157,13 +166,11 @@ class PathForests {
         const auto [head, arc] = steps[slot];
         Label& label = labels_[head];
         if (label.distance >= kSettled) continue;
-        const Price reach = distance + prices[slot] + sign * (label.potential - potential);
-        if (reach == distance) {
+        const Price farther = distance + prices[slot] + sign * (label.potential - potential);
+        if (farther == distance) {
           settle(head, arc ^ 1, distance);
-        } else if (reach < label.distance) {
-          label.distance = reach;
-          up_[head] = arc ^ 1;
-          heap_.push({reach, head});
+        } else if (farther < label.distance) {
+          reach(head, arc ^ 1, farther);
         }
       }
       if (k + 1 < std::ssize(order_)) continue;
@@ -199,7 +206,7 @@ class PathForests {
   }
 
   const Network& network_;
-  std::array<std::vector<Price>, 2> prices_;  // of each step, and of the step back
+  std::array<std::vector<Price>, 2> prices_;  // of each step, and of the step back if they differ
   std::vector<Mass> surplus_;
   std::vector<Mass> misplaced_;
   std::vector<Mass> carried_;

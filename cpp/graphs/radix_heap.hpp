@@ -45,14 +45,35 @@ class RadixHeap {
       }
       occupied_ &= occupied_ - 1;
       std::erase_if(bucket, is_stale);
-      if (bucket.empty()) continue;
-      last_ = std::ranges::min(bucket, {}, &Entry::key).key;
-      for (const Entry& entry : bucket) push(entry);
-      bucket.clear();
+      if (!bucket.empty()) spread(bucket);
     }
   }
 
+  // Replaces `least` by all entries of the least key. Returns false if there are none.
+  bool pop_least(std::vector<Entry>& least) {
+    least.clear();
+    while (occupied_ != 0 && least.empty()) {
+      const int lowest = std::countr_zero(occupied_);
+      occupied_ &= occupied_ - 1;
+      least.swap(buckets_[lowest]);
+      if (lowest == 0) break;
+      if (lowest == 1) {
+        ++last_;
+      } else {
+        spread(least);
+      }
+    }
+    return !least.empty();
+  }
+
  private:
+  // Empties what was the lowest bucket into those below it.
+  void spread(std::vector<Entry>& bucket) {
+    last_ = std::ranges::min(bucket, {}, &Entry::key).key;
+    for (const Entry& entry : bucket) push(entry);
+    bucket.clear();
+  }
+
   std::array<std::vector<Entry>, 64> buckets_;
   std::uint64_t last_ = 0;
   std::uint64_t occupied_ = 0;  // a bit for each bucket that may hold entries

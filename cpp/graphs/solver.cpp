@@ -87,9 +87,9 @@ class Attempt {
   }
 
   // Potentials are measured from the root, so it should be where the mass is.
-  RootedTree start() const {
+  RootedTree start(Team& team) const {
     const auto heaviest = std::ranges::max_element(surplus_, std::less<>{}) - surplus_.begin();
-    return first_tree({network_, ceiling_}, surplus_, static_cast<Index>(heaviest), watch_);
+    return first_tree({network_, ceiling_}, surplus_, static_cast<Index>(heaviest), team);
   }
 
   // Improves the tree. Returns false if the masses are too coarse for an answer.
@@ -100,6 +100,7 @@ class Attempt {
     if (result_.status != Status::ok) return !is_doubtful_;
 
     CompensatedSum cost;
+    result_.flows.reserve(loads_.size());
     for (const Load& load : loads_) {
       if (load.length > ceiling_) continue;
       const double mass = load.mass / weights_.totals.divisor;
@@ -207,6 +208,7 @@ class Attempt {
     if (!optimise_in<2>(basis, graph) && !optimise_in<4>(basis, graph))
       optimise_in<kExactWords>(basis, graph);
     loads_.clear();
+    loads_.reserve(network_.nodes());
     for (const Index node : basis.tree().below_root()) {
       const Index arc = basis.arc(node);
       if (const Mass mass = basis.mass(node); !mass.is_zero())
@@ -283,11 +285,11 @@ class Attempt {
 
 }  // namespace
 
-GraphTransport solve(const Network& network, const Weights& weights, Detail detail, Watch& watch) {
-  Attempt<2> narrow(network, weights, watch);
-  RootedTree tree = narrow.start();
+GraphTransport solve(const Network& network, const Weights& weights, Detail detail, Team& team) {
+  Attempt<2> narrow(network, weights, team.watch());
+  RootedTree tree = narrow.start(team);
   if (narrow.run(tree, detail)) return std::move(narrow).result();
-  Attempt<kExactWords> exact(network, weights, watch);
+  Attempt<kExactWords> exact(network, weights, team.watch());
   exact.run(tree, detail);
   return std::move(exact).result();
 }

@@ -23,6 +23,6 @@ struct GraphTransport : simplex::Transport {
 // The weights are on the first nodes of the network, and only those get a potential in `f`. The
 // plan and `g` are filled in for `Detail::full`.
 GraphTransport solve(const Network& network, const Weights& weights, simplex::Detail detail,
-                     Watch& watch);
+                     Team& team);
 
 }  // namespace kantor::graphs

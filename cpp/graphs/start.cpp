@@ -8,8 +8,9 @@ namespace {
 // Paths serve this many ends in some tens of rounds, whatever the graph.
 constexpr Index kFewEnds = 400;
 
-// A hub takes a few rounds, and a distance to each other end.
-constexpr Size kMostHubs = 48;
+// A hub takes a search, and a distance to each other end. More hubs need many ends each.
+constexpr Size kHubs = 48;
+constexpr Size kMostHubs = 100;
 constexpr Size kMostDistances = Size{1} << 25;
 
 Ends find_ends(std::span<const FlowMass> surplus) {
@@ -22,10 +23,8 @@ Ends find_ends(std::span<const FlowMass> surplus) {
 }
 
 bool has_hubs(const Ends& ends) {
-  const Size few = std::min(std::ssize(ends.sources), std::ssize(ends.sinks));
-  const Size many = std::max(std::ssize(ends.sources), std::ssize(ends.sinks));
-  return few == 1 ||
-         (few <= kMostHubs && few + many > kFewEnds && (few <= 4 || few * many <= kMostDistances));
+  const auto [few, many] = std::minmax({std::ssize(ends.sources), std::ssize(ends.sinks)});
+  return are_hubs(few, many);
 }
 
 // Rounds of paths have a long tail where many sources and sinks are mingled in a well-linked graph.
@@ -79,17 +78,24 @@ RootedTree in_order(Method method, const Clipped& graph, std::span<const FlowMas
 
 }  // namespace
 
+bool are_hubs(Size few, Size many) {
+  const bool are_few = few <= kHubs || (few <= kMostHubs && many >= 100 * few);
+  return few == 1 ||
+         (are_few && few + many > kFewEnds && (few <= 4 || few * many <= kMostDistances));
+}
+
 // Paths take more rounds the more ends lie along one of them; pivots on thin graphs are few.
 RootedTree first_tree(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
-                      Watch& watch) {
+                      Team& team) {
+  Watch& watch = team.watch();
   const Network& network = graph.network;
   if (network.is_tree()) return breadth_first(network, root);
   if (network.arcs() / 2 == network.nodes()) return tree_from_cycle(graph, surplus, root);
   if (const Ends ends = find_ends(surplus); has_hubs(ends))
-    return tree_from_hubs(graph, surplus, ends, root, watch);
+    return tree_from_hubs(graph, surplus, ends, root, team);
   if (count_ends(surplus) <= kFewEnds) return tree_from_paths(graph, surplus, root, watch);
   const RootedTree tree = breadth_first(network, root);
-  if (is_thin(network, tree)) return tree_from_clusters(graph, surplus, root, watch);
+  if (is_thin(network, tree)) return tree_from_clusters(graph, surplus, root, team);
   const auto method = suits_scaling(graph, surplus) ? tree_from_scaling : tree_from_paths;
   return in_order(method, graph, surplus, tree.order, watch);
 }

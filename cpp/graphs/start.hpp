@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/team.hpp"
 #include "graphs/basis.hpp"
 
 namespace kantor::graphs {
@@ -22,9 +23,12 @@ struct Ends {
   std::vector<Index> sinks;
 };
 
+// Whether a search from each of the few ends of one side is the fastest way to the many others.
+bool are_hubs(Size few, Size many);
+
 // Chooses between the methods below.
 RootedTree first_tree(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
-                      Watch& watch);
+                      Team& team);
 
 // Moves mass along forests of shortest paths. The tree is usually optimal.
 RootedTree tree_from_paths(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
@@ -32,7 +36,7 @@ RootedTree tree_from_paths(const Clipped& graph, std::span<const FlowMass> surpl
 
 // Does so for a few nodes on one side, after sharing out those of the other among them.
 RootedTree tree_from_hubs(const Clipped& graph, std::span<const FlowMass> surplus, const Ends& ends,
-                          Index root, Watch& watch);
+                          Index root, Team& team);
 
 // Pushes mass under ever finer prices. The tree is nearly optimal.
 RootedTree tree_from_scaling(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
@@ -43,6 +47,6 @@ RootedTree tree_from_cycle(const Clipped& graph, std::span<const FlowMass> surpl
 
 // Solves the problem between clusters of nodes, and expands its tree.
 RootedTree tree_from_clusters(const Clipped& graph, std::span<const FlowMass> surplus, Index root,
-                              Watch& watch);
+                              Team& team);
 
 }  // namespace kantor::graphs
