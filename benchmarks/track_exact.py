@@ -32,6 +32,11 @@ class Dense(Tracked):
         self.run = partial(kantor.solve, *DENSE[name](seeded()))
 
 
+class Lopsided(Tracked):
+    def setup(self):
+        self.run = partial(kantor.solve, *workloads.synthetic(seeded(), 3, 2, m=100_000))
+
+
 class Partial(Tracked):
     def setup(self):
         self.run = partial(kantor.solve, *DENSE["1000, d=2, weighted"](seeded()), mass=0.5)

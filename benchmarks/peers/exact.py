@@ -8,12 +8,13 @@ import numpy as np
 import ot
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 import kantor
 from benchmarks import exact_workloads as workloads
 from benchmarks.datasets import MissingDataError
 
-from .timing import PEAK_MEMORY, Table, best_time
+from .timing import PEAK_MEMORY, Table, best_time, milliseconds
 
 
 def agrees_with(expected):
@@ -62,6 +63,34 @@ def small(seed):
                 table.add(name, seconds, partial(run, problems), agrees_with(expected))
 
 
+def lopsided(seed):
+    """POT is too slow for any but the smallest size."""
+    sizes = 10_000, 100_000, 1_000_000
+    print("\nA few points against many, in ms: a tall matrix, a wide one, and points\n")
+    print(f"| few | POT at {sizes[0]:,} | {' | '.join(f'{size:,}' for size in sizes)} |")
+    print("| ---: | ---: | ---: | ---: | ---: |")
+    for few in (1, 2, 3, 10, 50):
+        cells = []
+        for many in sizes:
+            rng = np.random.default_rng(seed)
+            x, y = workloads.clouds(rng, many, few, 3)
+            cost, a, b = workloads.on_matrix(rng, cdist(x, y, "sqeuclidean"))
+            runs = (
+                partial(kantor.solve, cost, a, b),
+                partial(kantor.solve, cost.T.copy(), b, a),
+                partial(kantor.solve_points, y, x, b, a),
+            )
+            times, results = zip(*(best_time(run, 0.2) for run in runs), strict=True)
+            expected = results[0].cost
+            if many == sizes[0]:
+                seconds, expected = best_time(partial(pot, cost, a, b), 0.2)
+                cells.append(milliseconds(seconds))
+            for result in results:
+                agrees_with(expected)(result)
+            cells.append(", ".join(map(milliseconds, times)))
+        print(f"| {few} | {' | '.join(cells)} |", flush=True)
+
+
 def line(seed):
     with Table("A million points on a line, p = 1", "SciPy") as table:
         for name, weighted in {"uniform": False, "weighted": True}.items():
@@ -100,6 +129,7 @@ SUITES = {
     "assignment": partial(
         dense, "Assignments", workloads.ASSIGNMENTS, peer=scipy_assignment, peer_name="SciPy"
     ),
+    "lopsided": lopsided,
     "line": line,
     "memory": memory,
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -179,25 +180,26 @@ class Balancing {
   std::vector<Step> path_;
 };
 
+// The rows at the head of each queue: their own arcs, and then their moves from the tightest on.
 std::vector<Arc> border_of(const Cost& cost, const Placement& placement,
                            std::span<const double> g) {
   constexpr std::size_t kPerPair = 3;
   const auto pieces = placement.pieces();
-  std::vector<Arc> own;
+  std::vector<Arc> border;
   std::vector<std::pair<double, Arc>> moves;
   for (Index from = 0; from < cost.cols(); ++from) {
     for (Index to = 0; to < cost.cols(); ++to) {
       const auto queued = placement.queued(from, to);
       for (const auto [price, piece] : queued.first(std::min(queued.size(), kPerPair))) {
         const Index row = pieces[piece].row;
-        own.push_back(pieces[piece]);
+        border.push_back(pieces[piece]);
         moves.emplace_back(price + g[from] - g[to], Arc{row, to, cost.at(row, to)});
       }
     }
   }
-  std::ranges::stable_sort(moves, {}, &std::pair<double, Arc>::first);
-  for (const auto& move : moves) own.push_back(move.second);
-  return own;
+  std::ranges::sort(moves, {}, &std::pair<double, Arc>::first);
+  for (const auto& move : moves) border.push_back(move.second);
+  return border;
 }
 
 // The samples of one problem, which hand their potentials on.

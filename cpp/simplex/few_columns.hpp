@@ -21,7 +21,7 @@ struct Sharing {
   // Those of the plan, and then `border`.
   std::vector<Arc> arcs;
 
-  // The arcs of the rows that are split, or that would be the next to change columns.
+  // The arcs of the rows that would be the next to change columns.
   std::vector<Arc> border;
 };
 
