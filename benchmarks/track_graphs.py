@@ -16,6 +16,17 @@ class Graphs(Tracked):
         self.run = partial(graphs.solve_graph, *workloads.problem(seeded(), name, 5000, support))
 
 
+class FewSources(Tracked):
+    params = [1, 5]
+    param_names = ["sources"]
+
+    def setup(self, sources):
+        rng = seeded()
+        graph, _, b = workloads.problem(rng, "lattice", 100_000)
+        a = workloads.weights(rng, len(b), sources)[0]
+        self.run = partial(graphs.graph_wasserstein, graph, a, b)
+
+
 class LargeGraph(Tracked):
     def setup(self):
         problem = workloads.problem(seeded(), "lattice", 100_000, 1000)

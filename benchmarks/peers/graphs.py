@@ -17,14 +17,15 @@ from kantor import graphs
 from .exact import agrees_with
 from .timing import PEAK_MEMORY, Table, best_time, milliseconds
 
+LEAN = {"numItermax": 10**12, "check_marginals": False, "center_dual": False}
+
 
 def pot(graph, a, b):
     """The common mass stays, and shortest paths are found only from the nodes that send."""
     surplus = a - b
     sources, sinks = np.flatnonzero(surplus > 0), np.flatnonzero(surplus < 0)
     cost = np.ascontiguousarray(dijkstra(graph, directed=False, indices=sources)[:, sinks])
-    options = {"numItermax": 10**12, "check_marginals": False, "center_dual": False}
-    return ot.emd2(surplus[sources], -surplus[sinks], cost, **options)
+    return ot.emd2(surplus[sources], -surplus[sinks], cost, **LEAN)
 
 
 def highs(graph, a, b):
@@ -83,19 +84,36 @@ def large(seed):
         print(f"| {name} | {milliseconds(seconds)} | {peak / 1e6:.0f} |", flush=True)
 
 
+def from_sources(graph, a, b):
+    """From one node, the distances and a dot product are the answer."""
+    sources = np.flatnonzero(a)
+    cost = dijkstra(graph, directed=False, indices=sources)
+    if len(sources) == 1:
+        return cost[0] @ b
+    return ot.emd2(a[sources], b[b > 0], np.ascontiguousarray(cost[:, b > 0]), **LEAN)
+
+
 def few_sources(seed):
-    """From one node Dijkstra's algorithm gives the answer; from three, only the costs."""
-    print("\n100,000 nodes, to weights on all\n\n| graph | sources | Dijkstra, ms | kantor, ms |")
-    print("| --- | ---: | ---: | ---: |")
-    for name in ("lattice", "roads", "scale-free"):
+    """POT takes seconds on weights at all nodes, so there only its distances are timed."""
+    to_some = [(1, None), (2, 1000), (5, 1000), (30, 1000)]
+    names = [f"{count} to {sinks or 'all'}" for count, sinks in to_some]
+    names += [f"{count} to all, ms: Dijkstra alone, kantor" for count in (3, 10)]
+    print(f"\n100,000 nodes, times faster\n\n| graph | {' | '.join(names)} |")
+    print("| --- |" + " ---: |" * len(names))
+    for name in workloads.GRAPHS:
         rng = np.random.default_rng(seed)
-        graph, _, b = workloads.problem(rng, name, 100_000)
-        for count in (1, 3):
-            a = workloads.weights(rng, len(b), count)[0]
-            paths = partial(dijkstra, graph, directed=False, indices=np.flatnonzero(a))
-            runs = paths, partial(graphs.graph_wasserstein, graph, a, b)
-            times = (milliseconds(best_time(run, 0.2)[0]) for run in runs)
-            print(f"| {name} | {count} | {' | '.join(times)} |", flush=True)
+        graph, cells = workloads.GRAPHS[name](rng, 100_000), []
+        for count, sinks in [*to_some, (3, None), (10, None)]:
+            a, b = (workloads.weights(rng, graph.shape[0], size)[0] for size in (count, sinks))
+            own, result = best_time(partial(graphs.graph_wasserstein, graph, a, b), 0.05)
+            if (count, sinks) in to_some:
+                seconds, expected = best_time(partial(from_sources, graph, a, b), 0.05)
+                agrees_with(expected)(result)
+                cells.append(f"{seconds / own:.1f}")
+            else:
+                paths = partial(dijkstra, graph, directed=False, indices=np.flatnonzero(a))
+                cells.append(f"{milliseconds(best_time(paths, 0.05)[0])}, {milliseconds(own)}")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def subtree_matrix(tree):

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -57,27 +58,38 @@ struct Adjacency {
   Buffer<double> lengths;
 };
 
+// Numbers the bands of distance. All that are too far to number are one.
+struct Bands {
+  double per_length;
+
+  std::uint64_t operator()(double distance) const {
+    return static_cast<std::int64_t>(std::min(0x1p62, per_length * distance));
+  }
+};
+
 // One worker's searches.
 class Search {
  public:
   Search(const Adjacency& graph, Watch& watch) : graph_(graph), watch_(watch) {}
 
-  // Where much of the graph lies within one band, the exact order is the faster.
+  // In a thin graph, wide bands hold few nodes and spare the heap. Where much of a graph lies
+  // within one narrow band, the exact order is the fastest.
   std::span<const double> from(Index root) {
-    const auto band = [scale = 0.5 / graph_.short_length()](double distance) {
-      return static_cast<std::uint64_t>(
-          static_cast<std::int64_t>(std::min(0x1p62, scale * distance)));
-    };
-    if (!run(root, band)) run(root, std::bit_cast<std::uint64_t, double>);
+    constexpr Size kThin = 1024;
+    constexpr Size kAny = std::numeric_limits<Size>::max();
+    const double unit = graph_.short_length();
+    if (!run(root, Bands{1 / (32 * unit)}, kThin) && !run(root, Bands{1 / (2 * unit)}, kAny))
+      run(root, std::bit_cast<std::uint64_t, double>, kAny);
     return distances_;
   }
 
  private:
   static constexpr double kScanned = kInfinity;
 
-  // Gives up if nodes are scanned too often, which they are not if each distance has its own key.
+  // Gives up if a band is too full, or if nodes are scanned too often, which they are not if each
+  // distance has its own key.
   template <class KeyOf>
-  bool run(Index root, KeyOf key_of) {
+  bool run(Index root, KeyOf key_of, Size most_in_band) {
     constexpr Size kBetweenPolls = Size{1} << 16;
     distances_.assign(graph_.nodes(), kInfinity);
     carries_.resize(graph_.nodes());
@@ -90,13 +102,15 @@ class Search {
     heap_.push({key_of(0), root});
     Size steps_left = 2 * Size{graph_.begin.back()};
     for (Size scans = 0; heap_.pop_least(batch_);) {
-      for (const RadixHeap::Entry& entry : batch_) {
+      for (Size k = 0; k < std::ssize(batch_); ++k) {
+        const RadixHeap::Entry entry = batch_[k];
         const double carry = std::exchange(carries[entry.node], kScanned);
         if (carry == kScanned) continue;
         const double here = distances[entry.node];
         const Index begin = graph_.begin[entry.node];
         const Index end = graph_.begin[entry.node + 1];
-        if ((steps_left -= end - begin) < 0) return false;
+        steps_left -= end - begin;
+        if (steps_left < 0 || k > most_in_band) return false;
         if (++scans % kBetweenPolls == 0) watch_.poll();
         for (Index slot = begin; slot < end; ++slot) {
           const double step = lengths[slot] + carry;
@@ -104,7 +118,14 @@ class Search {
           if (!(distance < distances[heads[slot]])) continue;
           distances[heads[slot]] = distance;
           carries[heads[slot]] = step - (distance - here);
-          heap_.push({key_of(distance), heads[slot]});
+          __builtin_prefetch(heads + graph_.begin[heads[slot]]);
+          __builtin_prefetch(lengths + graph_.begin[heads[slot]]);
+          const RadixHeap::Entry next{key_of(distance), heads[slot]};
+          if (next.key == entry.key) {
+            batch_.push_back(next);
+          } else {
+            heap_.push(next);
+          }
         }
       }
     }

@@ -16,7 +16,7 @@ namespace {
 bool suits_distances(const Edges& edges, Size few, Size many) {
   const bool are_sparse = few * many <= edges.nodes / 4;
   // With about a cycle at most, a flow takes no search.
-  if (edges.lengths.size <= edges.nodes) return few == 1 || (few <= 3 && are_sparse);
+  if (edges.lengths.size <= edges.nodes) return few == 1 || (few <= 8 && are_sparse);
   return (few <= 16 && are_sparse) || are_hubs(few, many);
 }
 
