@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -163,3 +164,13 @@ def test_bad_input_is_named_and_the_last_fit_stays(options, X, y, message):
     with pytest.raises((TypeError, ValueError), match=message):
         learner.set_params(**options).fit(X, y)
     assert_array_equal(learner.transform(rows), expected)
+
+
+def test_a_subnormal_metric_is_learnt_like_any_other(rng):
+    rows, labels = rng.random((8, 6)), np.arange(8) % 2
+    start = cdist(*[rng.random((6, 2))] * 2)
+    usual, tiny = (
+        GroundMetricLearner(MatrixMetric(scale * start), max_iter=1).fit(rows, labels).loss_curve_
+        for scale in (1, 1e-310)
+    )
+    assert_allclose(tiny, usual, 1e-6)

@@ -69,6 +69,16 @@ def test_the_projection_is_the_least_squares_solution(seed, size, scale, shift):
     assert_allclose(nearest_metric(found) / scale, found / scale, atol=1e-12)
 
 
+def test_one_long_side_is_held_by_all_its_triangles():
+    """It falls by s for each of the 62 others, whose two steps rise by s: 101 - 62 s = 2 + 2 s."""
+    matrix = 1 - np.eye(64)
+    matrix[0, 1] = matrix[1, 0] = 101
+    found = nearest_metric(matrix, tol=1e-12)
+    assert_metric(found)
+    assert_allclose(found[0, 1], found[0, 2:] + found[2:, 1], rtol=1e-9)
+    assert_allclose([found[0, 1], found[0, 2], found[2, 3]], [2 + 99 / 32, 1 + 99 / 64, 1], 1e-9)
+
+
 @pytest.mark.threads
 @pytest.mark.parametrize("tol", [0.1, 1e-9])
 def test_the_projection_is_a_metric_at_any_tolerance_on_any_threads(rng, tol):

@@ -21,6 +21,9 @@ _SHARPNESS = 5
 # This share of the mean distance is added to each, so that duplicates have a finite logarithm.
 _OFFSET = 0.01
 
+# The slopes of smaller distances could overflow, and the descent needs only their direction.
+_LEAST_UNIT = 1e-280
+
 
 def difference(distances: Floats, signs: NDArray[np.int8]) -> tuple[float, Floats]:
     """Return the mean distance within classes less that between them (Cuturi and Avis 2014)."""
@@ -42,7 +45,7 @@ def softmax(distances: Floats, signs: NDArray[np.int8]) -> tuple[float, Floats]:
     slopes *= _SHARPNESS / padded
     # The unit moves with each distance.
     slopes -= is_real * (np.sum(slopes * (distances / unit)) / is_real.sum())
-    return value, slopes / unit
+    return value, slopes / max(unit, _LEAST_UNIT)
 
 
 LOSSES: dict[str, Loss] = {"softmax": softmax, "difference": difference}
