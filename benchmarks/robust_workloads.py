@@ -50,6 +50,8 @@ SCENARIOS = {
     "10 noisy copies, n=200": lambda rng: noisy(rng, 10, 200),
     "100 independent costs, n=100": lambda rng: independent(rng, 100, 100),
     "10 noisy copies, n=30": lambda rng: noisy(rng, 10, 30),
+    "3 views of two clouds, n=10": lambda rng: views(rng, 3, 10),
+    "3 independent costs, n=70": lambda rng: independent(rng, 3, 70),
 }
 LARGE_SCENARIOS = {
     "10 independent costs, n=2000": lambda rng: independent(rng, 10, 2000),

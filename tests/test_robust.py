@@ -1,5 +1,7 @@
 """Robust transport against linear programs, closed forms and weak duality."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -13,7 +15,7 @@ from sklearn.datasets import load_breast_cancer
 import kantor
 from benchmarks import robust_workloads as workloads
 from kantor import robust
-from kantor.robust import _quadratic
+from kantor.robust import _quadratic, _scenarios
 
 from .oracles import highs, simplex_point, uniform
 from .robust_oracles import (
@@ -73,6 +75,18 @@ def test_minimax_is_certified(seed, n, m, count, weights, kind):
     costs = COSTS[kind](rng, (count, n, m)) * rng.choice([1e-12, 1, 1e12])
     a, b = draw_weights(rng, weights, n, m)
     assert_minimax(robust.minimax(costs, a, b), costs, a, b)
+    with mock.patch.object(_scenarios, "_MOST_EQUATIONS", 0):
+        assert_minimax(robust.minimax(costs, a, b), costs, a, b)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("make", [workloads.independent, workloads.views, workloads.noisy])
+@pytest.mark.parametrize(("count", "n"), [(2, 3), (10, 30), (100, 6)])
+def test_the_simplex_settles_a_small_minimax_at_once(rng, make, count, n):
+    problem = make(rng, count, n)
+    result = robust.minimax(*problem)
+    assert_minimax(result, *problem, tol=1e-9)
+    assert result.iterations <= 2
 
 
 @pytest.mark.parametrize("make", [workloads.independent, workloads.views, workloads.noisy])
@@ -93,10 +107,10 @@ def test_an_optimum_of_zero(rng):
 
 
 def test_a_tight_tolerance_and_a_sparse_plan(rng):
-    problem = workloads.noisy(rng, 6, 40)
+    problem = workloads.noisy(rng, 6, 70)
     result = robust.minimax(*problem, tol=1e-10)
     assert_minimax(result, *problem, tol=1e-10)
-    assert result.sparse_plan().nnz < 40 + 40 + 6
+    assert result.sparse_plan().nnz < 70 + 70 + 6
 
 
 @given(SEEDS, SIZES, SIZES, WEIGHTS, st.sampled_from(list(COSTS)), st.integers(-4, 4))
@@ -176,7 +190,9 @@ def test_distances_are_certified_and_bounded_by_w2(seed, n, m, dims, weights, ha
     assert w2 / dims**0.25 * (1 - 1e-9) <= mahalanobis.distance <= w2 * (1 + 1e-6)
 
 
-@pytest.mark.parametrize(("n", "dims", "k"), [(300, 3, 1), (100, 10, 2), (100, 16, 2), (60, 40, 4)])
+@pytest.mark.parametrize(
+    ("n", "dims", "k"), [(300, 3, 1), (100, 10, 2), (100, 16, 2), (60, 40, 4), (40, 90, 1)]
+)
 def test_distances_in_noise(rng, n, dims, k):
     x, y = workloads.noise(rng, n, dims)
     assert_form(robust.subspace_distance(x, y, k=k), x, y, k=k)
@@ -204,6 +220,12 @@ def test_a_round_yields_a_plan_where_rescaling_fails():
     data = (data - data.mean(axis=0)) / data.std(axis=0)
     result = robust.subspace_distance(data[::2], data[1::2], k=1, max_iter=20)
     assert_form(result, data[::2], data[1::2], k=1)
+
+
+def test_distances_take_weights_whose_total_overflows(rng):
+    x, y = workloads.noise(rng, 5, 3)
+    found = robust.mahalanobis_distance(x, y, np.full(5, 1.7e308), np.full(5, 5e-324))
+    assert_form(found, x, y)
 
 
 def test_distances_in_closed_form(rng):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import eigh, qr
 
 from kantor._arrays import Floats
 from kantor.robust._bundle import Move, Moves
@@ -12,6 +13,9 @@ from kantor.robust._displacements import Displacements
 
 # An eigenvalue this near to 0 or 1 is there but for rounding.
 _EDGE = 1e-14
+# The unused eigenvectors that are followed too, and the share of all dimensions up to which
+# following is faster than finding them all.
+_SPARE_VECTORS, _MOST_FOLLOWED = 6, 0.6
 
 
 class Form(Move, Protocol):
@@ -22,6 +26,9 @@ class Form(Move, Protocol):
 
     def squares(self, moves: Displacements) -> Floats:
         """Return the form's value at each displacement."""
+
+    def follow(self, matrix: Floats) -> Form:
+        """Return a form that is about the nearest to a matrix, which is close to this one's."""
 
 
 class Forms(Moves, Protocol):
@@ -55,6 +62,9 @@ class _Rescaled:
     def squares(self, moves: Displacements) -> Floats:
         return moves.squares(self.array)
 
+    def follow(self, matrix: Floats) -> Form:
+        return _Rescaled(matrix)
+
     def curvature(self, moments: Floats, weights: Floats) -> Floats:
         flat = moments.reshape(len(moments), -1)
         flat = flat - weights @ flat
@@ -76,22 +86,38 @@ class Fantope:
 
 
 class _Clipped:
-    """The eigenvalues are shifted, then clipped to [0, 1]."""
+    """The eigenvalues are shifted, then clipped to [0, 1].
 
-    def __init__(self, matrix: Floats, rank: int) -> None:
-        values, self.vectors = np.linalg.eigh(matrix)
-        self.values = values - values[-rank]
+    With an orthonormal `basis`, the matrix is taken within its span.
+    """
+
+    def __init__(self, matrix: Floats, rank: int, basis: Floats | None = None) -> None:
+        within = matrix if basis is None else basis.T @ (matrix @ basis)
+        # NumPy's would work in double precision for a matrix in single.
+        values, vectors = eigh(within, driver="evd", check_finite=False)
+        self.rank, self.vectors = rank, vectors if basis is None else basis @ vectors
+        self.values = values.astype(np.float64) - values[-rank]
         self.clipped = clip_to_total(self.values, rank)
         self.used = slice(np.count_nonzero(self.clipped == 0), None)
         root = self.root()
         self.array: Floats = root @ root.T
 
     def root(self) -> Floats:
-        return np.asarray(self.vectors[:, self.used] * np.sqrt(self.clipped[self.used]))
+        scales = np.sqrt(self.clipped[self.used], dtype=self.vectors.dtype)
+        return np.asarray(self.vectors[:, self.used] * scales)
 
     def squares(self, moves: Displacements) -> Floats:
         projected = moves.times(self.root())
         return np.asarray(np.einsum("ij,ij->i", projected, projected))
+
+    def follow(self, matrix: Floats) -> Form:
+        # One step of a block Krylov method keeps up with the leading eigenvectors.
+        width = round(1.1 * np.count_nonzero(self.clipped)) + _SPARE_VECTORS
+        if 2 * width > _MOST_FOLLOWED * len(matrix):
+            return _Clipped(matrix, self.rank)
+        leading = self.vectors[:, -width:]
+        span = np.hstack([leading, matrix @ leading])
+        return _Clipped(matrix, self.rank, qr(span, mode="economic", check_finite=False)[0])
 
     def curvature(self, moments: Floats, weights: Floats) -> Floats:
         # In the eigenvectors' basis, J multiplies each entry by a divided difference of the

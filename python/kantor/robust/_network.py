@@ -131,9 +131,14 @@ class Network:
         for _ in range(4):
             masses = masses + correction * self.spread(solve(marginals - self.sums(masses)))
             masses = np.maximum(masses, 0)
-            if (np.abs(marginals - self.sums(masses)) <= _MARGINAL_ERROR * marginals).all():
+            if meets(self.sums(masses), marginals):
                 return masses
         return None
+
+
+def meets(sums: Floats, marginals: Floats) -> bool:
+    """Return whether a plan's sums are the marginals, but for rounding."""
+    return bool((np.abs(marginals - sums) <= _MARGINAL_ERROR * marginals).all())
 
 
 def _eliminate(matrix: Any, ordering: str) -> Any:

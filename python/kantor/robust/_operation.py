@@ -121,31 +121,23 @@ class RobustSolve(Solver, Generic[_Result]):
         return reached
 
     def checked_weights(self, arrays: Arrays) -> Arrays:
-        """Check the totals of the weights, and for a distance make them 1."""
-        weights = {side: arrays[side] for side in "ab" if arrays[side] is not None}
-        totals: dict[str, Any] = dict.fromkeys("ab", np.ones(1))
-        for side, given in weights.items():
-            weights[side] = _arrays.as_float64(given)
-            with np.errstate(over="ignore"):
-                total = totals[side] = weights[side].sum(axis=-1, keepdims=True)
-            if (is_bad := (total == 0) | np.isinf(total)).any():
-                raise ValueError(
-                    f"{side} must have a positive, finite total, got {total[is_bad][0]}"
-                )
-        if self.problem.normalise:
-            return {side: given / totals[side] for side, given in weights.items()}
-        a, b = np.broadcast_arrays(totals["a"], totals["b"])
-        if (differ := np.abs(a - b) > self.problem.total_tolerance * np.maximum(a, b)).any():
+        """Check the totals of the whole batch, and for a distance make them 1."""
+        call = self.problem.native_call(self.batch, arrays)
+        status, index = _native.check_weights(call, self.problem.rows, self.problem.cols)
+        if status == _native.Status.UNEQUAL_TOTALS:
+            a, b = (_failures._total(arrays[side], self.batch, index) for side in "ab")
             raise ValueError(
-                f"the two totals ({a[differ][0]:.9g} and {b[differ][0]:.9g}) differ"
-                f"{_failures.place_in(differ.shape[:-1], int(differ.argmax()))}: a and b must hold "
-                "the same mass"
+                f"the two totals ({a:.9g} and {b:.9g}) differ"
+                f"{_failures.place_in(self.batch, index)}: a and b must hold the same mass"
             )
-        # The exact solver knows the rounding of each type, and rescales b.
-        return {side: arrays[side] for side in weights}
+        self.check((status, index), arrays)
+        sides = "ab" if self.problem.normalise else ""
+        return {side: _shares(arrays[side]) for side in sides if arrays[side] is not None}
 
     def member(self, arrays: Arrays, index: tuple[int, ...]) -> Arrays:
         """Return the arguments of one problem of the batch."""
+        if not self.batch:
+            return arrays
         return {
             name: array
             if array is None
@@ -157,21 +149,23 @@ class RobustSolve(Solver, Generic[_Result]):
         """Stack the problems' results, with the plans padded to one length."""
 
         def stack(name: str, spec: Spec) -> Any:
-            parts = np.array([result[name] for result in results])
+            parts = np.array([result[name] for result in results], spec.dtype)
             return parts.reshape(self.batch + spec.shape)
 
+        def pad(name: str, dtype: type) -> Any:
+            padded: Any = np.zeros((len(results), entries), dtype)
+            for row, result in zip(padded, results, strict=True):
+                row[: len(result[name])] = result[name]
+            return padded.reshape(*self.batch, entries)
+
         entries = max([least_entries, 1, *(len(result["masses"]) for result in results)])
-        for result in results:
-            for name in _ENTRIES:
-                result[name] = np.pad(result[name], (0, entries - len(result[name])))
-        specs = self.state_specs() | {name: Spec((entries,), t) for name, t in _ENTRIES.items()}
-        state = {name: stack(name, spec).astype(spec.dtype) for name, spec in specs.items()}
-        values = dict(zip(self.names, self.value_specs(), strict=True))
-        _arrays.narrow_exactly(stack("cost", values["cost"]), self.dtype, "the cost")
+        state = {
+            name: pad(name, _ENTRIES[name]) if name in _ENTRIES else stack(name, spec)
+            for name, spec in self.state_specs().items()
+        }
+        _arrays.narrow_exactly(stack("cost", Spec((), np.float64)), self.dtype, "the cost")
         with np.errstate(over="ignore"):
-            return [
-                stack(k, spec).astype(self.dtype, copy=False) for k, spec in values.items()
-            ], state
+            return [*map(stack, self.names, self.value_specs())], state
 
     def weight_gradients(self, arrays: Arrays, slope: Floats, wanted: Collection[str]) -> Arrays:
         """Return the gradients in the weights, given the derivative in the potentials' unit."""
@@ -184,3 +178,9 @@ class RobustSolve(Solver, Generic[_Result]):
     def state_specs(self) -> dict[str, Spec]:
         entries = {name: Spec((self.traced_entries,), dtype) for name, dtype in _ENTRIES.items()}
         return self.common_state_specs() | entries
+
+
+def _shares(weights: Array) -> Floats:
+    """Scale weights to total 1, even if their total would overflow."""
+    scaled = _arrays.as_float64(weights) / weights.max(axis=-1, keepdims=True)
+    return np.asarray(scaled / scaled.sum(axis=-1, keepdims=True))

@@ -18,7 +18,7 @@ from kantor._solve import solve_points
 from kantor.robust._displacements import Displacements
 from kantor.robust._eigenspace import Eigenspace, Frame
 from kantor.robust._forms import Fantope, Form, Forms, second_moment
-from kantor.robust._game import Pairs, Plan
+from kantor.robust._game import Plan
 from kantor.robust._network import Network
 from kantor.robust._restricted import Estimate
 from kantor.robust._splitting import Splitting
@@ -43,8 +43,12 @@ _MOST_BORDER_ENTRIES = 2**24
 # Eigenvalues within this many gaps of each other may yet coalesce. After a round that gained
 # nothing, that reach grows by the second factor.
 _NEAR_GAPS, _WIDENING = 3, 10
+# The displacements that are formed at a time.
+_BLOCK = 1024
 # The error of a displacement, as a share of the clouds' extent.
 _ROUNDING = 1e-14
+# That in single precision, with a margin, and the least gap whose square is still in its range.
+_SINGLE_ROUNDING, _LEAST_SINGLE = 3e-7, 1e-10
 
 
 class Quadratic(StagedGame):
@@ -76,12 +80,11 @@ class Quadratic(StagedGame):
             -2 * x @ y.T + np.square(x).sum(axis=1)[:, None] + np.square(y).sum(axis=1)
         )
 
-    def displacements(self, pairs: Pairs) -> Floats:
-        rows, cols = np.divmod(pairs, self.shape[1])
-        return np.asarray(self.x[rows] - self.y[cols])
-
     def moment(self, plan: Plan) -> Floats:
-        return second_moment(self.displacements(plan.pairs), plan.masses)
+        rows, cols = np.divmod(plan.pairs, self.shape[1])
+        blocks = (slice(start, start + _BLOCK) for start in range(0, len(rows), _BLOCK))
+        parts = (second_moment(self.x[rows[k]] - self.y[cols[k]], plan.masses[k]) for k in blocks)
+        return sum(parts, np.zeros(2 * self.x.shape[1:]))
 
     def worst_case(self, plan: Plan) -> tuple[float, float]:
         value = max(self.forms.worst_case(self.moment(plan)), 0.0)
@@ -99,21 +102,29 @@ class Quadratic(StagedGame):
         return self.upper / _FIRST_STRIDE
 
     def solve_round(self, network: Network, potentials: Floats) -> Estimate:
-        self.shifts = Displacements(self.x, self.y, network)
         steps = self.prepare_interior()
         fits = steps < math.inf
         if fits and (self.needs_interior or steps < _LEAST_SPLITTING_STEPS):
+            self.shifts = Displacements(self.x, self.y, network)
             return super().solve_round(network, potentials)
 
         stride, budget = self.stride / self.upper, int(min(steps, _MOST_SPLITTING_STEPS))
-        splitting = Splitting(network, self.marginals, self.shifts, self.forms, stride)
         share = float(np.clip(math.sqrt(self.gap / self.upper), *_ROUND_SHARES))
         aim = max(share * self.gap, _LAST_SHARE * self.allowed_gap) / 2**self.idle_rounds
+        shifts = Displacements(self.x, self.y, network, self.precision_for(aim))
+        splitting = Splitting(network, self.marginals, shifts, self.forms, stride)
         estimate = splitting.run(self.best_plan.on(self.pairs), self.move, potentials, aim, budget)
-        self.move, self.stride = splitting.form, splitting.stride * self.upper
+        # The lower bound needs a form that is in the set to the last digit.
+        self.move = self.forms.project(splitting.form.array.astype(np.float64))
+        self.stride = splitting.stride * self.upper
         self.needs_interior = not splitting.has_converged
         self.is_restricted = splitting.has_converged or fits
         return estimate
+
+    def precision_for(self, aim: float) -> type:
+        """Return the type for a round of splitting, which in single precision is twice as fast."""
+        is_rough = aim > _SINGLE_ROUNDING * (self.size + math.sqrt(self.size)) > _LEAST_SINGLE
+        return np.float32 if is_rough and self.idle_rounds == 0 else np.float64
 
     def prepare_interior(self) -> float:
         """Set the frame of a round of interior points, and return its price in splitting steps."""

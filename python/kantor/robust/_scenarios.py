@@ -6,10 +6,13 @@ import math
 
 import numpy as np
 
+from kantor import _native
 from kantor._arrays import Floats
+from kantor._transport import Transport
 from kantor.robust._forms import clip_to_total
 from kantor.robust._game import Plan
 from kantor.robust._interior import CONE_WEIGHT, Curvature, reach
+from kantor.robust._network import meets
 from kantor.robust._staged import StagedGame
 
 # The entries mixed at a time, which bounds the copy that single precision needs.
@@ -24,6 +27,11 @@ _BATCH = 128
 _FIRST_STRIDE = 0.5
 # Interior points cost more on a larger problem, so the bundle method is given longer there.
 _LONGEST_STRETCH = 10
+# What is left of a mass of zero.
+_ROUNDED_MASS = 1e-16
+# Up to this many rows, columns and costs together, a dense simplex is tried first. It sees the
+# costs cut off at the second number, in units of the optimum.
+_MOST_EQUATIONS, _MOST_PIVOTED_COST = 130, 1e4
 
 
 class Simplex:
@@ -113,6 +121,27 @@ class Scenarios(StagedGame):
         self.cost = np.empty(self.shape)
         #: The costs that have been among the worst for some plan.
         self.is_active = np.zeros(count, bool)
+
+    def advance(self, transport: Transport) -> None:
+        if self.solves > 1 or sum(self.shape) + len(self.costs) > _MOST_EQUATIONS:
+            super().advance(transport)
+            return
+        plan = self.take_response(transport)
+        if not self.is_over:
+            self.pivot_from(plan)
+
+    def pivot_from(self, plan: Plan) -> None:
+        """Offer the plan that the simplex reaches, and make its weights the next move."""
+        with np.errstate(all="ignore"):
+            costs = self.costs / np.float64(max(self.size, self.gap) / self.total)
+        costs = np.fmin(costs, _MOST_PIVOTED_COST).clip(-_MOST_PIVOTED_COST)
+        masses, weights = _native.small_minimax(
+            costs.reshape(-1, *self.shape), self.marginals, plan.pairs
+        )
+        pairs = np.flatnonzero(masses > _ROUNDED_MASS)
+        if meets(Plan(pairs, masses[pairs]).sums(self.shape), self.marginals):
+            self.offer_plan(Plan(pairs, self.total * masses[pairs]))
+            self.move = Mixture(weights.clip(0))
 
     def moment(self, plan: Plan) -> Floats:
         return np.asarray(self.costs.take(plan.pairs, axis=1) @ plan.masses)

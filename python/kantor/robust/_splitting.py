@@ -8,6 +8,7 @@ convergence linear, and it is fastest where many plans make up the optimum.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,9 @@ class Point(NamedTuple):
 class Splitting:
     """One round. `stride` is the step of the masses, and that of the other side is its inverse."""
 
+    #: That of the last step.
+    form: Form
+
     def __init__(
         self, network: Network, marginals: Floats, moves: Displacements, forms: Forms, stride: float
     ) -> None:
@@ -64,7 +68,7 @@ class Splitting:
         # On a forest nothing can change, and any step will do.
         return max(float(np.square(moment).sum()), 1e-12 / self.stride**2)
 
-    def step(self, point: Point) -> Point:
+    def step(self, point: Point, project: Callable[[Floats], Form]) -> Point:
         """Take a plain step, and keep its form and potentials."""
         network, stride = self.network, self.stride
         masses = point.masses - stride * self.capacities * (point.costs - point.slacks)
@@ -73,7 +77,7 @@ class Splitting:
         ahead = (2 * masses - point.masses) / (2 * stride)
         slacks = np.maximum(point.slacks - ahead / self.capacities, 0)
         moment = self.moves.moment(ahead / self.coupling)
-        self.form, self.potentials = self.forms.project(point.matrix + moment), shift / stride
+        self.form, self.potentials = project(point.matrix + moment), shift / stride
         return Point(masses, slacks, self.form.array, self.form.squares(self.moves))
 
     def distances(self, first: Point, second: Point) -> tuple[float, float]:
@@ -99,12 +103,13 @@ class Splitting:
         self, masses: Floats, form: Form, potentials: Floats, aim: float, budget: int
     ) -> Estimate:
         """Iterate from a start until the gap is about `aim`, or the budget of steps runs out."""
-        costs = form.squares(self.moves)
+        matrix: Floats = form.array.astype(self.moves.dtype)
+        costs = self.moves.squares(matrix)
         slacks = np.maximum(costs - self.network.spread(potentials), 0)
-        point = anchor = Point(masses, slacks, form.array, costs)
+        point = anchor = Point(masses, slacks, matrix, costs)
         length, first, previous = 0, math.inf, math.inf
         for steps in range(1, budget + 1):
-            reached = self.step(point)
+            reached = self.step(point, self.form.follow if length else self.forms.project)
             length += 1
             if length == 1:
                 first, previous = self.residual(point, reached), math.inf
