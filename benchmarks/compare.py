@@ -32,6 +32,7 @@ MODULES = {
     "classifiers": "classify",
     "two-sample": "geometry",
     **{f"{kind}graphs": "graphs" for kind in ("", "small-", "sparse-", "hub-", "large-")},
+    "lopsided": "exact",
     "trees": "graphs",
     **dict.fromkeys(["minimax", "large-minimax", "ellipsoid", "mahalanobis", "subspace"], "robust"),
     **dict.fromkeys(["geometry", "bottleneck", "test-sizes", "plots"], "layers"),

@@ -103,6 +103,7 @@ void bind_metric(py::module_& module);
 
 void bind_geometry(py::module_& module);
 void bind_graphs(py::module_& module);
+void bind_robust(py::module_& module);
 
 void bind_labels(py::module_& module);
 }  // namespace kantor::bindings

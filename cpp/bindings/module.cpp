@@ -26,4 +26,5 @@ PYBIND11_MODULE(_core, module) {
   bind_metric(module);
   bind_geometry(module);
   bind_graphs(module);
+  bind_robust(module);
 }

@@ -58,6 +58,8 @@ edit_counts = _core.edit_counts
 edit_distances = _core.edit_distances
 has_triangles = _core.has_triangles
 project_on_triangles = _core.project_on_triangles
+check_weights = _core.check_weights
+small_minimax = _core.small_minimax
 
 
 class Status(enum.IntEnum):
