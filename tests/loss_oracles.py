@@ -15,11 +15,11 @@ def random_targets(rng, rows, labels, tags):
     return masses / masses.sum(axis=1, keepdims=True)
 
 
-def dense_solver(logits, target, cost, epsilon=None):
+def dense_solver(logits, target, cost, epsilon=None, tol=1e-9):
     """Losses and gradients by `kantor.solve` on the whole matrix."""
     masses = softmax(np.asarray(logits, float), axis=1)
     target = target / target.sum(axis=1, keepdims=True)
-    options = {} if epsilon is None else {"epsilon": epsilon, "tol": 1e-9}
+    options = {} if epsilon is None else {"epsilon": epsilon, "tol": tol}
     transport = kantor.solve(cost, masses, target, **options)
     weight = epsilon or 0
     terms = masses * transport.potentials[0] + weight * xlogy(masses, masses)

@@ -201,7 +201,7 @@ def test_frogners_objective_and_its_true_gradient(rng, tags, relax, link):
 
 @given(
     seed=st.integers(0, 2**32),
-    tags=st.sampled_from([1, 2, 6]),
+    tags=st.sampled_from([1, 2, 6, 12, 30]),
     epsilon=st.sampled_from([0.003, 0.05, 2]),
     relax=st.sampled_from([0.01, 1, 1000, (0.1, np.inf), (30, 0.1)]),
     link=st.sampled_from(list(LINKS)),
@@ -218,6 +218,18 @@ def test_the_relaxed_fast_path_equals_the_general_solver(seed, tags, epsilon, re
         expected = losses(logits, target, cost, **options)
     assert_allclose(value, expected[0], rtol=1e-7, atol=1e-9)
     assert np.abs(gradient - expected[1]).sum() <= 1e-4 * np.abs(expected[1]).sum() + 1e-12
+
+
+@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("relax", [(0.01, 0.01), (1, 1), (0.3, np.inf), (8, 0.002)])
+def test_relaxed_dense_targets_in_single_precision(rng, relax, link):
+    cost, logits = rng.random((20, 20)) - 0.2, np.float32(3 * rng.normal(size=(3, 20)))
+    target, options = rng.random((3, 20)) ** 8, {"epsilon": 0.1, "relax": relax, "link": link}
+    value, gradient = losses(logits, target, cost, **options)
+    rows = zip(np.float64(logits), target, strict=True)
+    assert_allclose(value, [frogner(LINKS[link](z), y, cost, 0.1, relax) for z, y in rows], 1e-4)
+    expected = losses(np.float64(logits), target, cost, tol=1e-10, **options)[1]
+    assert (np.abs(gradient - expected).sum(axis=1) < 2e-3 * np.abs(expected).sum(axis=1)).all()
 
 
 @pytest.mark.parametrize(("dtype", "gap"), [(np.float32, 1e-4), (np.float64, 1e-6)])
@@ -367,20 +379,23 @@ def test_the_gradient_is_right_near_a_dense_target(rng, noise, epsilon):
 
 def relative_errors(logits, target, cost, epsilon):
     """Of each gradient, in L1, beside that of the dense solver."""
-    expected = dense_solver(logits, target, cost, epsilon)[1]
+    expected = dense_solver(logits, target, cost, epsilon, tol=1e-13)[1]
     gradient = losses(logits, target, cost, epsilon=epsilon)[1]
     return np.abs(gradient - expected).sum(axis=1) / np.abs(expected).sum(axis=1)
 
 
-@pytest.mark.parametrize("crossing", [5e-5, 2e-4])
-@pytest.mark.parametrize("labels", [4, 40])
-def test_the_gradient_is_right_when_little_mass_crosses_between_groups(rng, labels, crossing):
+@pytest.mark.parametrize("epsilon", [0.2, 0.05])
+@pytest.mark.parametrize("crossing", [0, 1e-6, 5e-5])
+@pytest.mark.parametrize("labels", [4, 40, 80])
+def test_the_gradient_is_right_when_little_mass_crosses_between_groups(
+    rng, labels, crossing, epsilon
+):
     # Within each group the prediction is far from the target, but their totals nearly agree.
     cost = cdist(*[rng.random((labels, 2)) + 2 * (np.arange(labels) % 2)[:, None]] * 2)
     sides = rng.dirichlet(np.ones(labels // 2), (2, 8, 2)).swapaxes(2, 3)
     masses = (sides[0] * [0.5 + crossing, 0.5 - crossing]).reshape(8, labels)
     target = sides[1].reshape(8, labels) / 2
-    assert relative_errors(np.float32(np.log(masses)), target, cost, 0.2).max() < 5e-3
+    assert relative_errors(np.float32(np.log(masses)), target, cost, epsilon).max() < 3e-3
 
 
 def test_gradients_under_widely_spread_costs(rng):

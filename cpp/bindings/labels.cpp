@@ -94,9 +94,11 @@ void narrow_losses(ExamplesArgument<Real> argument, const Dense<Real>& costs, do
 
 template <class Real>
 void shared_losses(ExamplesArgument<Real> argument, const Dense<Real>& costs, double epsilon,
-                   double tolerance, double least_gap, int threads) {
+                   double tolerance, double relax_a, double relax_b, double least_gap,
+                   double most_movement, int threads) {
   solve(argument, threads, [&, columns = matrix_of(costs)](const auto& examples, Team& team) {
-    labels::shared_losses(examples, columns, {epsilon, tolerance}, least_gap, team);
+    labels::shared_losses(examples, columns, {epsilon, tolerance, relax_a, relax_b},
+                          {least_gap, most_movement}, team);
   });
 }
 

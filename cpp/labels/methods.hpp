@@ -33,10 +33,15 @@ template <class Real>
 void narrow_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smoothing smoothing,
                    Index most, Team& team);
 
-// Balanced entropic losses for any targets, on one kernel. `columns` has a row for every label.
-// A prediction within `least_gap` of its target, in L1, is left unsolved.
+// What `shared_losses` leaves to a finer method.
+struct Doubts {
+  double least_gap;      // in L1, between a prediction and its target
+  double most_movement;  // the mean error of the potentials, in epsilons; infinity for no test
+};
+
+// Entropic losses for any targets, on one kernel. `columns` has a row for every label.
 template <class Real>
 void shared_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smoothing smoothing,
-                   double least_gap, Team& team);
+                   Doubts doubts, Team& team);
 
 }  // namespace kantor::labels

@@ -23,9 +23,6 @@ constexpr double kSureStep = 0.1;
 // A target that is more nearly one label is solved as finely as one of this breadth.
 constexpr double kLeastBreadth = 1e-6;
 
-// Beyond this factor from 1, underflow or overflow could distort the mass of a relaxed plan.
-constexpr double kMostMass = 1e20;
-
 double dot(std::span<const double> first, std::span<const double> second) {
   return std::inner_product(first.begin(), first.end(), second.begin(), 0.0);
 }
@@ -57,24 +54,9 @@ double Newton<Real>::solve(const NarrowProblem<Real>& problem) {
 
   scale_to(point_);
   soften(problem.prediction.f.data());
-  if (smoothing_.is_relaxed()) return relaxed_loss();
+  if (smoothing_.is_relaxed())
+    return relaxed_loss(problem.prediction, problem.demands, point_.g, point_.balance, smoothing_);
   return problem.prediction.pull_back() + dot(problem.demands, point_.g);
-}
-
-// The dual: what each side withholds, at its penalty, less epsilon times the plan's mass.
-template <class Real>
-double Newton<Real>::relaxed_loss() const {
-  Prediction<Real>& prediction = problem_->prediction;
-  const double relax_a = smoothing_.relax_a;
-  const double relax_b = smoothing_.relax_b;
-  double loss = kernels<Real>().withhold(
-      prediction.link, prediction.masses.data(), prediction.log_masses.data(), prediction.size,
-      point_.shift - epsilon_, relax_a + epsilon_, relax_a, prediction.f.data());
-  for (Index j = 0; j < count_; ++j) {
-    const double g = point_.g[j] + point_.shift;
-    loss += problem_->demands[j] * (relax_b < kInfinity ? -relax_b * std::expm1(-g / relax_b) : g);
-  }
-  return loss - epsilon_ * point_.mass;
 }
 
 template <class Real>
@@ -225,9 +207,8 @@ double Newton<Real>::relax(Point& point) {
     demanded += point.demands[j] =
         problem_->demands[j] * std::exp(-point.g[j] / smoothing_.relax_b);
   for (double& demand : point.demands) demand /= demanded;
-  point.shift = std::log(demanded / sent) / (1 / penalty + 1 / smoothing_.relax_b);
-  point.mass = sent * std::exp(point.shift / penalty);
-  return sent > 1 / kMostMass && sent < kMostMass ? sent : kUnsolved;
+  point.balance = balance_totals(sent, demanded, penalty, smoothing_.relax_b);
+  return std::isnan(point.balance.mass) ? kUnsolved : sent;
 }
 
 template <class Real>

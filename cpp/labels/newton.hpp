@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "labels/examples.hpp"
+#include "labels/relaxed.hpp"
 
 namespace kantor::labels {
 
@@ -41,10 +41,7 @@ class Newton {
     std::vector<double> shortfalls;  // demand less supply
     std::vector<double> couplings;   // minus the Hessian's entries below the diagonal
     double error = 0;
-
-    // A relaxed problem also has the best constant to add to `g`, and the plan's mass with it.
-    double shift = 0;
-    double mass = 1;
+    Balance balance;  // of a relaxed problem
   };
 
   void anneal(double spread, double epsilon);
@@ -54,7 +51,6 @@ class Newton {
   void measure(Point& point);
   double relax(Point& point);
   void soften(Real* f) const;
-  double relaxed_loss() const;
   void find_step(double radius);
 
   Smoothing smoothing_;

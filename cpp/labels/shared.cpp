@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "labels/methods.hpp"
+#include "labels/relaxed.hpp"
 
 namespace kantor::labels {
 namespace {
@@ -13,13 +14,13 @@ template <class Real>
 class Group {
  public:
   Group(const Examples<Real>& examples, const Real* kernel, const Real* start, double lowest,
-        Smoothing smoothing, double least_gap)
+        Smoothing smoothing, Doubts doubts)
       : examples_(examples),
         kernel_(kernel),
         start_(start),
         lowest_(lowest),
         smoothing_(smoothing),
-        least_gap_(least_gap) {}
+        doubts_(doubts) {}
 
   void solve(std::span<const Size> members, Watch& watch) {
     // A lane without mass is solved at once.
@@ -31,8 +32,8 @@ class Group {
     }
     if (loaded_.empty()) return;
     kernels<Real>().solve_lanes(
-        {prediction_.size, kernel_, start_, a_.data(), b_.data(), log_sums_.data(), work_.get(),
-         potentials_.data()},
+        {prediction_.size, give_a_, give_b_, doubts_.most_movement, kernel_, start_, a_.data(),
+         b_.data(), log_sums_.data(), work_.get(), potentials_.data()},
         smoothing_.tolerance, kMostSweeps,
         [](void* context) { static_cast<Watch*>(context)->poll(); }, &watch);
     for (Size lane = 0; lane < std::ssize(loaded_); ++lane) store(loaded_[lane], lane);
@@ -43,14 +44,39 @@ class Group {
     if (!prediction_.read(examples_, k)) return false;
     const Target target = examples_.target(k);
     double gap = 0;
-    for (Index j = 0; j < target.size() && gap < least_gap_; ++j)
+    for (Index j = 0; j < target.size() && gap < doubts_.least_gap; ++j)
       gap += 2 * std::max(target.masses[j] - prediction_.masses[target.labels[j]], 0.0);
-    if (gap < least_gap_) return false;
+    if (gap < doubts_.least_gap) return false;
 
+    std::span<const double> demands = target.masses;
+    if (smoothing_.is_relaxed()) {
+      logs_.assign(prediction_.log_masses.begin(),
+                   prediction_.log_masses.begin() + prediction_.labels);
+      raise(1 - give_a_);
+      std::ranges::copy(logs_, prediction_.masses.begin());
+      take_logs(demands);
+      log_totals_[lane] = raise(1 / (1 + give_b_));
+      demands = logs_;
+    }
     for (Index i = 0; i < prediction_.labels; ++i) a_[i * lanes_ + lane] = prediction_.masses[i];
     for (Index j = 0; j < target.size(); ++j)
-      b_[target.labels[j] * lanes_ + lane] = static_cast<Real>(target.masses[j]);
+      b_[target.labels[j] * lanes_ + lane] = static_cast<Real>(demands[j]);
     return true;
+  }
+
+  void take_logs(std::span<const double> masses) {
+    logs_.assign(masses.begin(), masses.end());
+    simd::kernels().logarithm(logs_.data(), std::ssize(logs_));
+  }
+
+  // Turns `logs_` into a power of their masses, scaled to total 1. Returns the log of the scale.
+  double raise(double power) {
+    const double top = std::ranges::max(logs_);
+    for (double& log : logs_) log = (log - top) * power;
+    simd::kernels().f64.exponentiate(logs_.data(), std::ssize(logs_));
+    const double total = std::reduce(logs_.begin(), logs_.end());
+    for (double& mass : logs_) mass = std::max(mass * (1 / total), simd::kLeastLaneMass);
+    return power * top + std::log(total);
   }
 
   void store(Size k, Size lane) {
@@ -60,12 +86,34 @@ class Group {
       prediction_.f[i] = epsilon * (prediction_.log_masses[i] - log_sums_[i * lanes_ + lane]);
 
     const std::span<const double> masses = examples_.target(k).masses;
-    logs_.assign(masses.begin(), masses.end());
-    simd::kernels().logarithm(logs_.data(), std::ssize(logs_));
-    const double of_target = std::transform_reduce(masses.begin(), masses.end(), logs_.begin(),
-                                                   double{potentials_[lane]});
     prediction_.write(examples_, k,
-                      lowest_ + prediction_.pull_back() + smoothing_.epsilon * of_target);
+                      smoothing_.is_relaxed()
+                          ? relaxed(masses, lane)
+                          : prediction_.pull_back() + potential(masses, 1, lane));
+  }
+
+  // The one potential at which the target would withhold, or pay, as much as at its own.
+  double potential(std::span<const double> masses, double total, Size lane) {
+    double level = potentials_[lane] - log_totals_[lane];
+    if (give_b_ > 0) {
+      level += (std::log(total) - log_totals_[lane]) / give_b_;
+    } else {
+      take_logs(masses);
+      level += std::transform_reduce(masses.begin(), masses.end(), logs_.begin(), 0.0) / total;
+    }
+    return lowest_ + smoothing_.epsilon * level;
+  }
+
+  double relaxed(std::span<const double> masses, Size lane) {
+    const double total = std::reduce(masses.begin(), masses.end());
+    const double g = potential(masses, total, lane);
+    const double penalty = smoothing_.relax_a + smoothing_.epsilon;
+    const double sent =
+        kernels<Real>().send(prediction_.f.data(), prediction_.log_masses.data(), prediction_.size,
+                             -smoothing_.epsilon, penalty, work_.get());
+    const Balance balance = balance_totals(sent, total * std::exp(-g / smoothing_.relax_b), penalty,
+                                           smoothing_.relax_b);
+    return relaxed_loss(prediction_, {&total, 1}, {&g, 1}, balance, smoothing_);
   }
 
   const Examples<Real>& examples_;
@@ -73,7 +121,9 @@ class Group {
   const Real* start_;
   double lowest_;
   Smoothing smoothing_;
-  double least_gap_;
+  Doubts doubts_;
+  double give_a_ = smoothing_.epsilon / (smoothing_.relax_a + smoothing_.epsilon);
+  double give_b_ = smoothing_.epsilon / smoothing_.relax_b;
   std::vector<Size> loaded_;
   Size lanes_ = kernels<Real>().lanes;
   Prediction<Real> prediction_{examples_.labels, examples_.link};
@@ -81,6 +131,7 @@ class Group {
   Aligned<Real> potentials_ = Aligned<Real>(lanes_);
   Buffer<Real> work_ = make_buffer<Real>(prediction_.size * lanes_ * simd::kLaneArrays);
   std::vector<double> logs_;
+  std::vector<double> log_totals_ = std::vector<double>(lanes_);  // of the targets' powers
 };
 
 template <class Real>
@@ -100,7 +151,7 @@ double lowest_cost(MatrixView<Real> columns, Index labels) {
 
 template <class Real>
 void shared_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smoothing smoothing,
-                   double least_gap, Team& team) {
+                   Doubts doubts, Team& team) {
   std::vector<Size> open;
   for (Size k = 0; k < examples.count; ++k) {
     if (examples.is_open(k) && examples.target(k).size() > 0) open.push_back(k);
@@ -127,16 +178,14 @@ void shared_losses(const Examples<Real>& examples, MatrixView<Real> columns, Smo
 
   run_with_state(
       (count + lanes - 1) / lanes, work, team,
-      [&] {
-        return Group<Real>(examples, kernel.get(), start.data(), lowest, smoothing, least_gap);
-      },
+      [&] { return Group<Real>(examples, kernel.get(), start.data(), lowest, smoothing, doubts); },
       [&](Size task, Group<Real>& group) {
         const Size first = task * lanes;
         group.solve(std::span(open).subspan(first, std::min(lanes, count - first)), team.watch());
       });
 }
 
-template void shared_losses(const Examples<float>&, MatrixView<float>, Smoothing, double, Team&);
-template void shared_losses(const Examples<double>&, MatrixView<double>, Smoothing, double, Team&);
+template void shared_losses(const Examples<float>&, MatrixView<float>, Smoothing, Doubts, Team&);
+template void shared_losses(const Examples<double>&, MatrixView<double>, Smoothing, Doubts, Team&);
 
 }  // namespace kantor::labels

@@ -43,16 +43,28 @@ struct EmbeddingMetric {
 template <class Real>
 struct Lanes {
   Size size;
+
+  // How far relaxed marginals give way: epsilon / (relax_a + epsilon) and epsilon / relax_b. Then
+  // `a` and `b` are the masses to the powers 1 - give_a and 1 / (1 + give_b), scaled to total 1.
+  double give_a;
+  double give_b;
+
+  // A lane is unsolved if its potentials may be off by more than this many epsilons, on average.
+  double most_movement;
+
   const Real* kernel;
   const Real* start;  // the first g / epsilon - log b: a number for each label
   const Real* a;
   const Real* b;
   Real* log_sums;    // out: log sum_j exp((g[j] - C[i, j]) / epsilon), with g as below
   Real* work;        // `kLaneArrays` arrays
-  Real* potentials;  // out: one register, <b, g> / epsilon - <b, log b>, or NaN if unsolved
+  Real* potentials;  // out: one register, the soft mean of g / epsilon - log b; NaN if unsolved
 };
 
-inline constexpr int kLaneArrays = 10 + 2 * kLaneMemory;
+inline constexpr int kLaneArrays = 11 + 2 * kLaneMemory;
+
+// The lighter masses of a relaxed problem are raised to this, since its plan may favour them.
+inline constexpr double kLeastLaneMass = 1e-30;
 
 // Vectors over labels are padded, and have no mass in the padding.
 template <class Real>

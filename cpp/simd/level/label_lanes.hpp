@@ -2,73 +2,15 @@
 // sweep is two matrix products. No lane affects another. Part of kernels.cpp.
 #pragma once
 
-#include "simd/level/label_masses.hpp"
+#include "simd/level/label_kernel.hpp"
 
 namespace kantor::simd::KANTOR_LEVEL {
 namespace {
 
-// Smaller numbers are flushed to zero.
-template <class Real>
-constexpr Real kSmallest = static_cast<Real>(sizeof(Real) == 4 ? 1e-37 : 1e-306);
-
-// The kernel and the scalings are each raised by this many bits, to use the range above 1 too.
-template <class Real>
-constexpr Real kHeadroom = sizeof(Real) == 4 ? 40 : 330;
-
-template <class Real>
-[[gnu::always_inline]] inline xsimd::batch<Real> raised_exp(xsimd::batch<Real> exponent) {
-  return exp2_or_zero(exponent * static_cast<Real>(1 / kLn2) + kHeadroom<Real>);
-}
-
-template <class Real>
-Real lane_kernel(const Real* costs, Index j, Index labels, double lowest, double epsilon,
-                 Real* kernel) {
-  using Batch = xsimd::batch<Real>;
-  const Size size = padded(labels);
-  Real* const row = kernel + j / kLabelBlock * kLabelBlock * size + j % kLabelBlock * kLabelBlock;
-  const Batch lanes = lane_numbers<Real>();
-  Batch total(1);
-  for (Size i = 0; i < size; i += Batch::size) {
-    const Batch saving = static_cast<Real>(lowest) - Batch::load_unaligned(costs + i);
-    const Batch entry = raised_exp(xsimd::min(saving, Batch(0)) * static_cast<Real>(1 / epsilon));
-    entry.store_unaligned(row + i / kLabelBlock * kLabelBlock * kLabelBlock + i % kLabelBlock);
-    total += xsimd::select(lanes + static_cast<Real>(i) < Batch(static_cast<Real>(labels)), entry,
-                           Batch(0));
-  }
-  return static_cast<Real>(-__builtin_log(xsimd::reduce_add(total)));
-}
-
-// `out[i] = sum_j kernel[j, i] in[j]`, or `out[j] = sum_i kernel[j, i] in[i]` if `ToColumns`.
-template <bool ToColumns, class Real>
-void lane_product(const Real* kernel, Size size, const xsimd::batch<Real>* in,
-                  xsimd::batch<Real>* out) {
-  using Batch = xsimd::batch<Real>;
-  constexpr int kSums = kRegisters / 2;
-  constexpr Size kOutStep = ToColumns ? kLabelBlock : 1;
-  constexpr Size kInStep = ToColumns ? 1 : kLabelBlock;
-  const Size out_stride = ToColumns ? size : kLabelBlock;
-  const Size in_stride = ToColumns ? kLabelBlock : size;
-  for (Size first = 0; first < size; first += kSums) {
-    const Size within = first % kLabelBlock;
-    const Real* const band = kernel + (first - within) * out_stride + within * kOutStep;
-    Batch sums[kSums];
-    for (Batch& sum : sums) sum = Batch(0);
-    for (Size block = 0; block < size; block += kLabelBlock) {
-#pragma GCC unroll 1
-      for (Size k = 0; k < kLabelBlock; ++k) {
-        const Real* const entries = band + block * in_stride + k * kInStep;
-#pragma GCC unroll 16
-        for (int r = 0; r < kSums; ++r)
-          sums[r] = xsimd::fma(Batch(entries[r * kOutStep]), in[block + k], sums[r]);
-      }
-    }
-#pragma GCC unroll 16
-    for (int r = 0; r < kSums; ++r) out[first + r] = sums[r];
-  }
-}
-
 // The column scalings are b exp(y). Steps in y are mixed by Anderson's method, and a mixed step
-// that lowers the dual is taken back.
+// that lowers the dual is taken back. A relaxed problem is a balanced one whose marginals are
+// tilted by the potentials and scaled to total 1, so the slow search for the plan's mass is left
+// out.
 template <class Real>
 class LaneIteration {
   using Batch = xsimd::batch<Real>;
@@ -77,13 +19,14 @@ class LaneIteration {
   static constexpr Real kRounding = static_cast<Real>(sizeof(Real) == 4 ? 1.2e-7 : kEpsilon);
   static constexpr Real kSettling = static_cast<Real>(1000 * kRounding);
   static constexpr Real kMostLeverage = 1000;
+  static constexpr Real kUnsolved = static_cast<Real>(__builtin_nan(""));
 
  public:
   explicit LaneIteration(const Lanes<Real>& lanes) : lanes_(lanes), size_(lanes.size) {
     for (Size j = 0; j < size_; ++j) {
-      y_[j] = Batch(lanes.start[j]);
+      y_[j] = Batch(lanes.start[j] / (1 + give_b_));
       u_[j] = col_sums_[j] = bases_[j] = Batch(0);
-      factors_[j] = Batch(1);
+      factors_[j] = tilts_[j] = Batch(1);
     }
   }
 
@@ -91,8 +34,8 @@ class LaneIteration {
     Mask is_active(true);
     Mask is_mixed(false);
     Mask has_history(false);
-    Batch accepted_dual(0);
-    Batch result(static_cast<Real>(__builtin_nan("")));
+    Batch accepted_dual(0), sweeps(0);
+    Batch result(kUnsolved);
     for (int count = 0; count < most_sweeps; ++count) {
       poll(context);
       // Potentials that still move far on a small error are weakly tied, and need a smaller one.
@@ -103,6 +46,7 @@ class LaneIteration {
       const Mask is_solved = is_active & is_reliable & (now.error <= wanted);
       const Mask is_rejected = is_mixed & ~(is_reliable & (now.dual >= accepted_dual - now.noise));
       result = xsimd::select(is_solved, now.potentials, result);
+      sweeps = xsimd::select(is_solved, Batch(static_cast<Real>(count + 1)), sweeps);
       is_active = is_active & ~is_solved & (is_reliable | is_rejected);
       if (xsimd::none(is_active)) break;
 
@@ -121,6 +65,8 @@ class LaneIteration {
       const Mask is_settling = is_active & (now.error < Batch(kSettling)) & (headroom_ > Batch(0));
       if (xsimd::any(is_settling)) anchor(is_settling);
     }
+    if (lanes_.most_movement < kInfinity)
+      result = xsimd::select(is_settled(sweeps, poll, context), result, Batch(kUnsolved));
     result.store_aligned(lanes_.potentials);
   }
 
@@ -188,19 +134,99 @@ class LaneIteration {
 
     sums.noise = 4 * kRounding * (unraise - sums.potentials);
     sums.dual += sums.potentials;
+    if (give_a_ > 0) u_total = relax(top, sums);
     sums.flushed = u_total * (v_total * smallest);
     bound += 2 * last_u_total * (v_total * smallest) * unit;
-    const Mask is_proved = (bound <= tolerance) & (sums.flushed <= tolerance / 16);
+    const Mask is_proved =
+        Mask(give_a_ == 0) & (bound <= tolerance) & (sums.flushed <= tolerance / 16);
     if (xsimd::all(is_proved | ~is_active)) return sums;
 
     lane_product<true>(lanes_.kernel, size_, u_, col_sums_);
     for (Size j = 0; j < size_; ++j) {
-      sums.error += xsimd::abs(v_[j] * col_sums_[j] - b_[j]);
-      const Batch ratio = xsimd::clip(steps_[j] * col_sums_[j], smallest, 1 / smallest);
+      sums.error += shortfall(j);
+      const Batch ratio = xsimd::clip(steps_[j] * col_sums_[j] / tilts_[j], smallest, 1 / smallest);
       steps_[j] = xsimd::select(b_[j] > zero, lengthened(j, -xsimd::log(ratio)), zero);
     }
     sums.error = xsimd::select(is_proved, zero, sums.error);
     return sums;
+  }
+
+  Batch shortfall(Size j) const { return xsimd::abs(v_[j] * col_sums_[j] - b_[j] * tilts_[j]); }
+
+  // Writes the factors `exp(rate * values)`, scaled so that the masses times them total 1. Returns
+  // the logarithm of that scale over `rate`, which is a soft mean of the values; or NaN, if the
+  // lightest masses could matter.
+  Batch tilt(const Batch* masses, const Batch* values, Real rate, Batch* factors) const {
+    const Batch zero(0);
+    Batch top(-1 / kSmallest<Real>), total(0);
+    for (Size k = 0; k < size_; ++k)
+      top = xsimd::select(masses[k] > zero, xsimd::max(top, rate * values[k]), top);
+    for (Size k = 0; k < size_; ++k) {
+      factors[k] = exp_or_zero(xsimd::min(rate * values[k] - top, zero));
+      total = xsimd::fma(masses[k], factors[k], total);
+    }
+    const Batch share = 1 / xsimd::max(total, Batch(kSmallest<Real>));
+    for (Size k = 0; k < size_; ++k)
+      factors[k] = xsimd::max(factors[k], Batch(kSmallest<Real>)) * share;
+    return xsimd::select(total > Batch(static_cast<Real>(1e12 * kLeastLaneMass)),
+                         (top + xsimd::log(total)) / rate, Batch(kUnsolved));
+  }
+
+  // Tilts both marginals, and replaces the means in the dual by soft ones. Returns the total of
+  // `u`, which is NaN if those are.
+  Batch relax(Batch top, Sweep& sums) {
+    if (give_b_ > 0) {
+      for (Size j = 0; j < size_; ++j) tilts_[j] = bases_[j] + (y_[j] - top);
+      sums.potentials = tilt(b_, tilts_, -give_b_, tilts_);
+      sums.noise += 4 * kRounding / give_b_;
+    }
+    sums.dual = sums.potentials - tilt(a_, log_sums_, give_a_, u_);
+    sums.noise += 4 * kRounding / give_a_;
+    Batch total(0);
+    for (Size i = 0; i < size_; ++i)
+      total += u_[i] *= a_[i] / xsimd::max(row_sums_[i], Batch(kSmallest<Real>));
+    return xsimd::select(xsimd::isnan(sums.dual), sums.dual, total);
+  }
+
+  // Where little mass crosses between groups of labels, a small error in the marginals hides a
+  // large one in the potentials. Take a random walk along the plan, from column to row to column.
+  // With those of the heaviest column fixed, the potentials are off, on average, by at most the sum
+  // of each column's error times the time that the walk takes from there to the heaviest. That time
+  // is about the steps taken over the chance of having arrived. `sweeps` is zero in an unsolved
+  // lane.
+  Mask is_settled(Batch sweeps, void (*poll)(void*), void* context) {
+    // A label that the walk never leaves counts as off by this many epsilons.
+    constexpr Real kLost = 100;
+    const Batch zero(0), smallest(kSmallest<Real>);
+    Batch* const arrived = steps_;
+    Batch* const sums = last_steps_;
+    Batch heaviest(0), place(0);
+    for (Size j = 0; j < size_; ++j) {
+      place = xsimd::select(b_[j] > heaviest, Batch(static_cast<Real>(j)), place);
+      heaviest = xsimd::max(heaviest, b_[j]);
+      arrived[j] = zero;
+    }
+    lane_product<true>(lanes_.kernel, size_, u_, col_sums_);
+
+    Mask result(false);
+    for (Real steps = 1; xsimd::any(~result & (Batch(steps) <= 8 * sweeps)); ++steps) {
+      poll(context);
+      for (Size j = 0; j < size_; ++j)
+        arrived[j] = xsimd::select(place == Batch(static_cast<Real>(j)), v_[j], v_[j] * arrived[j]);
+      lane_product<false>(lanes_.kernel, size_, arrived, sums);
+      for (Size i = 0; i < size_; ++i)
+        sums[i] = sums[i] / xsimd::max(row_sums_[i], smallest) * u_[i];
+      lane_product<true>(lanes_.kernel, size_, sums, arrived);
+      Batch movement(0);
+      for (Size j = 0; j < size_; ++j) {
+        arrived[j] /= xsimd::max(col_sums_[j], smallest);
+        const Batch doubt = steps * xsimd::fma(b_[j], Batch(kRounding), shortfall(j));
+        movement += xsimd::min(doubt / xsimd::max(arrived[j], smallest), kLost * b_[j]);
+      }
+      result = result | ((movement <= Batch(static_cast<Real>(lanes_.most_movement))) &
+                         (Batch(steps) <= 8 * sweeps));
+    }
+    return result;
   }
 
   // A label that mostly serves itself hardly feels its own potential, and Sinkhorn's step for it is
@@ -212,8 +238,8 @@ class LaneIteration {
     const Batch smallest(kSmallest<Real>);
     const Batch of_row = own * v_[j] / xsimd::max(row_sums_[j], smallest);
     const Batch of_column = own * u_[j] / xsimd::max(col_sums_[j], smallest);
-    const Batch stiffness = xsimd::max(1 - of_row * of_column, Batch(0));
-    return step / xsimd::min(stiffness + xsimd::abs(step) + kSettling, Batch(1));
+    const Batch stiffness = xsimd::max(1 - (1 - give_a_) * of_row * of_column, Batch(0));
+    return step / (give_b_ + xsimd::min(stiffness + xsimd::abs(step) + kSettling, Batch(1)));
   }
 
   void step_plainly(Mask is_active) {
@@ -293,6 +319,8 @@ class LaneIteration {
 
   const Lanes<Real>& lanes_;
   Size size_;
+  Real give_a_ = static_cast<Real>(lanes_.give_a);
+  Real give_b_ = static_cast<Real>(lanes_.give_b);
   const Batch* a_ = reinterpret_cast<const Batch*>(lanes_.a);
   const Batch* b_ = reinterpret_cast<const Batch*>(lanes_.b);
   Batch* log_sums_ = reinterpret_cast<Batch*>(lanes_.log_sums);
@@ -306,7 +334,8 @@ class LaneIteration {
   Batch* images_ = last_steps_ + size_;  // where plain steps would lead
   Batch* bases_ = images_ + size_;
   Batch* factors_ = bases_ + size_;
-  Batch* step_changes_ = factors_ + size_;
+  Batch* tilts_ = factors_ + size_;  // what the columns demand, over `b`
+  Batch* step_changes_ = tilts_ + size_;
   Batch* image_changes_ = step_changes_ + kMemory * size_;
   Batch headroom_ = Batch(kHeadroom<Real>);  // zero once it is in the factors
   Batch moved_ = Batch(0);  // the mean size of the last few steps, with older ones discounted

@@ -33,11 +33,25 @@ _LEAST_TOL = 1e-13
 # Sinkhorn's iteration is taken no further than this past the caller's `tol`, in each precision.
 _FINEST = {FLOAT32: 3e-6, FLOAT64: 1e-9}
 
+# The marginal error that doubles can reach, for each epsilon in the greatest cost.
+_ROUNDING = 3e-14
+
 # Over this many epsilons, costs are too even to cut any group of labels off from the rest.
 _EVEN_SPREAD = 4
 
 # A prediction this near its target, in L1, moves too little mass for single precision.
 _LEAST_SINGLE_GAP = 0.1
+
+# The mean error of the potentials, in epsilons, is held to this many times `tol`; or, where that has
+# to be tested, times at least the second.
+_MOST_MOVEMENT = 20
+_LEAST_TESTED = 1e-4
+
+# Sinkhorn's iteration takes penalties within this factor of epsilon, in each precision.
+_MOST_PENALTY = {FLOAT32: 200, FLOAT64: 1e6}
+
+# Newton's method, which is sure of its potentials, takes on this many labels if it must.
+_MOST_NEWTON = 64
 
 # How many times the loss the greatest cost may be, before the mass that a method may leave in the
 # wrong place could matter. That mass is `tol` with epsilon, and a few roundings without.
@@ -55,7 +69,7 @@ def example_losses(
     is_single = (
         cost._precision_for(logits.dtype, settings.epsilon) == FLOAT32
         and not 0 < settings.tol < _LEAST_SINGLE_TOL
-        and not settings.is_relaxed
+        and (not settings.is_relaxed or _is_relaxed_in_single(targets, cost, settings))
     )
     logits = np.ascontiguousarray(logits, FLOAT32 if is_single else FLOAT64)
     losses, gradients = np.full(len(logits), np.nan), np.empty(logits.shape, logits.dtype)
@@ -71,9 +85,13 @@ def example_losses(
     if not np.isfinite(logits).all() or settings.link == "exp":
         check_logits(logits, is_left, settings.link)
     left = np.flatnonzero(is_left)
-    retry = example_losses if is_single else general_losses
     subset = logits[left].astype(FLOAT64, copy=False), targets.take(left), cost
-    tol = settings.tol if settings.is_relaxed else _finer(settings, FLOAT64)
+    retry = example_losses if is_single else general_losses
+    tol = _finer(settings, FLOAT64)
+    if settings.epsilon and not is_single:
+        # The general solver tests nothing but the marginals, and takes them to near rounding.
+        finest = _ROUNDING * cost._largest / settings.epsilon
+        tol = max(_sure_tol(cost, settings), min(tol, finest))
     try:
         losses[left], gradients[left] = retry(*subset, replace(settings, tol=tol))
     except ConvergenceError:
@@ -93,10 +111,31 @@ def _finer(settings: Settings, dtype: np.dtype[Any]) -> float:
     return min(settings.tol, max(settings.tol / 100, _FINEST[dtype]))
 
 
+def _can_share(settings: Settings, dtype: np.dtype[Any]) -> bool:
+    """Tell whether the iteration on a shared kernel takes these options."""
+    epsilon, most = settings.epsilon, _MOST_PENALTY[dtype]
+    return epsilon > 0 and all(
+        penalty == math.inf or epsilon / most <= penalty <= epsilon * most
+        for penalty in settings.relax
+    )
+
+
+def _is_relaxed_in_single(targets: Targets, cost: GroundCost, settings: Settings) -> bool:
+    """Tell whether every example goes to the shared kernel, which alone can do without doubles.
+
+    Through a softmax, the gradient is a difference of terms that may be far larger.
+    """
+    return (
+        _can_share(settings, FLOAT32)
+        and settings.link != "softmax"
+        and settings.relax[0] < math.inf
+        and cost._is_worth_a_table(targets)
+        and targets.sizes.min(initial=cost.n_labels) > _most_narrow(cost.n_labels, settings)
+    )
+
+
 def _most_narrow(labels: int, settings: Settings) -> int:
     """Return the most labels of a target for which a method that is quadratic in them pays."""
-    if settings.is_relaxed:
-        return 64
     if settings.epsilon:
         return min(max(labels // 8, 8), 64 if labels <= MOST_TABULATED else 256)
     return min(max(int(1.5 * math.sqrt(labels)), 12), 256)
@@ -133,18 +172,38 @@ def _solve_natively(
     most = _most_narrow(cost.n_labels, settings)
     if uses_table:
         table = cost._table(logits.dtype, threads)
-        _native.narrow_losses(examples(targets), table, *smoothing, most, threads)
-        if settings.epsilon and not settings.is_relaxed and math.isnan(losses.sum()):
-            is_even = cost._largest <= _EVEN_SPREAD * settings.epsilon
-            tol = settings.tol if is_even else _finer(settings, logits.dtype)
-            gap = _LEAST_SINGLE_GAP if logits.dtype == FLOAT32 else 0.0
-            _native.shared_losses(examples(targets), table, settings.epsilon, tol, gap, threads)
+        given = examples(targets), table
+        _native.narrow_losses(*given, *smoothing, most, threads)
+        if _can_share(settings, logits.dtype) and math.isnan(losses.sum()):
+            _native.shared_losses(*given, *_shared_options(cost, settings, logits.dtype), threads)
+        if settings.epsilon and logits.dtype == FLOAT64 and math.isnan(losses.sum()):
+            _native.narrow_losses(*given, *smoothing, _MOST_NEWTON, threads)
     else:
+        most = max(most, _MOST_NEWTON) if settings.is_relaxed else most
         for rows, part, columns in _chunks(targets, cost, most, logits.dtype, threads):
             _native.narrow_losses(examples(part, rows), columns, *smoothing, most, threads)
 
     if not is_tightened:
         _tighten(logits, targets, cost, settings, losses, gradients)
+
+
+def _sure_tol(cost: GroundCost, settings: Settings) -> float:
+    """Return a marginal error that settles the gradient of any example; zero if none does."""
+    epsilon, (relax_a, relax_b) = settings.epsilon, settings.relax
+    if cost._largest <= _EVEN_SPREAD * epsilon:
+        return settings.tol
+    # The penalties tie each potential to its own mass, however little crosses to other labels.
+    tie = epsilon / (relax_a + epsilon) + epsilon / relax_b
+    return settings.tol * min(_MOST_MOVEMENT * tie, 1)
+
+
+def _shared_options(cost: GroundCost, settings: Settings, dtype: np.dtype[Any]) -> list[float]:
+    """Return the options of `shared_losses`, under which it vouches for the gradient too."""
+    tol, movement = _sure_tol(cost, settings), math.inf
+    if tol < (finer := _finer(settings, dtype)):
+        tol, movement = finer, _MOST_MOVEMENT * max(settings.tol, _LEAST_TESTED)
+    gap = _LEAST_SINGLE_GAP if dtype == FLOAT32 and not settings.is_relaxed else 0.0
+    return [settings.epsilon, tol, *settings.relax, gap, movement]
 
 
 def _tighten(
