@@ -165,6 +165,14 @@ def test_a_tree_has_the_lengths_of_its_paths(rng):
     assert_allclose(abs(tree.subtree_masses([a - b])) @ tree.weights, highs(tree.matrix(), a, b))
 
 
+def test_subtree_masses_at_the_ends_of_the_range():
+    star = LabelTree([3, 3, 3, -1])
+    masses = [[1.7e308, 1.7e308, -1.7e308], [5e-324, 5e-324, 0]]
+    assert star.subtree_masses(masses).tolist() == [[*masses[0], 1.7e308], [*masses[1], 1e-323]]
+    with pytest.raises(OverflowError, match="masses"):
+        star.subtree_masses([1.7e308, 1.7e308, 0])
+
+
 def test_a_tree_may_be_one_long_path(rng):
     chain = LabelTree(np.arange(-1, 49_999), labels=np.arange(50_000))
     logits, target = rng.normal(size=50_000), rng.random(50_000)

@@ -13,6 +13,9 @@ from kantor._arrays import ArrayLike, Floats
 from kantor._labels.cost import Examples, GroundCost, constant
 from kantor._labels.targets import Integers, as_labels
 
+# No sum of masses under this size can overflow.
+_MOST_PLAIN = 2.0**990
+
 
 class LabelTree(GroundCost):
     """Labels at the nodes of a tree; the cost between two is the length of the path between them.
@@ -133,8 +136,15 @@ class LabelTree(GroundCost):
         batch = _checks.weights_batch(given, "masses", self.n_labels, "labels")
         rows = given.reshape(-1, self.n_labels)
         sums = np.zeros((len(rows), len(self.parents)))
-        np.add.at(sums.T, self._ordered[2], rows.T)
+        # Huge masses of both signs may cancel, so their partial sums are given room.
+        is_huge = (np.abs(rows, dtype=float) > _MOST_PLAIN).any(axis=1, keepdims=True)
+        unit = np.where(is_huge, 2.0**32, 1)
+        np.add.at(sums.T, self._ordered[2], (rows / unit).T)
         _native.tree_sums(self._ordered, sums)
+        if is_huge.any():
+            if (abs(sums) > np.finfo(float).max / unit).any():
+                raise OverflowError("a sum of masses is too large for float64; rescale them")
+            sums *= unit
         return sums[:, self._ranks].reshape(*batch, len(self.parents))
 
     def _fill(self, labels: Integers, out: Floats, threads: int) -> None:
