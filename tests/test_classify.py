@@ -1,5 +1,6 @@
 """The estimators, and the bounds on their risk."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.datasets import load
 from kantor import bounds
+from kantor._blas import SERIAL_BLAS
 from kantor.classify import LabelDistributionLearner, WassersteinClassifier
 from kantor.losses import EmbeddingCost, OrdinalCost, wasserstein_loss
 
@@ -255,6 +257,20 @@ def test_extreme_scales_are_fitted_or_refused(ranks):
         model.fit(X * 1e160, y)
     with pytest.raises(TypeError, match="fit_intercept"):
         model.set_params(fit_intercept="no").fit(X, y)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_another_threads_fit_has_its_blas_threads():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        before = threadpool_info()
+        pool.submit(SERIAL_BLAS.__enter__).result()
+        if not (child := os.fork()):
+            is_lifted = threadpool_info() == before
+            with SERIAL_BLAS:
+                os._exit(0 if is_lifted and SERIAL_BLAS.before is not None else 1)
+        pool.submit(SERIAL_BLAS.__exit__).result()
+        assert os.waitpid(child, 0)[1] == 0
 
 
 def test_fits_in_several_threads_leave_blas_as_it_was(rng):

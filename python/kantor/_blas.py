@@ -8,6 +8,7 @@ if other processes hold the cores.
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,8 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 _OWNER = threading.Lock()
+#: What the owner has to undo, for as long as there is one.
+_UNDO = ExitStack()
 
 
 @functools.cache
@@ -38,12 +41,13 @@ class _SerialBlas(threading.local):
         with ExitStack() as call:
             if _OWNER.acquire(blocking=False):
                 call.callback(_OWNER.release)
+                call.enter_context(_UNDO)
                 call.callback(setattr, self, "before", None)
                 threads = {pool["filepath"]: pool["num_threads"] for pool in _controller().info()}
                 self.before = min(threads.values(), default=1)
                 # A limit of 1 may be another's, who could lift it before this call ends.
                 free = [path for path, count in threads.items() if count != 1]
-                call.enter_context(_controller().select(filepath=free).limit(limits=1))
+                _UNDO.enter_context(_controller().select(filepath=free).limit(limits=1))
             self.calls.append(call.pop_all())
 
     def __exit__(self, *_: object) -> None:
@@ -59,3 +63,14 @@ class _SerialBlas(threading.local):
 
 
 SERIAL_BLAS = _SerialBlas()
+
+
+def _lift_in_child() -> None:
+    """Only the thread that forked lives on, so it ends another's call in that one's place."""
+    if _OWNER.locked() and SERIAL_BLAS.before is None:
+        _UNDO.close()
+        _OWNER.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_lift_in_child)
