@@ -7,10 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kantor import _checks
@@ -21,6 +19,7 @@ from kantor._labels.general import general_chunks
 from kantor._labels.methods import example_losses
 from kantor._labels.settings import Settings
 from kantor._labels.targets import Targets
+from kantor.classify._basis import even_basis
 
 #: Maps the logits of some rows to each one's loss and gradient.
 Loss: TypeAlias = Callable[[Floats, Targets], tuple[Floats, Floats]]
@@ -65,7 +64,7 @@ def transport_loss(cost: GroundCost, settings: Settings, unit: float, blend: flo
 class LinearFit:
     """Minimises a weighted mean of losses, plus ``alpha / 2`` times the squared weights.
 
-    The unknowns are those of centred and scaled features. That changes only the conditioning: the
+    The unknowns are those of centred and whitened features. That changes only the conditioning: the
     penalty stays on the weights of the features as given, and sparse ones stay sparse.
     """
 
@@ -93,18 +92,9 @@ class LinearFit:
             for part in general_chunks(np.arange(len(rows)), n_labels)
         ]
 
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean, variance = _moments(X, self.shares)
-            self.centre = mean if self.has_intercept else np.zeros_like(mean)
-            squares = variance + (mean - self.centre) ** 2
-        if not np.isfinite(squares).all():
-            raise OverflowError("the squares of X are too large for float64; rescale it")
-        # About the curvature along each weight, where that of a logit is 1 / n_labels.
-        self.scales = np.sqrt(squares + self.alpha * n_labels)
-        self.scales[self.scales == 0] = 1
-        if self.has_intercept:
-            # A constant feature keeps the weight 0, which the rounding of its mean would upset.
-            self.scales[_is_constant(X)] = np.inf
+        self.centre, self.basis = even_basis(
+            X, self.shares, self.alpha, n_labels, self.has_intercept
+        )
         self.features = [X if len(self.chunks) == 1 else X[rows] for rows, _ in self.chunks]
         self.unknowns = np.zeros((X.shape[1] + 1, n_labels))
         self.iterations = 0
@@ -112,7 +102,7 @@ class LinearFit:
     def coefficients(self, unknowns: Floats | None = None) -> tuple[Floats, Floats]:
         """Return the weights, with a column per label, and the intercepts."""
         unknowns = self.unknowns if unknowns is None else unknowns.reshape(self.unknowns.shape)
-        weights = unknowns[:-1] / self.scales[:, None]
+        weights = self.basis @ unknowns[:-1]
         return weights, unknowns[-1] - self.centre @ weights
 
     def objective(self, unknowns: Floats, loss: Loss) -> tuple[float, Floats]:
@@ -129,7 +119,7 @@ class LinearFit:
             slopes *= self.shares[rows, None]
             gradient[:-1] += (slopes.T @ features).T
         gradient[:-1] += self.alpha * weights - np.outer(self.centre, gradient[-1])
-        gradient[:-1] /= self.scales[:, None]
+        gradient[:-1] = self.basis.T @ gradient[:-1]
         gradient[-1] *= self.has_intercept
         # L-BFGS squares the gradient.
         if not np.abs(gradient).max() < 1e150:
@@ -197,16 +187,3 @@ def read_shares(sample_weight: ArrayLike | None, targets: Targets) -> Floats:
     if not weights.any():
         raise ValueError("y has no label in any row whose sample_weight is above zero")
     return np.asarray(weights / weights.sum())
-
-
-def _is_constant(X: Any) -> NDArray[np.bool_]:
-    low, high = min_max_axis(X, axis=0) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
-    return np.asarray(low == high)
-
-
-def _moments(X: Any, shares: Floats) -> tuple[Floats, Floats]:
-    if sparse.issparse(X):
-        mean, variance = mean_variance_axis(X, axis=0, weights=shares)
-        return mean, np.maximum(variance, 0)
-    mean = shares @ X
-    return mean, shares @ (X - mean) ** 2
