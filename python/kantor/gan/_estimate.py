@@ -123,33 +123,46 @@ def _fit(x: Floats, y: Floats, tol: float, rng: Any) -> tuple[FittedCritic, floa
         flat = RidgeCritic(np.zeros(x.shape[1]), np.zeros(1), np.zeros(1))
         return FittedCritic(flat, np.zeros(x.shape[1]), 1.0), 0.0
 
-    origin = np.partition(points, middle := (len(points) - 1) // 2, axis=0)[middle].copy()
+    sample = points[:: len(points) // 1024 + 1]
+    origin = np.partition(sample, middle := (len(sample) - 1) // 2, axis=0)[middle]
     with np.errstate(over="ignore"):
-        points = points - origin
-    scale = float(abs(points).max())
+        points -= origin
+    scale = float(max(points.max(), -points.min()))
     if scale == np.inf:
         raise OverflowError("x and y are too far apart for float64; rescale the input")
+    points /= scale
+    count = np.count_nonzero(surplus > 0)
+    mass = surplus[:count].sum()
+    sides = [
+        Cloud(points[:count], surplus[:count] / mass),
+        Cloud(points[count:], surplus[count:] / -mass),
+    ]
     # Cones go on the side with fewer points, where they are cheaper to evaluate.
-    sign = 1 if (surplus > 0).sum() >= (surplus < 0).sum() else -1
-    mass = surplus[surplus > 0].sum()
-    high, low = (
-        Cloud(points.compress(side, axis=0) / scale, abs(surplus[side]) / mass)
-        for side in (sign * surplus > 0, sign * surplus < 0)
-    )
+    sign = 1 if 2 * count >= len(points) else -1
+    high, low = sides[::sign]
     critic, value = _train(high, low, tol, rng)
     return FittedCritic(critic, origin, sign * scale), value * (mass / (len(x) * len(y))) * scale
 
 
 def _difference(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Return the points and masses, times ``n * m``, of the signed measure that W1 depends on."""
-    points = np.ascontiguousarray(np.concatenate([x, y]) + 0.0)  # Adding zero turns -0.0 into 0.0.
+    """Return the points and masses, times ``n * m``, of the signed measure that W1 depends on.
+
+    The positive masses come first. On a line, the points of each sign are in rising order.
+    """
+    points = np.ascontiguousarray(np.concatenate([x, y]))
+    points += 0.0  # This turns -0.0 into 0.0.
     surplus = np.repeat([float(len(y)), -float(len(x))], [len(x), len(y)])
-    if np.diff(np.sort(points[:, 0]) / 2).all():  # No point is repeated.
+    if points.shape[1] == 1:
+        for side in np.split(points[:, 0], [len(x)]):
+            side.sort()
+    firsts = np.sort(points[:, 0])
+    if (firsts[1:] != firsts[:-1]).all():  # No point is repeated.
         return points, surplus
-    rows = points.view(f"V{points[0].nbytes}").ravel()
+    rows = points.view(f"V{points[0].nbytes}" if points.shape[1] > 1 else float).ravel()
     _, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
     surplus = np.bincount(inverse, surplus)
-    return points[first[surplus != 0]], surplus[surplus != 0]
+    kept = np.concatenate([np.flatnonzero(surplus > 0), np.flatnonzero(surplus < 0)])
+    return points[first[kept]], surplus[kept]
 
 
 def _train(x: Cloud, y: Cloud, tol: float, rng: np.random.Generator) -> tuple[nn.Module, float]:

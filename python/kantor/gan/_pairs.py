@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -15,6 +17,8 @@ _HEAT = 3.0
 _FAR_PAIRS = 4
 #: How many groups of cones a Newton step moves.
 _GROUPS = 128
+#: A matrix of up to this many entries is quicker to multiply by if it is dense.
+_MOST_DENSE = 2**15
 
 
 class Pairs:
@@ -45,10 +49,13 @@ class Pairs:
         terms = np.exp(np.maximum((lowest[rows] - levels) / temperature, -300)) / chances
         # By Jensen's inequality, this bounds the mean distance between the points of two cells.
         distances = np.sqrt(squares + x.radii[rows] ** 2 + y.radii[cols] ** 2)
-        self.kernel = sparse.csr_array((terms, cols, starts), shape=(len(x), len(y)))
+        shape = len(x), len(y)
+        self.kernel, self._costs = (
+            _matrix(entries, rows, cols, starts, shape) for entries in (terms, terms * distances)
+        )
         self._transposed = self.kernel.T
-        self._costs = sparse.csr_array((terms * distances, cols, starts), shape=self.kernel.shape)
         self._groups = y.groups(_GROUPS)
+        self._entries = terms, rows, cols
         #: The objective at these offsets, comparable between draws on the same cells.
         self.value = float(x.masses @ lowest - y.masses @ offsets)
         self.value += temperature * self.objective(np.zeros(len(y)))
@@ -80,12 +87,13 @@ class Pairs:
     def newton_step(self, move: Floats, limit: float) -> Floats:
         """Move groups of cones together, which gradient steps do slowly over a gap or far away."""
         groups, factors = self._groups, np.exp(move)
-        members = sparse.csr_array((factors, groups, np.arange(len(groups) + 1)))
-        shares = self.kernel @ members
+        (terms, rows, cols), count = self._entries, groups.max() + 1
         scales = np.sqrt(self.x.masses) / (self.kernel @ factors)
-        shares.data *= np.repeat(scales, np.diff(shares.indptr))
+        shares = np.bincount(
+            rows * count + groups[cols], terms * scales[rows] * factors[cols], len(self.x) * count
+        ).reshape(-1, count)
         # The Hessian is the Laplacian of these couplings.
-        couplings = (shares.T @ shares).toarray()
+        couplings = shares.T @ shares
         np.fill_diagonal(couplings, 0)
         masses = np.bincount(groups, self.y.masses)
         gradient = masses - np.bincount(groups, self.received(move))
@@ -98,6 +106,16 @@ class Pairs:
             if self.objective(trial) > start:
                 return trial
         return move
+
+
+def _matrix(
+    entries: Floats, rows: Indices, cols: Indices, starts: Indices, shape: tuple[int, int]
+) -> Any:
+    if shape[0] * shape[1] > _MOST_DENSE:
+        return sparse.csr_array((entries, cols, starts), shape)
+    matrix = np.zeros(shape)
+    matrix[rows, cols] = entries
+    return matrix
 
 
 def _draw(

@@ -21,8 +21,10 @@ class RidgeCritic(nn.Module):
     def __init__(self, direction: Floats, knots: Floats, slopes: Floats) -> None:
         super().__init__()
         # Summed outwards from the origin, so that a far knot costs the others no digits.
-        before, after = np.split(slopes[:-1] * np.diff(knots), [abs(knots).argmin()])
-        levels = np.concatenate([-before[::-1].cumsum()[::-1], [0.0], after.cumsum()])
+        rises, levels = slopes[:-1] * np.diff(knots), np.zeros(len(knots))
+        middle = abs(knots).argmin()
+        rises[middle:].cumsum(out=levels[middle + 1 :])
+        (-rises[:middle])[::-1].cumsum(out=levels[:middle][::-1])
         arrays = {"direction": direction, "knots": knots, "slopes": slopes, "levels": levels}
         for name, array in arrays.items():
             self.register_buffer(name, torch.from_numpy(array))
@@ -37,11 +39,12 @@ def ridge_critics(x: Cloud, y: Cloud) -> Iterator[tuple[RidgeCritic, float, floa
     """Yield the best critic along each promising direction, its value, and a bound above W1."""
     for direction in _directions(x, y):
         positions = np.concatenate([x.points.dot(direction), y.points.dot(direction)])
-        order = positions.argsort()
-        surplus = np.concatenate([x.weights, -y.weights])[order]
+        # On a line each cloud comes in order, and a stable sort only merges the two.
+        order = positions.argsort(kind="stable" if len(direction) == 1 else None)
+        surplus = np.concatenate([x.weights, -y.weights]).take(order)
         # The objective is linear in each slope, with the mass still to cross as its gradient, so
         # ascent ends at once on the bounds.
-        critic = RidgeCritic(direction, positions[order], -np.sign(surplus.cumsum()))
+        critic = RidgeCritic(direction, positions.take(order), -np.sign(surplus.cumsum()))
         value = float(surplus @ critic.levels.numpy())
         if len(direction) == 1:  # On a line it is the best of all critics.
             yield critic, value, value
@@ -53,6 +56,9 @@ def ridge_critics(x: Cloud, y: Cloud) -> Iterator[tuple[RidgeCritic, float, floa
 
 def _directions(x: Cloud, y: Cloud) -> Iterator[Floats]:
     """Yield the direction between the means, then roughly the principal axis."""
+    if x.points.shape[1] == 1:
+        yield np.ones(1)
+        return
     shift = x.weights @ x.points - y.weights @ y.points
     if shift.any():
         yield polar(shift)[1]
