@@ -158,14 +158,9 @@ void tree_columns(const TreeArgument& fields, const Dense<std::int64_t>& chosen,
   });
 }
 
-// Each row of `values` has a number for every node.
-void tree_sums(const TreeArgument& fields, Dense<double> values) {
-  with_team(0, [tree = tree_from(fields), data = values.mutable_data(),
-                shape = matrix_of(values)](Team& team) {
-    team.run(shape.rows, team.workers_for(4.0 * shape.rows * shape.cols), [&](Size k, int) {
-      tree.sum_upward({data + k * shape.cols, static_cast<std::size_t>(shape.cols)});
-    });
-  });
+void tree_sums(const TreeArgument& fields, const Dense<double>& masses, Dense<double> sums) {
+  with_team(1, [tree = tree_from(fields), rows = matrix_of(masses),
+                out = sums.mutable_data()](Team&) { tree.sum_subtrees(rows, out); });
 }
 
 // Each row of `tiles` is one tile of embeddings.

@@ -6,6 +6,20 @@ void Tree::sum_upward(std::span<double> values) const {
   for (Size node = 0; node < std::ssize(parents); ++node) values[parents[node]] += values[node];
 }
 
+void Tree::sum_subtrees(MatrixView<double> masses, double* sums) const {
+  constexpr Index kRun = 8;
+  const Size width = masses.rows;
+  for (Index first = 0; first < masses.rows; first += kRun) {
+    for (Index label = 0; label < masses.cols; ++label) {
+      for (Index k = first; k < std::min(first + kRun, masses.rows); ++k)
+        sums[nodes[label] * width + k] += masses(k, label);
+    }
+  }
+  for (Size node = 0; node < std::ssize(parents); ++node) {
+    for (Size k = 0; k < width; ++k) sums[parents[node] * width + k] += sums[node * width + k];
+  }
+}
+
 // Only lengths are added, so a short path under a long edge keeps its digits.
 void Tree::distances_from(Index origin, std::span<double> distances) const {
   std::ranges::fill(distances, -1);

@@ -19,6 +19,10 @@ struct Tree {
   // Replaces the value at each node by the sum over its subtree.
   void sum_upward(std::span<double> values) const;
 
+  // The same for each row of `masses`, which has a column for each label. `sums` starts as zeros,
+  // and has a row for each node, so that the rows of `masses` go through the tree side by side.
+  void sum_subtrees(MatrixView<double> masses, double* sums) const;
+
   // Climbs from both nodes until they meet. Their order does not change the result.
   double distance(Index first, Index second) const {
     double length = 0;

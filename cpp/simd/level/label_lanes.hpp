@@ -2,7 +2,7 @@
 // sweep is two matrix products. No lane affects another. Part of kernels.cpp.
 #pragma once
 
-#include "simd/level/label_kernel.hpp"
+#include "simd/level/label_walk.hpp"
 
 namespace kantor::simd::KANTOR_LEVEL {
 namespace {
@@ -188,45 +188,13 @@ class LaneIteration {
     return xsimd::select(xsimd::isnan(sums.dual), sums.dual, total);
   }
 
-  // Where little mass crosses between groups of labels, a small error in the marginals hides a
-  // large one in the potentials. Take a random walk along the plan, from column to row to column.
-  // With those of the heaviest column fixed, the potentials are off, on average, by at most the sum
-  // of each column's error times the time that the walk takes from there to the heaviest. That time
-  // is about the steps taken over the chance of having arrived. `sweeps` is zero in an unsolved
-  // lane.
+  // The walk may be a few times as long as the search was. `sweeps` is zero in an unsolved lane.
   Mask is_settled(Batch sweeps, void (*poll)(void*), void* context) {
-    // A label that the walk never leaves counts as off by this many epsilons.
-    constexpr Real kLost = 100;
-    const Batch zero(0), smallest(kSmallest<Real>);
-    Batch* const arrived = steps_;
-    Batch* const sums = last_steps_;
-    Batch heaviest(0), place(0);
-    for (Size j = 0; j < size_; ++j) {
-      place = xsimd::select(b_[j] > heaviest, Batch(static_cast<Real>(j)), place);
-      heaviest = xsimd::max(heaviest, b_[j]);
-      arrived[j] = zero;
-    }
     lane_product<true>(lanes_.kernel, size_, u_, col_sums_);
-
-    Mask result(false);
-    for (Real steps = 1; xsimd::any(~result & (Batch(steps) <= 8 * sweeps)); ++steps) {
-      poll(context);
-      for (Size j = 0; j < size_; ++j)
-        arrived[j] = xsimd::select(place == Batch(static_cast<Real>(j)), v_[j], v_[j] * arrived[j]);
-      lane_product<false>(lanes_.kernel, size_, arrived, sums);
-      for (Size i = 0; i < size_; ++i)
-        sums[i] = sums[i] / xsimd::max(row_sums_[i], smallest) * u_[i];
-      lane_product<true>(lanes_.kernel, size_, sums, arrived);
-      Batch movement(0);
-      for (Size j = 0; j < size_; ++j) {
-        arrived[j] /= xsimd::max(col_sums_[j], smallest);
-        const Batch doubt = steps * xsimd::fma(b_[j], Batch(kRounding), shortfall(j));
-        movement += xsimd::min(doubt / xsimd::max(arrived[j], smallest), kLost * b_[j]);
-      }
-      result = result | ((movement <= Batch(static_cast<Real>(lanes_.most_movement))) &
-                         (Batch(steps) <= 8 * sweeps));
-    }
-    return result;
+    Batch* const errors = steps_;
+    for (Size j = 0; j < size_; ++j) errors[j] = xsimd::fma(b_[j], Batch(kRounding), shortfall(j));
+    return are_settled(lanes_, {u_, v_, b_, row_sums_, col_sums_, errors}, 8 * sweeps,
+                       step_changes_, poll, context);
   }
 
   // A label that mostly serves itself hardly feels its own potential, and Sinkhorn's step for it is

@@ -42,6 +42,15 @@ template <std::size_t Shift = 1>
   return sums;
 }
 
+template <class Real>
+[[gnu::always_inline]] inline Doubles widened(const Real* values) {
+#if XSIMD_WITH_AVX512F
+  // xsimd converts through memory, in two halves that the processor cannot forward to one load.
+  if constexpr (sizeof(Real) == 4) return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(values));
+#endif
+  return Doubles::load_unaligned(values);
+}
+
 // Each gap is crossed by the surplus on its left, and the potential falls or rises by its length.
 // The sums are in doubles: a small loss is what is left of masses that nearly cancel.
 template <class Real>
@@ -50,7 +59,7 @@ double cumulate(Index labels, const Real* masses, const double* gaps, double sca
   const Size size = padded(labels);
   Doubles supplied(0), demanded(0), least(0);
   for (Size i = 0; i < size; i += kWidth) {
-    supplied += Doubles::load_unaligned(masses + i);
+    supplied += widened(masses + i);
     demanded += Doubles::load_unaligned(demands + i);
     least = xsimd::min(least, Doubles::load_unaligned(demands + i));
   }
@@ -58,15 +67,20 @@ double cumulate(Index labels, const Real* masses, const double* gaps, double sca
   const double unit = total / xsimd::reduce_add(demanded);
   if (!__builtin_isnormal(unit) || xsimd::reduce_min(least) < 0) return __builtin_nan("");
 
+  // Two short loops overlap their turns better than one long one.
   double* const f = demands;
   Doubles surplus(0), fallen(0), loss(0), means(0);
   for (Size i = 0; i < size; i += kWidth) {
-    const Doubles mass = Doubles::load_unaligned(masses + i);
-    const Doubles flow = running_sums(mass - unit * Doubles::load_unaligned(demands + i), surplus);
+    const Doubles excess = widened(masses + i) - unit * Doubles::load_unaligned(demands + i);
+    const Doubles flow = running_sums(excess, surplus);
     const Doubles fall = xsimd::copysign(Doubles::load_unaligned(gaps + i), flow);
-    const Doubles level = fall - running_sums(fall, fallen);
     loss = xsimd::fma(flow, fall, loss);
-    means = xsimd::fma(mass, level, means);
+    fall.store_unaligned(f + i);
+  }
+  for (Size i = 0; i < size; i += kWidth) {
+    const Doubles fall = Doubles::load_unaligned(f + i);
+    const Doubles level = fall - running_sums(fall, fallen);
+    means = xsimd::fma(widened(masses + i), level, means);
     level.store_unaligned(f + i);
   }
   const double mean = xsimd::reduce_add(means) / total;

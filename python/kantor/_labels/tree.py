@@ -13,8 +13,8 @@ from kantor._arrays import ArrayLike, Floats
 from kantor._labels.cost import Examples, GroundCost, constant
 from kantor._labels.targets import Integers, as_labels
 
-# No sum of masses under this size can overflow.
-_MOST_PLAIN = 2.0**990
+# More than there can be labels.
+_ROOM = 2.0**32
 
 
 class LabelTree(GroundCost):
@@ -134,18 +134,20 @@ class LabelTree(GroundCost):
         """
         given = constant(masses, "masses")
         batch = _checks.weights_batch(given, "masses", self.n_labels, "labels")
-        rows = given.reshape(-1, self.n_labels)
-        sums = np.zeros((len(rows), len(self.parents)))
-        # Huge masses of both signs may cancel, so their partial sums are given room.
-        is_huge = (np.abs(rows, dtype=float) > _MOST_PLAIN).any(axis=1, keepdims=True)
-        unit = np.where(is_huge, 2.0**32, 1)
-        np.add.at(sums.T, self._ordered[2], (rows / unit).T)
-        _native.tree_sums(self._ordered, sums)
-        if is_huge.any():
-            if (abs(sums) > np.finfo(float).max / unit).any():
+        rows = np.ascontiguousarray(given.reshape(-1, self.n_labels), np.float64)
+        sums = self._sums(rows)
+        # The root's sum shows any overflow. Huge masses of both signs may yet cancel.
+        if not (is_finite := np.isfinite(sums[-1])).all():
+            with np.errstate(over="ignore"):
+                sums[:, ~is_finite] = self._sums(rows[~is_finite] / _ROOM) * _ROOM
+            if not np.isfinite(sums).all():
                 raise OverflowError("a sum of masses is too large for float64; rescale them")
-            sums *= unit
-        return sums[:, self._ranks].reshape(*batch, len(self.parents))
+        return sums.take(self._ranks, axis=0).T.reshape(*batch, len(self.parents))
+
+    def _sums(self, rows: Floats) -> Floats:
+        sums = np.zeros((len(self.parents), len(rows)))
+        _native.tree_sums(self._ordered, rows, sums)
+        return sums
 
     def _fill(self, labels: Integers, out: Floats, threads: int) -> None:
         _native.tree_columns(self._ordered, labels, out, threads)
