@@ -259,6 +259,22 @@ def test_extreme_scales_are_fitted_or_refused(ranks):
         model.set_params(fit_intercept="no").fit(X, y)
 
 
+def test_features_at_the_ends_of_the_range_are_refused(ranks):
+    X, y = ranks
+    with pytest.raises(OverflowError, match="logits of X"):
+        WassersteinClassifier().fit(X, y).predict_proba(X / abs(X).max() * 1.7e308)
+    with pytest.raises(ValueError, match="squares of X are too small"):
+        WassersteinClassifier(alpha=0).fit(X * 1e-200, y)
+
+
+def test_correlated_features_take_no_more_iterations(rng):
+    X = rng.normal(size=(1000, 20))
+    y = (X @ rng.normal(size=(20, 4)) + 3 * rng.gumbel(size=(1000, 4))).argmax(axis=1)
+    model = WassersteinClassifier(alpha=0, cross_entropy=1)
+    plain = model.fit(X, y).n_iter_
+    assert model.fit(X + 5 * X[:, :1], y).n_iter_ <= plain + 2
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_forked_during_another_threads_fit_has_its_blas_threads():

@@ -173,6 +173,18 @@ def test_subtree_masses_at_the_ends_of_the_range():
         star.subtree_masses([1.7e308, 1.7e308, 0])
 
 
+def test_costs_and_masses_at_the_ends_of_the_range_are_refused():
+    swap = 1 - np.eye(2)
+    with pytest.raises(ValueError, match="costs between labels are too small"):
+        wasserstein_loss([0.0, 0.0], 1, 1e-310 * swap)
+    with pytest.raises(OverflowError, match="costs between labels are too large"):
+        wasserstein_loss([0.0, 0.0], 1, 1.7e308 * swap)
+    with pytest.raises(OverflowError, match="too far apart"):
+        OrdinalCost([-1.7e308, 1.7e308])
+    with pytest.raises(OverflowError, match="target has a weight too large"):
+        wasserstein_loss([0.0, 0.0], [1e300, 1], swap, epsilon=0.1, relax=1)
+
+
 def test_a_tree_may_be_one_long_path(rng):
     chain = LabelTree(np.arange(-1, 49_999), labels=np.arange(50_000))
     logits, target = rng.normal(size=50_000), rng.random(50_000)

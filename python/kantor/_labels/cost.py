@@ -22,6 +22,9 @@ MOST_TABULATED = 4096
 #: The most costs that are ever formed at once.
 MOST_ENTRIES = 2**28
 
+# Between these, a batch's losses have a finite sum, and a light label's cost is not subnormal.
+_LEAST_COST, _MOST_COST = 1e-290, 1e301
+
 # How many times its range a column's costs may be, in single precision.
 _MOST_OFFSET = 16
 
@@ -68,8 +71,10 @@ class GroundCost:
     """
 
     def __init__(self, n_labels: int, largest: float) -> None:
-        if not np.isfinite(largest):
+        if not largest <= _MOST_COST:
             raise OverflowError("the costs between labels are too large for float64; rescale them")
+        if 0 < largest < _LEAST_COST:
+            raise ValueError("the costs between labels are too small for float64; rescale them")
         self.n_labels = n_labels
         #: A bound on the size of any cost.
         self._largest = float(largest)

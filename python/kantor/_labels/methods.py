@@ -42,8 +42,8 @@ _EVEN_SPREAD = 4
 # A prediction this near its target, in L1, moves too little mass for single precision.
 _LEAST_SINGLE_GAP = 0.1
 
-# The mean error of the potentials, in epsilons, is held to this many times `tol`; or, where that has
-# to be tested, times at least the second.
+# The mean error of the potentials, in epsilons, is held to this many times `tol`; or, where that
+# has to be tested, times at least the second.
 _MOST_MOVEMENT = 20
 _LEAST_TESTED = 1e-4
 

@@ -20,6 +20,9 @@ from kantor._labels.reduction import ReducedLoss, join_batch
 from kantor._labels.targets import Targets, as_labels
 from kantor._operation import Arrays, Shape, Values
 
+# As much as ``link="exp"`` may predict.
+_MOST_MASS = math.exp(600)
+
 
 @dataclass
 class RowLoss(ReducedLoss):
@@ -70,7 +73,10 @@ class RowLoss(ReducedLoss):
         logits = _arrays.cast(join_batch(arrays["logits"], batch), self.dtype)
         targets = self.targets(arrays, batch)
         is_counted = targets.sizes > 0
-        if not (self.settings.is_relaxed or self.has_classes or self.sparse):
+        if self.settings.is_relaxed:
+            if targets.masses.max(initial=0) > _MOST_MASS:
+                raise OverflowError("target has a weight too large for a relaxed loss; rescale it")
+        elif not (self.has_classes or self.sparse):
             targets.normalise()
         losses, slopes = example_losses(logits, targets, self.cost(arrays), self.settings)
         if self.settings.is_relaxed and not (self.has_classes or is_counted.all()):

@@ -17,6 +17,9 @@ _MOST_WHITENED = 40
 # No direction is stretched as if it had less of a feature's variance than this.
 _LEAST_VARIANCE = 1e-3
 
+# The mean of a constant feature is right to well within this share of it.
+_ROUNDING = 1e-6
+
 
 def even_basis(
     X: Any, shares: Floats, alpha: float, n_labels: int, has_intercept: bool
@@ -40,10 +43,13 @@ def even_basis(
 
     # About the curvature along each weight, where that of a logit is 1 / n_labels.
     scales = np.sqrt(squares + alpha * n_labels)
+    if not _is_constant(X[:, np.flatnonzero(scales == 0)]).all():
+        raise ValueError("the squares of X are too small for float64; rescale it, or set alpha")
     scales[scales == 0] = 1
     if has_intercept:
         # A constant feature keeps the weight 0, which the rounding of its mean would upset.
-        scales[_is_constant(X)] = np.inf
+        narrow = np.flatnonzero(np.sqrt(squares) <= _ROUNDING * abs(centre))
+        scales[narrow[_is_constant(X[:, narrow])]] = np.inf
     inverse = sparse.diags_array(1 / scales, format="csr")
     if X.shape[1] > min(_MOST_WHITENED * n_labels, X.shape[0] / 2):
         return centre, inverse
@@ -61,5 +67,7 @@ def even_basis(
 
 
 def _is_constant(X: Any) -> NDArray[np.bool_]:
+    if not X.shape[1]:
+        return np.zeros(0, bool)
     low, high = min_max_axis(X, axis=0) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
     return np.asarray(low == high)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
@@ -106,7 +106,7 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
         blend = _checks.number(self.cross_entropy, "cross_entropy")
         self._threshold()
         cost, order = self._given_cost(y)
-        X, y = validate_data(self, X, y, multi_output=True, **_linear.FEATURES)
+        X, y = _linear.read_features(self, X, y, multi_output=True)
         is_multilabel = y.ndim == 2 and y.shape[1] > 1
         classes, targets = self._read_tags(y) if is_multilabel else _read_classes(y, order, cost)
         if cost is None:
@@ -118,7 +118,7 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
             )
 
         fit = _linear.LinearFit(self, X, targets, len(classes), sample_weight)
-        fit.minimise(_linear.cross_entropy)
+        fit.start()
         _, has_settled = fit.minimise(_linear.transport_loss(cost, settings, _unit(cost), blend))
         ranks = classes.argsort()
         fit.unknowns = fit.unknowns[:, ranks]

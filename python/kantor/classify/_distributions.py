@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
@@ -87,7 +87,7 @@ class LabelDistributionLearner(BaseEstimator):
         """Fit to non-negative rows, each scaled to total 1; one of zeros is left out."""
         settings = Settings.read(self.epsilon, threads=self.threads)
         stiffness = _checks.number(self.stiffness, "stiffness", strict=True)
-        X, y = validate_data(self, X, y, multi_output=True, **_linear.FEATURES)
+        X, y = _linear.read_features(self, X, y, multi_output=True)
         y = _as_rows(y)
         count = y.shape[1]
         if count > MOST_TABULATED:
@@ -96,7 +96,7 @@ class LabelDistributionLearner(BaseEstimator):
         masses = fit.targets.dense(count)
         prior = kernel = self._prior((masses.T * fit.shares) @ masses)
 
-        fit.minimise(_linear.cross_entropy)
+        fit.start()
         objectives: list[float] = []
         while True:
             cost = _cost_of(kernel)
@@ -139,7 +139,8 @@ class LabelDistributionLearner(BaseEstimator):
             kernel = constant(self.kernel, "kernel").astype(np.float64)
             if kernel.shape != moments.shape:
                 raise ValueError(f"kernel must have shape {moments.shape}, got {kernel.shape}")
-            if np.abs(_nearest_kernel(kernel) - kernel).max() > 1e-5 * np.abs(kernel).max():
+            kernel /= np.abs(kernel).max() or 1
+            if np.abs(_nearest_kernel(kernel) - kernel).max() > 1e-5:
                 raise ValueError("kernel must be symmetric and positive semi-definite")
         count = len(kernel)
         mean_cost = _cost_of(kernel).sum() / max(count * (count - 1), 1)

@@ -30,6 +30,8 @@ FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 # A product of fewer multiplications than this gains nothing from threads.
 _LEAST_THREADED = 10**6
 
+_START_TOL = 1e-4
+
 
 def cross_entropy(logits: Floats, targets: Targets) -> tuple[Floats, Floats]:
     """Return the cross-entropy of each row, and its gradient. Every row has a label."""
@@ -86,6 +88,8 @@ class LinearFit:
         rows = np.flatnonzero(shares)
         self.X = X = X if len(rows) == X.shape[0] else X[rows]
         self.shares = shares[rows]
+        #: That of every row, if they are alike.
+        self.share = self.shares[0] if (self.shares == self.shares[0]).all() else None
         self.targets = targets.take(rows).normalise()
         self.chunks = [
             (slice(part[0], part[-1] + 1), self.targets.take(part))
@@ -116,8 +120,9 @@ class LinearFit:
             losses, slopes = loss(logits, targets)
             value += float(self.shares[rows] @ losses)
             gradient[-1] += self.shares[rows] @ slopes
-            slopes *= self.shares[rows, None]
-            gradient[:-1] += (slopes.T @ features).T
+            if self.share is None:
+                slopes *= self.shares[rows, None]
+            gradient[:-1] += (slopes.T @ features).T * (self.share or 1)
         gradient[:-1] += self.alpha * weights - np.outer(self.centre, gradient[-1])
         gradient[:-1] = self.basis.T @ gradient[:-1]
         gradient[-1] *= self.has_intercept
@@ -126,7 +131,11 @@ class LinearFit:
             raise OverflowError("the loss is too steep for float64; rescale its cost and options")
         return value, gradient.ravel()
 
-    def minimise(self, loss: Loss) -> tuple[float, bool]:
+    def start(self) -> None:
+        """Go to logistic regression. It is only a start, so it need not be exact."""
+        self.minimise(cross_entropy, max(self.tol, _START_TOL))
+
+    def minimise(self, loss: Loss, tol: float | None = None) -> tuple[float, bool]:
         """Go on from the present weights. Return the objective, and whether it has settled."""
         options = {"maxiter": self.max_iter, "maxfun": 20 * self.max_iter}
         is_large = self.X.size * self.unknowns.shape[1] >= _LEAST_THREADED
@@ -142,7 +151,7 @@ class LinearFit:
                 args=(loss,),
                 method="L-BFGS-B",
                 jac=True,
-                options={**options, "ftol": min(self.tol, 1), "gtol": 1e-10},
+                options={**options, "ftol": min(tol or self.tol, 1), "gtol": 1e-10},
             )
         self.unknowns = result.x.reshape(self.unknowns.shape)
         self.iterations += result.nit
@@ -158,11 +167,22 @@ class LinearFit:
             warnings.warn(message + "max_iter, tol or alpha", ConvergenceWarning, stacklevel=3)
 
 
+def read_features(estimator: Any, *data: ArrayLike, **options: Any) -> Any:
+    """Check `X`, and `y` if given. scikit-learn first looks at their sum, which may overflow."""
+    with np.errstate(invalid="ignore"):
+        return validate_data(estimator, *data, **options, **FEATURES)
+
+
 def predicted_logits(estimator: Any, X: ArrayLike) -> Floats:
     """Return a fitted estimator's logits."""
     check_is_fitted(estimator)
-    X = validate_data(estimator, X, reset=False, **FEATURES)
-    return np.asarray(X @ estimator.coef_.T + estimator.intercept_)
+    X = read_features(estimator, X, reset=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        logits = np.asarray(X @ estimator.coef_.T + estimator.intercept_)
+    # Their differences must be finite too.
+    if not max(logits.max(), -logits.min()) < 1e307:
+        raise OverflowError("the logits of X are too large for float64; rescale it")
+    return logits
 
 
 def predicted_masses(estimator: Any, X: ArrayLike) -> Floats:

@@ -46,13 +46,18 @@ class EmbeddingCost(GroundCost):
 
         self._unit = 1.0
         if metric == "cosine":
-            lengths, points = _arrays.polar(points)
+            with np.errstate(over="ignore"):
+                lengths, points = _arrays.polar(points)
             _checks.refuse(points, lengths == 0, "vectors", "has a zero vector, with no direction")
             # Between unit vectors, 1 - cos is half the squared distance.
             self._unit, self._power = math.sqrt(0.5), 2 * self._power
         # Centred and scaled, the points lose the least in single precision.
-        points = points - np.quantile(points[:: 1 + len(points) // 1000], 0.5, 0, method="lower")
+        sample = points[:: 1 + len(points) // 1000]
+        with np.errstate(over="ignore"):
+            points = points - np.sort(sample, axis=0)[(len(sample) - 1) // 2]
         size = float(np.abs(points).max())
+        if size == math.inf:
+            raise OverflowError("the labels are too far apart for float64; rescale them")
         exponent = math.frexp(size)[1]
         self._points = np.ldexp(points, -exponent)
         self._unit *= 2.0 ** (exponent - 1) * 2
