@@ -132,6 +132,6 @@ class SinkhornLoss(_Loss):
     def forward(self, x: Array, y: Array, a: Array | None = None, b: Array | None = None) -> Array:
         """Compare clouds of shapes ``(..., n, d)`` and ``(..., m, d)``, with optional weights."""
         losses = sinkhorn_divergence(x, y, a, b, **self._options())
-        if _checks.choice(self.reduction, "reduction", REDUCTIONS) == "none":
+        if _checks.choice(self.reduction, "reduction", REDUCTIONS) == "none" or not losses.ndim:
             return losses
         return losses.mean() if self.reduction == "mean" and 0 not in losses.shape else losses.sum()

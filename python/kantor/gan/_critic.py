@@ -20,8 +20,8 @@ from kantor.gan._samples import (
     check_batches,
     in_float_type_of,
     placement,
+    scores_and_slopes,
     scores_of,
-    slopes_at,
 )
 
 CONSTRAINTS = ("gradient_penalty", "clip", "spectral")
@@ -159,7 +159,7 @@ class Critic(nn.Module):
         count = min(len(real), len(fake))
         shares = torch.rand(count, *[1] * (real.ndim - 1), generator=self.mixing).to(fake)
         between = fake[:count].lerp(real[:count], shares)
-        slopes = slopes_at(self.network, between, differentiable=torch.is_grad_enabled())
+        _, slopes = scores_and_slopes(self.network, between, differentiable=torch.is_grad_enabled())
         allowed = torch.ones_like(slopes) if self.two_sided else slopes.detach().clamp(max=1)
         return nn.functional.mse_loss(slopes, allowed)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kantor import _checks
+from kantor import _arrays, _checks
 from kantor._arrays import ArrayLike
 from kantor._solve import solve_points
 from kantor.gan._random import as_generator
@@ -19,8 +19,7 @@ from kantor.gan._samples import (
     check_batches,
     evaluating,
     placement,
-    scores_of,
-    slopes_at,
+    scores_and_slopes,
 )
 
 
@@ -95,20 +94,22 @@ def diagnose(
     check_batches(real, fake)
     real, fake = (_subsample(samples, size, rng) for samples in (real, fake))
 
-    x, y = (samples.reshape(len(samples), -1).cpu().double() for samples in (real, fake))
-    transport = solve_points(x.numpy(), y.numpy(), p=1)
+    x, y = (samples.reshape(len(samples), -1).cpu().double().numpy() for samples in (real, fake))
+    transport = solve_points(x, y, p=1)
+    rows, cols = (index.astype(np.intp) for index in transport.sparse_plan().coords)
     # Only now, since the critic's float type may be too narrow for the exact distance.
     real, fake = real.to(*place), fake.to(*place)
-    rows, cols = (torch.from_numpy(index).long() for index in transport.sparse_plan().coords)
     shares = torch.from_numpy(rng.random((len(rows), *[1] * (real.ndim - 1)))).to(real)
-    with evaluating(critic), torch.no_grad():
-        high, low = (scores_of(critic, samples).cpu().double() for samples in (real, fake))
-        probes = real, fake, real[rows].lerp(fake[cols], shares)
-        slopes = [slopes_at(critic, samples).cpu().double() for samples in probes]
-    # The value is the plan's mean of these rises, so with them value <= lipschitz * exact.
-    rises, runs = (high[rows] - low[cols]).abs(), (x[rows] - y[cols]).norm(dim=1)
-    slopes.append((rises / runs)[runs > 0])
-    value, lipschitz = float(high.mean() - low.mean()), float(torch.cat(slopes).max())
+    between = real[torch.from_numpy(rows)].lerp(fake[torch.from_numpy(cols)], shares)
+    with evaluating(critic):
+        measured = scores_and_slopes(critic, torch.cat([real, fake, between]))
+    scores, slopes = (part.detach().cpu().double().numpy() for part in measured)
+    high, low = scores[: len(x)], scores[len(x) : len(x) + len(y)]
+    with np.errstate(all="ignore"):
+        # The value is the plan's mean of these rises, so with them value <= lipschitz * exact.
+        rises, runs = abs(high[rows] - low[cols]), _arrays.polar(x[rows] - y[cols])[0][:, 0]
+        value = float(high.mean() - low.mean())
+        lipschitz = float((rises / runs).max(where=runs > 0, initial=slopes.max()))
     if not math.isfinite(value + lipschitz):
         raise FloatingPointError(f"critic has value {value} and Lipschitz constant {lipschitz}")
     return Diagnosis(value, lipschitz, float(transport.cost))

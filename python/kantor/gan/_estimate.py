@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from kantor import _arrays, _checks
 from kantor._arrays import Array, ArrayLike, Floats
+from kantor._blas import SERIAL_BLAS
 from kantor._errors import ConvergenceError
 from kantor._libraries import Inputs, library_of, untraced
 from kantor.gan._ascent import cone_critics
@@ -182,10 +183,11 @@ def _train(x: Cloud, y: Cloud, tol: float, rng: np.random.Generator) -> tuple[nn
             )
         return best[1] >= (1 - tol) * upper
 
-    if any(starmap(is_proved, ridge_critics(x, y))) or any(
-        starmap(is_proved, cone_critics(x, y, upper, tol, rng))
-    ):
+    if any(starmap(is_proved, ridge_critics(x, y))):
         return best
+    with SERIAL_BLAS:
+        if any(starmap(is_proved, cone_critics(x, y, upper, tol, rng))):
+            return best
     raise ConvergenceError(
         f"the critic was proved to reach only {best[1] / upper:.0%} of W1, short of tol={tol:g}; "
         + _USE_THE_SOLVER

@@ -47,7 +47,12 @@ def sinkhorn_loss(
     4.0
     """
     check_batches(real, fake)
-    features = _features(real, fake, embedding).split([len(real), len(fake)])
+    if embedding is None:
+        check_finite(real, "real")
+        check_finite(fake, "fake")
+        features = [side.flatten(1) if side.ndim > 1 else side for side in (real, fake)]
+    else:
+        features = _features(real, fake, embedding).split([len(real), len(fake)])
     return sinkhorn_divergence(*features, epsilon=epsilon, **options)
 
 
@@ -117,7 +122,8 @@ def _features(real: Tensor, fake: Tensor, embedding: Embedding | None) -> Tensor
             f"embedding must give features for each sample; for {len(samples)} samples it gave "
             f"shape {tuple(features.shape)}"
         )
-    check_finite(features, "embedding(samples)")
+    if embedding is not None:
+        check_finite(features, "embedding(samples)")
     return features.reshape(len(samples), -1)
 
 

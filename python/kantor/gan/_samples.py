@@ -100,16 +100,15 @@ def scores_of(network: Callable[[Tensor], Tensor], samples: Tensor) -> Tensor:
     return scores.reshape(-1)
 
 
-def slopes_at(
+def scores_and_slopes(
     network: Callable[[Tensor], Tensor], samples: Tensor, *, differentiable: bool = False
-) -> Tensor:
-    """Return the length of the score's gradient at each sample."""
+) -> tuple[Tensor, Tensor]:
+    """Return each sample's score, and the length of its gradient there."""
     with torch.inference_mode(False), torch.enable_grad():
         samples = (samples.clone() if samples.is_inference() else samples.detach()).requires_grad_()
-        (gradients,) = torch.autograd.grad(
-            network(samples).sum(), samples, create_graph=differentiable
-        )
-    return torch.linalg.vector_norm(gradients.reshape(len(samples), -1), dim=1)
+        scores = scores_of(network, samples)
+        (gradients,) = torch.autograd.grad(scores.sum(), samples, create_graph=differentiable)
+    return scores, torch.linalg.vector_norm(gradients.reshape(len(samples), -1), dim=1)
 
 
 @contextmanager
