@@ -236,3 +236,11 @@ def test_the_supervised_estimator_keeps_to_scikit_learn(vectors, tokens):
     again = pickle.loads(pickle.dumps(second))
     assert_array_equal(first.predict_proba(tokens), again.predict_proba(tokens))
     assert_allclose(first.predict_proba(tokens).sum(axis=1), 1)
+
+
+def test_a_vocabulary_that_is_changed_in_place_is_indexed_again():
+    words = ["near", "far", "here"]
+    mover = WordMover(np.array([[1.0], [5.0], [0.0]]), vocabulary=words)
+    assert mover.pairwise([["here"]], [["near"]]) == 1
+    words[:2] = "far", "near"
+    assert mover.pairwise([["here"]], [["near"]]) == 5

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from kantor._arrays import Floats
 
@@ -19,7 +18,16 @@ def neighbour_loss(costs: Floats, is_same: NDArray[np.bool_]) -> tuple[float, Fl
     if not counts.any():
         return 0.0, slopes
     logits = -costs[counts]
-    own = np.where(is_same[counts], logits, -np.inf)
-    loss = special.logsumexp(logits, axis=1) - special.logsumexp(own, axis=1)
-    slopes[counts] = (special.softmax(own, axis=1) - special.softmax(logits, axis=1)) / len(loss)
-    return float(loss.mean()), slopes
+    (in_all, chances), (in_own, own) = map(
+        _softmax, (logits, np.where(is_same[counts], logits, -np.inf))
+    )
+    slopes[counts] = (own - chances) / len(logits)
+    return float((in_all - in_own).mean()), slopes
+
+
+def _softmax(logits: Floats) -> tuple[Floats, Floats]:
+    """Return the log of each row's total with its shares, from one exponential."""
+    top = logits.max(axis=1, keepdims=True)
+    masses = np.exp(logits - top)
+    totals = masses.sum(axis=1, keepdims=True)
+    return top + np.log(totals), masses / totals

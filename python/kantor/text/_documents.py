@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,9 @@ from kantor._pairwise.collection import (
     used_columns,
 )
 
+# For each estimator, the words that it last indexed, and their places.
+_LAST_PLACES: WeakKeyDictionary[object, tuple[list[Any], dict[Any, int]]] = WeakKeyDictionary()
+
 
 class Documents(NamedTuple):
     """A collection, and the word or else the column that each of its points stands for."""
@@ -30,9 +34,10 @@ class Documents(NamedTuple):
 class Lexicon:
     """The caller's vectors. Only those of words that occur are ever read or copied."""
 
-    def __init__(self, vectors: Any, vocabulary: Any) -> None:
+    def __init__(self, vectors: Any, vocabulary: Any, owner: object) -> None:
+        self.owner = owner
         if (words := labels_of(vectors, "index")) is not None:
-            vectors = dict(zip(words, vectors.to_numpy(), strict=True))
+            vectors = _NamedRows(_places(words, owner), vectors.to_numpy())
             vocabulary = words if vocabulary is None else vocabulary
         is_table = isinstance(vectors, list | tuple) or hasattr(vectors, "shape")
         if not is_table and (isinstance(vectors, str) or not hasattr(vectors, "__getitem__")):
@@ -145,15 +150,37 @@ class Lexicon:
         if self.table is None:
             source = self.mapping
         elif self.vocabulary is not None:
-            source = {word: row for row, word in enumerate(self.vocabulary)}
+            source = _places(self.vocabulary, self.owner)
         else:
             raise ValueError("token lists need vocabulary to name the rows of vectors")
         known = [column for column, word in enumerate(words) if word in source]
-        words = [words[column] for column in known]
+        if len(known) < len(words):
+            rows, words = rows[:, known], [words[column] for column in known]
         found = [source[word] for word in words]
         if self.table is None:
-            return rows[:, known], words, _stack(found, words)
-        return rows[:, known], words, take_finite(self.table, np.array(found, np.intp), "vectors")
+            return rows, words, _stack(found, words)
+        return rows, words, take_finite(self.table, np.array(found, np.intp), "vectors")
+
+
+class _NamedRows:
+    """The rows of a DataFrame, looked up by word."""
+
+    def __init__(self, places: dict[Any, int], rows: Any) -> None:
+        self.places, self.rows = places, rows
+
+    def __contains__(self, word: object) -> bool:
+        return word in self.places
+
+    def __getitem__(self, word: object) -> Any:
+        return self.rows[self.places[word]]
+
+
+def _places(words: list[Any], owner: object) -> dict[Any, int]:
+    """Return the place of each word. Comparing with the last list is far quicker than hashing."""
+    last = _LAST_PLACES.get(owner)
+    if last is None or last[0] != words:
+        last = _LAST_PLACES[owner] = words, {word: place for place, word in enumerate(words)}
+    return last[1]
 
 
 def labels_of(data: Any, axis: str) -> list[str] | None:

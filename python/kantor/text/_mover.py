@@ -78,23 +78,21 @@ class DocumentSearch(Search):
         transport = solve_points(*points, x.shares, y.shares, p=self._power, threads=self.threads)
         plan = transport.sparse_plan()
         lengths = _arrays.polar(points[0][plan.row] - points[1][plan.col])[0][:, 0]
+        order = np.lexsort((lengths, -plan.data))
+        order = order[plan.data[order] > 1e-14]  # Less than this is the rounding of the shares.
+        fields = x.ids[plan.row], y.ids[plan.col], plan.data, lengths
         return [
-            WordFlow(
-                sources[x.ids[plan.row[k]]],
-                targets[y.ids[plan.col[k]]],
-                float(plan.data[k]),
-                float(lengths[k]),
+            WordFlow(sources[source], targets[target], mass, length)
+            for source, target, mass, length in zip(
+                *(f[order].tolist() for f in fields), strict=True
             )
-            for k in np.lexsort((lengths, -plan.data))
-            # Less than this is the rounding of the shares.
-            if plan.data[k] > 1e-14
         ]
 
     def _measure(self) -> Measure:
         return Measure.read(self._power, "euclidean", True, self.threads, self.progress)
 
     def _read(self, documents: Any, name: str) -> Documents:
-        return Lexicon(self.vectors, self.vocabulary).read(documents, name)
+        return Lexicon(self.vectors, self.vocabulary, self).read(documents, name)
 
     def _read_one(self, document: Any, name: str) -> Documents:
         is_row = getattr(getattr(document, "dtype", None), "kind", "O") in "fiub"

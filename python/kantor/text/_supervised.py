@@ -118,7 +118,10 @@ class SupervisedWordMover(ClassifierMixin, DocumentSearch):
             return generator.choice(len(items), min(size, len(items)), replace=False)
 
         # In this unit no square overflows or vanishes. A power of two changes no digit.
-        unit = np.ldexp(1.0, np.frexp(np.ptp(items.points, axis=0).max())[1])
+        exponent = np.frexp(np.ptp(items.points / 2, axis=0).max())[1] + 1
+        if abs(exponent) > 1000:
+            raise ValueError("vectors are too large or too small to learn a map of; rescale them")
+        unit = np.ldexp(1.0, exponent)
         scaled = items.at(items.points / unit)
         objective = Objective(scaled, labels, min(self.candidates, len(items) - 1), self._measure())
         sample, batches = draw(_SAMPLE), [draw(self.batch_size) for _ in range(self.steps)]
