@@ -365,3 +365,15 @@ def test_cosine_distances_between_nearly_parallel_vectors(rng):
     x, y = np.stack([np.ones((2, 20)), angles], axis=-1)
     expected = np.mean(np.subtract(*np.sort(angles)) ** 2) / 2
     assert_allclose(kantor.pairwise([x], [y], p=1, metric="cosine"), expected, 1e-12)
+
+
+@pytest.mark.parametrize("scale", [1e-160, 1, 1e160])
+def test_sliced_distances_between_samples_of_one_size_keep_the_digits_of_near_pairs(rng, scale):
+    samples, lines = rng.normal(size=(6, 9, 2)), np.eye(2)
+    samples[3], samples[4] = samples[0], samples[1] + 1e-7 * rng.normal(size=(9, 2))
+    ranked = np.sort(samples, axis=1)
+    expected = np.sqrt(((ranked[:, None] - ranked) ** 2).mean(axis=(2, 3))) * scale
+    samples *= scale
+    assert_allclose(kantor.pairwise(samples, projections=lines), expected, rtol=1e-8)
+    found = kantor.pairwise(samples[:2], samples[2:], projections=lines)
+    assert_allclose(found, expected[:2, 2:], rtol=1e-8)

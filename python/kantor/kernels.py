@@ -134,7 +134,8 @@ class SlicedKernel(TransformerMixin, BaseEstimator):
         with np.errstate(over="ignore", invalid="ignore"):
             distances /= self._width
             if self.kernel in ("rbf", "laplacian"):
-                return np.exp(-(distances**2) if self.kernel == "rbf" else -distances)
+                distances *= -distances if self.kernel == "rbf" else -1
+                return np.exp(distances, out=distances)
             rows, cols = self._squared_norms(first), self._squared_norms(items)
             linear = (rows[:, None] + cols - distances**2) / 2
             gram = linear if self.kernel == "linear" else (linear + self.coef0) ** self.degree

@@ -197,7 +197,10 @@ class Reader:
                 f"{name}[..., None] if they are samples on a line, or [{name}] if it is one point "
                 "set"
             )
-        clouds = [self.table(x, f"{name}[{k}]") for k, x in enumerate(self.split(items, name))]
+        clouds = self.split(items, name)
+        for k, cloud in enumerate(clouds):
+            if not self.is_ready(cloud):
+                clouds[k] = self.table(cloud, f"{name}[{k}]")
         _checks.size(len(clouds), name, "items")
         for k, cloud in enumerate(clouds):
             if cloud.shape[1] != clouds[0].shape[1]:
@@ -221,6 +224,11 @@ class Reader:
             points, starts, masses = points[kept], np.searchsorted(kept, starts), masses[kept]
         ids = np.arange(len(masses), dtype=np.int32)
         return _with_mass(Collection(points, starts, ids, masses, self.precision), weights_name)
+
+    def is_ready(self, cloud: Any) -> bool:
+        """Tell plain points of a width already noted, which `table` would leave as they are."""
+        is_plain = type(cloud) is np.ndarray and cloud.ndim == 2 and cloud.size > 0
+        return is_plain and cloud.dtype in self.widths
 
     def masses(self, weights: Any, sizes: list[int], names: tuple[str, str]) -> Floats:
         """Return the weights of all point sets, end to end."""

@@ -15,6 +15,7 @@ from kantor._arrays import Floats
 from kantor._engines import Engine
 from kantor._pairwise.collection import Collection
 from kantor._pairwise.cost_matrix import CostMatrix
+from kantor._pairwise.samples import are_samples, sample_distances
 from kantor._problem import Problem
 
 #: Is told how many pairs are done.
@@ -147,20 +148,35 @@ class Measure:
     def _sliced(
         self, xs: Collection, ys: Collection | None, directions: Floats, report: Report
     ) -> Floats:
-        sides = [xs] if ys is None else [xs, ys]
+        # An origin among the points keeps the digits of those that are far from zero.
+        sample = xs.points[:: len(xs.points) // 64 + 1]
+        origin = np.sort(sample, axis=0)[(len(sample) - 1) // 2]
+        with np.errstate(over="ignore"):
+            sides = [side.at(side.points - origin) for side in ([xs] if ys is None else [xs, ys])]
+        if self.problem.p != 2 or not are_samples(sides):
+            return self._merged(sides, directions, report)
+
+        pairs = count_pairs(xs, ys)
+        distances = sample_distances(
+            sides, directions, lambda share: report and report(int(share * pairs))
+        )
+        if (is_near := np.isnan(distances)).any():
+            near = [np.flatnonzero(is_near.any(axis=1 - k)) for k in range(len(sides))]
+            parts = [side.take(items) for side, items in zip(sides, near, strict=True)]
+            distances[np.ix_(near[0], near[-1])] = self._merged(parts, directions, None)
+        return distances
+
+    def _merged(self, sides: list[Collection], directions: Floats, report: Report) -> Floats:
+        """Return sliced distances from the quantile functions of one side, or two."""
         entries = sum(len(side.ids) for side in sides)
         step = max(_CACHED_STEPS // entries // 4 * 4, min(_FEW_LINES, _MOST_STEPS // entries), 1)
         parts = [directions[start : start + step] for start in range(0, len(directions), step)]
-        # An origin among the points keeps the digits of those that are far from zero.
-        origin = np.quantile(xs.points[:: len(xs.points) // 64 + 1], 0.5, axis=0, method="lower")
-        centred = [side.points - origin for side in sides]
+        xs, ys = sides[0], sides[1] if len(sides) > 1 else None
         pairs, p = count_pairs(xs, ys), self.problem.p
 
         def norms_over(index: int) -> Floats:
-            lines = [
-                side.at(points @ parts[index].T)
-                for side, points in zip(sides, centred, strict=True)
-            ]
+            with np.errstate(over="ignore", invalid="ignore"):
+                lines = [side.at(side.points @ parts[index].T) for side in sides]
             if not all(np.abs(side.points).max() < 1e300 for side in lines):
                 raise OverflowError("the projections are too large; rescale the points")
             tell = report and (lambda done: report((index * pairs + done) // len(parts)))
