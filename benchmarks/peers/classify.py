@@ -19,9 +19,9 @@ ALPHA = 1e-3
 EPSILON = 0.1
 
 
-def data(rng, rows, features, labels):
-    """Correlated features, and distributions over the labels that follow them."""
-    X = rng.normal(size=(rows, features)) + rng.normal(size=(rows, 1))
+def data(rng, rows, features, labels, shared=1):
+    """Features with a `shared` part, and distributions over the labels that follow them."""
+    X = rng.normal(size=(rows, features)) + shared * rng.normal(size=(rows, 1))
     logits = X @ rng.normal(size=(features, labels)) * 2 / np.sqrt(features)
     return X, softmax(logits + 0.5 * rng.normal(size=logits.shape), axis=1)
 
@@ -58,6 +58,11 @@ def scaling_loss(kernel, target, v, logits):
     return EPSILON * ((masses * f).sum() + torch.xlogy(target, v).sum()) / len(logits)
 
 
+def expected_cost(y, cost):
+    columns = torch.from_numpy(cost.matrix().T.copy())
+    return partial(torch_gather, columns, target=torch.from_numpy(y))
+
+
 def compare(name, model, X, target, loss):
     """Time a fit, and check that the objective is as low as the peer's."""
     seconds, _ = quick_time(partial(model.fit, X, target))
@@ -82,20 +87,18 @@ def row(name, size, peer_seconds, seconds):
 def estimators(seed):
     print("\nThe estimators\n\n| call | rows x features x labels | peer, ms | kantor, ms | ratio |")
     print("| --- | --- | ---: | ---: | ---: |")
+    fit_by_hand(np.eye(2), 2, [torch.sum])  # The optimiser's first use imports much of torch.
     for size in SIZES:
-        X, masses = data(np.random.default_rng(seed), *size)
-        y = masses.argmax(axis=1)
-
-        def expected_cost(cost, y=y):
-            columns, target = torch.from_numpy(cost.matrix().T.copy()), torch.from_numpy(y)
-            return partial(torch_gather, columns, target=target)
+        model = WassersteinClassifier(OrdinalCost(size[2]), alpha=ALPHA)
+        for name, shared in {", uncorrelated": 0, "": 1}.items():
+            X, masses = data(np.random.default_rng(seed), *size, shared)
+            y = masses.argmax(axis=1)
+            compare(f"`WassersteinClassifier.fit`{name}", model, X, y, partial(expected_cost, y))
 
         def entropic(cost, masses=masses[: size[0] // 10]):
             kernel = torch.from_numpy(np.exp(-cost / EPSILON))
             return partial(scaling_loss, kernel, torch.from_numpy(masses), torch.tensor(masses))
 
-        model = WassersteinClassifier(OrdinalCost(size[2]), alpha=ALPHA)
-        compare("`WassersteinClassifier.fit`", model, X, y, expected_cost)
         peer = LogisticRegression().fit(X[:300], y[:300])
         times = [quick_time(partial(each.predict_proba, X))[0] for each in (peer, model)]
         row("`predict_proba`", size, *times)

@@ -1,4 +1,4 @@
-"""Geometry, mixtures, adaptation, tests, bounds and plots at three sizes, beside their peers.
+"""The layers above the solvers at three sizes, beside their peers.
 
 A job maps a generator and a size to kantor's call and the peer's, whose results must agree. Where
 POT has no such function, the peer is the few lines that one would write over POT or SciPy.
@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from . import adapt_jobs, geometry_jobs, mixture_jobs
+from . import adapt_jobs, collection_jobs, geometry_jobs, loss_jobs, mixture_jobs
 from .timing import best_time, milliseconds
 
 BUDGET = 0.08
@@ -48,4 +48,8 @@ SUITES = {
     "mixtures": partial(table, mixture_jobs.MIXTURES),
     "adapt-sizes": partial(table, adapt_jobs.ADAPTERS),
     "bounds": partial(table, adapt_jobs.BOUNDS),
+    "loss-sizes": partial(table, loss_jobs.RELAXED + loss_jobs.COSTS + loss_jobs.MODULES),
+    "gan-sizes": partial(table, loss_jobs.GANS),
+    "text": partial(table, collection_jobs.TEXT),
+    "search-sizes": partial(table, collection_jobs.SEARCHES),
 }
