@@ -28,6 +28,14 @@ class Loss(Tracked):
         self.run = partial(loss_and_gradient, *make(seeded()), epsilon=epsilon)
 
 
+class RelaxedLoss(Tracked):
+    params = ["100 labels, dense", "1,000 labels, 3 tags"]
+    param_names = ["problem"]
+
+    def setup(self, name):
+        self.run = partial(loss_and_gradient, *BATCHES[name][0](seeded()), epsilon=0.1, relax=1)
+
+
 class ClassLoss(Tracked):
     params = [[(32, 10), (8, 21, 128, 128)]]
     param_names = ["shape"]

@@ -197,13 +197,15 @@ def _sure_tol(cost: GroundCost, settings: Settings) -> float:
     return settings.tol * min(_MOST_MOVEMENT * tie, 1)
 
 
-def _shared_options(cost: GroundCost, settings: Settings, dtype: np.dtype[Any]) -> list[float]:
+def _shared_options(
+    cost: GroundCost, settings: Settings, dtype: np.dtype[Any]
+) -> tuple[float, float, float, float, float, float]:
     """Return the options of `shared_losses`, under which it vouches for the gradient too."""
     tol, movement = _sure_tol(cost, settings), math.inf
     if tol < (finer := _finer(settings, dtype)):
         tol, movement = finer, _MOST_MOVEMENT * max(settings.tol, _LEAST_TESTED)
     gap = _LEAST_SINGLE_GAP if dtype == FLOAT32 and not settings.is_relaxed else 0.0
-    return [settings.epsilon, tol, *settings.relax, gap, movement]
+    return settings.epsilon, tol, *settings.relax, gap, movement
 
 
 def _tighten(
