@@ -36,6 +36,7 @@ MODULES = {
     **dict.fromkeys(["minimax", "large-minimax", "ellipsoid", "mahalanobis", "subspace"], "robust"),
     **dict.fromkeys(["geometry", "bottleneck", "test-sizes", "plots"], "layers"),
     **dict.fromkeys(["mixtures", "adapt-sizes", "bounds"], "layers"),
+    **dict.fromkeys(["loss-sizes", "gan-sizes", "text", "search-sizes"], "layers"),
     "gpu": "gpu",
 }
 

@@ -119,7 +119,10 @@ def shared_losses(
     columns: _Array,
     epsilon: float,
     tol: float,
+    relax_a: float,
+    relax_b: float,
     least_gap: float,
+    most_movement: float,
     threads: int,
     /,
 ) -> None: ...
@@ -130,7 +133,7 @@ def ordinal_losses(
 def tree_columns(
     tree: tuple[_Array, ...], labels: _Array, out: _Array, threads: int, /
 ) -> None: ...
-def tree_sums(tree: tuple[_Array, ...], values: _Array, /) -> None: ...
+def tree_sums(tree: tuple[_Array, ...], masses: _Array, sums: _Array, /) -> None: ...
 def embedding_columns(
     tiles: _Array,
     points: _Array,
