@@ -94,9 +94,11 @@ void narrow_losses(ExamplesArgument<Real> argument, const Dense<Real>& costs, do
 
 template <class Real>
 void shared_losses(ExamplesArgument<Real> argument, const Dense<Real>& costs, double epsilon,
-                   double tolerance, double least_gap, int threads) {
+                   double tolerance, double relax_a, double relax_b, double least_gap,
+                   double most_movement, int threads) {
   solve(argument, threads, [&, columns = matrix_of(costs)](const auto& examples, Team& team) {
-    labels::shared_losses(examples, columns, {epsilon, tolerance}, least_gap, team);
+    labels::shared_losses(examples, columns, {epsilon, tolerance, relax_a, relax_b},
+                          {least_gap, most_movement}, team);
   });
 }
 
@@ -156,14 +158,9 @@ void tree_columns(const TreeArgument& fields, const Dense<std::int64_t>& chosen,
   });
 }
 
-// Each row of `values` has a number for every node.
-void tree_sums(const TreeArgument& fields, Dense<double> values) {
-  with_team(0, [tree = tree_from(fields), data = values.mutable_data(),
-                shape = matrix_of(values)](Team& team) {
-    team.run(shape.rows, team.workers_for(4.0 * shape.rows * shape.cols), [&](Size k, int) {
-      tree.sum_upward({data + k * shape.cols, static_cast<std::size_t>(shape.cols)});
-    });
-  });
+void tree_sums(const TreeArgument& fields, const Dense<double>& masses, Dense<double> sums) {
+  with_team(1, [tree = tree_from(fields), rows = matrix_of(masses),
+                out = sums.mutable_data()](Team&) { tree.sum_subtrees(rows, out); });
 }
 
 // Each row of `tiles` is one tile of embeddings.

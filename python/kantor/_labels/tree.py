@@ -13,6 +13,9 @@ from kantor._arrays import ArrayLike, Floats
 from kantor._labels.cost import Examples, GroundCost, constant
 from kantor._labels.targets import Integers, as_labels
 
+# More than there can be labels.
+_ROOM = 2.0**32
+
 
 class LabelTree(GroundCost):
     """Labels at the nodes of a tree; the cost between two is the length of the path between them.
@@ -131,11 +134,20 @@ class LabelTree(GroundCost):
         """
         given = constant(masses, "masses")
         batch = _checks.weights_batch(given, "masses", self.n_labels, "labels")
-        rows = given.reshape(-1, self.n_labels)
-        sums = np.zeros((len(rows), len(self.parents)))
-        np.add.at(sums.T, self._ordered[2], rows.T)
-        _native.tree_sums(self._ordered, sums)
-        return sums[:, self._ranks].reshape(*batch, len(self.parents))
+        rows = np.ascontiguousarray(given.reshape(-1, self.n_labels), np.float64)
+        sums = self._sums(rows)
+        # The root's sum shows any overflow. Huge masses of both signs may yet cancel.
+        if not (is_finite := np.isfinite(sums[-1])).all():
+            with np.errstate(over="ignore"):
+                sums[:, ~is_finite] = self._sums(rows[~is_finite] / _ROOM) * _ROOM
+            if not np.isfinite(sums).all():
+                raise OverflowError("a sum of masses is too large for float64; rescale them")
+        return sums.take(self._ranks, axis=0).T.reshape(*batch, len(self.parents))
+
+    def _sums(self, rows: Floats) -> Floats:
+        sums = np.zeros((len(self.parents), len(rows)))
+        _native.tree_sums(self._ordered, rows, sums)
+        return sums
 
     def _fill(self, labels: Integers, out: Floats, threads: int) -> None:
         _native.tree_columns(self._ordered, labels, out, threads)

@@ -7,10 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kantor import _checks
@@ -21,6 +19,7 @@ from kantor._labels.general import general_chunks
 from kantor._labels.methods import example_losses
 from kantor._labels.settings import Settings
 from kantor._labels.targets import Targets
+from kantor.classify._basis import even_basis
 
 #: Maps the logits of some rows to each one's loss and gradient.
 Loss: TypeAlias = Callable[[Floats, Targets], tuple[Floats, Floats]]
@@ -30,6 +29,8 @@ FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 
 # A product of fewer multiplications than this gains nothing from threads.
 _LEAST_THREADED = 10**6
+
+_START_TOL = 1e-4
 
 
 def cross_entropy(logits: Floats, targets: Targets) -> tuple[Floats, Floats]:
@@ -65,7 +66,7 @@ def transport_loss(cost: GroundCost, settings: Settings, unit: float, blend: flo
 class LinearFit:
     """Minimises a weighted mean of losses, plus ``alpha / 2`` times the squared weights.
 
-    The unknowns are those of centred and scaled features. That changes only the conditioning: the
+    The unknowns are those of centred and whitened features. That changes only the conditioning: the
     penalty stays on the weights of the features as given, and sparse ones stay sparse.
     """
 
@@ -87,24 +88,17 @@ class LinearFit:
         rows = np.flatnonzero(shares)
         self.X = X = X if len(rows) == X.shape[0] else X[rows]
         self.shares = shares[rows]
+        #: That of every row, if they are alike.
+        self.share = self.shares[0] if (self.shares == self.shares[0]).all() else None
         self.targets = targets.take(rows).normalise()
         self.chunks = [
             (slice(part[0], part[-1] + 1), self.targets.take(part))
             for part in general_chunks(np.arange(len(rows)), n_labels)
         ]
 
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean, variance = _moments(X, self.shares)
-            self.centre = mean if self.has_intercept else np.zeros_like(mean)
-            squares = variance + (mean - self.centre) ** 2
-        if not np.isfinite(squares).all():
-            raise OverflowError("the squares of X are too large for float64; rescale it")
-        # About the curvature along each weight, where that of a logit is 1 / n_labels.
-        self.scales = np.sqrt(squares + self.alpha * n_labels)
-        self.scales[self.scales == 0] = 1
-        if self.has_intercept:
-            # A constant feature keeps the weight 0, which the rounding of its mean would upset.
-            self.scales[_is_constant(X)] = np.inf
+        self.centre, self.basis = even_basis(
+            X, self.shares, self.alpha, n_labels, self.has_intercept
+        )
         self.features = [X if len(self.chunks) == 1 else X[rows] for rows, _ in self.chunks]
         self.unknowns = np.zeros((X.shape[1] + 1, n_labels))
         self.iterations = 0
@@ -112,7 +106,7 @@ class LinearFit:
     def coefficients(self, unknowns: Floats | None = None) -> tuple[Floats, Floats]:
         """Return the weights, with a column per label, and the intercepts."""
         unknowns = self.unknowns if unknowns is None else unknowns.reshape(self.unknowns.shape)
-        weights = unknowns[:-1] / self.scales[:, None]
+        weights = self.basis @ unknowns[:-1]
         return weights, unknowns[-1] - self.centre @ weights
 
     def objective(self, unknowns: Floats, loss: Loss) -> tuple[float, Floats]:
@@ -126,17 +120,22 @@ class LinearFit:
             losses, slopes = loss(logits, targets)
             value += float(self.shares[rows] @ losses)
             gradient[-1] += self.shares[rows] @ slopes
-            slopes *= self.shares[rows, None]
-            gradient[:-1] += (slopes.T @ features).T
+            if self.share is None:
+                slopes *= self.shares[rows, None]
+            gradient[:-1] += (slopes.T @ features).T * (self.share or 1)
         gradient[:-1] += self.alpha * weights - np.outer(self.centre, gradient[-1])
-        gradient[:-1] /= self.scales[:, None]
+        gradient[:-1] = self.basis.T @ gradient[:-1]
         gradient[-1] *= self.has_intercept
         # L-BFGS squares the gradient.
         if not np.abs(gradient).max() < 1e150:
             raise OverflowError("the loss is too steep for float64; rescale its cost and options")
         return value, gradient.ravel()
 
-    def minimise(self, loss: Loss) -> tuple[float, bool]:
+    def start(self) -> None:
+        """Go to logistic regression. It is only a start, so it need not be exact."""
+        self.minimise(cross_entropy, max(self.tol, _START_TOL))
+
+    def minimise(self, loss: Loss, tol: float | None = None) -> tuple[float, bool]:
         """Go on from the present weights. Return the objective, and whether it has settled."""
         options = {"maxiter": self.max_iter, "maxfun": 20 * self.max_iter}
         is_large = self.X.size * self.unknowns.shape[1] >= _LEAST_THREADED
@@ -152,7 +151,7 @@ class LinearFit:
                 args=(loss,),
                 method="L-BFGS-B",
                 jac=True,
-                options={**options, "ftol": min(self.tol, 1), "gtol": 1e-10},
+                options={**options, "ftol": min(tol or self.tol, 1), "gtol": 1e-10},
             )
         self.unknowns = result.x.reshape(self.unknowns.shape)
         self.iterations += result.nit
@@ -168,11 +167,22 @@ class LinearFit:
             warnings.warn(message + "max_iter, tol or alpha", ConvergenceWarning, stacklevel=3)
 
 
+def read_features(estimator: Any, *data: ArrayLike, **options: Any) -> Any:
+    """Check `X`, and `y` if given. scikit-learn first looks at their sum, which may overflow."""
+    with np.errstate(invalid="ignore"):
+        return validate_data(estimator, *data, **options, **FEATURES)
+
+
 def predicted_logits(estimator: Any, X: ArrayLike) -> Floats:
     """Return a fitted estimator's logits."""
     check_is_fitted(estimator)
-    X = validate_data(estimator, X, reset=False, **FEATURES)
-    return np.asarray(X @ estimator.coef_.T + estimator.intercept_)
+    X = read_features(estimator, X, reset=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        logits = np.asarray(X @ estimator.coef_.T + estimator.intercept_)
+    # Their differences must be finite too.
+    if not max(logits.max(), -logits.min()) < 1e307:
+        raise OverflowError("the logits of X are too large for float64; rescale it")
+    return logits
 
 
 def predicted_masses(estimator: Any, X: ArrayLike) -> Floats:
@@ -197,16 +207,3 @@ def read_shares(sample_weight: ArrayLike | None, targets: Targets) -> Floats:
     if not weights.any():
         raise ValueError("y has no label in any row whose sample_weight is above zero")
     return np.asarray(weights / weights.sum())
-
-
-def _is_constant(X: Any) -> NDArray[np.bool_]:
-    low, high = min_max_axis(X, axis=0) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
-    return np.asarray(low == high)
-
-
-def _moments(X: Any, shares: Floats) -> tuple[Floats, Floats]:
-    if sparse.issparse(X):
-        mean, variance = mean_variance_axis(X, axis=0, weights=shares)
-        return mean, np.maximum(variance, 0)
-    mean = shares @ X
-    return mean, shares @ (X - mean) ** 2
