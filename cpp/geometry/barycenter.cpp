@@ -3,11 +3,10 @@
 #include "geometry/barycenter.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
+#include "geometry/tilt.hpp"
 #include "sinkhorn/anderson.hpp"
 #include "sinkhorn/host_engine.hpp"
 
@@ -16,18 +15,11 @@ namespace {
 
 using sinkhorn::HostEngine;
 
-// The share of the tolerance that the duality gap spends on a margin over all bins.
-constexpr double kMarginShare = 0.7;
-
-// A bin this empty counts for nothing. Momentum would take it on down, too far to fill again.
-constexpr double kLeastTilt = -60;
-
-constexpr std::uint64_t kFirstReview = 128;
-
 struct Score {
-  double error = 0;
-  double dual = 0;   // concave in v
-  double noise = 0;  // the rounding of the dual
+  double of_plans = 0;  // the error of the plans to the histograms
+  double error = 0;     // counting that of the tilt too
+  double dual = 0;      // concave in v
+  double noise = 0;     // the rounding of the dual
 };
 
 class Iteration {
@@ -38,18 +30,19 @@ class Iteration {
         kernel_(kernel),
         team_(team),
         cols_(problem.cols),
-        unknowns_((problem.count + (problem.is_debiased ? 1 : 0)) * problem.cols),
+        unknowns_(problem.count * problem.cols),
         v_(state),
         tilt_(state + problem.count * cols_),
         barycenter_(barycenter),
         log_histograms_(problem.histograms,
                         problem.histograms + Size{problem.count} * problem.rows),
         u_(log_histograms_.size() + (problem.is_debiased ? problem.rows : 0)),
-        step_(unknowns_),
-        masses_(unknowns_),
+        step_(unknowns_ + cols_),
+        masses_(unknowns_ + cols_),
         mean_(cols_),
         engine_(0, unknowns_, {}, team),
-        anderson_(engine_) {
+        anderson_(engine_),
+        debiasing_({tilt_, tilt_ + cols_}, kernel, team) {
     simd::kernels().logarithm(log_histograms_.data(), std::ssize(log_histograms_));
     for (double& log : log_histograms_) log = std::max(log, sinkhorn::kLogOfNothing);
   }
@@ -92,17 +85,19 @@ class Iteration {
     // Momentum is slower at first, but does not stall where the problem is ill-conditioned.
     image_.assign(v_, v_ + unknowns_);
     streak_ = 0;
-    is_wary_ = false;
-    double least = kInfinity;
-    double least_before = kInfinity;
-    for (std::uint64_t step = 1; goes_on(); ++step) {
-      score = coast();
-      least = std::min(least, score.error);
-      if (step < kFirstReview || !std::has_single_bit(step)) continue;
-      // With momentum, twice the steps leave a quarter of the error. Wariness must do as well.
-      const bool is_slow = !(least < least_before * (is_wary_ ? 0.25 : 0.7));
-      if (problem_.is_debiased && is_slow) is_wary_ = !is_wary_;
-      least_before = least;
+    if (problem_.is_debiased) debiasing_.restart();
+    for (Pacer pacer; goes_on(); pacer.record(score.of_plans, score.error)) {
+      if (problem_.is_debiased) {
+        const bool is_together = pacer.pace() == Pace::together;
+        coast(is_together && debiasing_.has_turned());
+        if (is_together && streak_ == 0) debiasing_.drop_momentum();
+        // The tilt need not be much more accurate than plans that have still to move.
+        const double enough = score.of_plans > goal ? score.of_plans / 10 : 0;
+        debiasing_.follow(mean_.data(), blurred(), pacer.pace(), enough);
+      } else {
+        coast(false);
+      }
+      score = evaluate();
     }
     return score.error;
   }
@@ -118,32 +113,18 @@ class Iteration {
   }
 
   // One step with Nesterov's momentum, which is dropped when it points uphill (O'Donoghue and
-  // Candes 2015). Debiasing seeks a saddle, round which momentum can swing the potentials and the
-  // tilt for ever. Dropping it when either points uphill ends that, but is slower otherwise.
-  Score coast() {
-    const Index potentials = problem_.count * problem_.cols;
-    const double of_potentials = agreement(0, potentials);
-    const double of_tilt = agreement(potentials, unknowns_);
-    const bool agrees = (is_wary_ ? std::min(of_potentials, of_tilt) : of_potentials + of_tilt) > 0;
-    streak_ = agrees ? streak_ + 1 : 0;
+  // Candes 2015).
+  void coast(bool must_drop) {
+    double agreement = 0;
+    for (Index k = 0; k < unknowns_; ++k)
+      agreement += masses_[k] * step_[k] * (v_[k] + step_[k] - image_[k]);
+    streak_ = agreement > 0 && !must_drop ? streak_ + 1 : 0;
     const double momentum = streak_ / (streak_ + 3);
     for (Index k = 0; k < unknowns_; ++k) {
       const double image = v_[k] + step_[k];
       v_[k] = image + momentum * (image - image_[k]);
       image_[k] = image;
     }
-    for (Index k = potentials; k < unknowns_; ++k) {
-      if (v_[k] < kLeastTilt) v_[k] = image_[k] = kLeastTilt;
-    }
-    return evaluate();
-  }
-
-  // How far the plain step goes the way of the momentum, over a range of the unknowns.
-  double agreement(Index first, Index last) const {
-    double sum = 0;
-    for (Index k = first; k < last; ++k)
-      sum += masses_[k] * step_[k] * (v_[k] + step_[k] - image_[k]);
-    return sum;
   }
 
   // Fits the plans to the histograms, and finds the step that would give them one other marginal.
@@ -164,7 +145,8 @@ class Iteration {
       // A histogram without weight must converge too: the gradient in its weight needs it.
       compare(marginal, problem_.weights[s] + 0.1 / problem_.count, score);
     }
-    if (problem_.is_debiased) debias(score);
+    score.of_plans = score.error;
+    if (problem_.is_debiased) check_tilt(score);
     return score;
   }
 
@@ -173,8 +155,9 @@ class Iteration {
       for (Size j = 0; j < cols_; ++j) step_[s * cols_ + j] = v_[s * cols_ + j] + tilt_[j];
     }
     // Debiasing needs the kernel times the tilt, which rides along in a last row.
-    std::copy(tilt_, v_ + unknowns_, step_.begin() + problem_.count * cols_);
-    kernel_.reduce(false, unknowns_ / problem_.cols, step_.data(), u_.data(), team_);
+    std::copy_n(tilt_, cols_, step_.begin() + unknowns_);
+    kernel_.reduce(false, problem_.count + Index{problem_.is_debiased}, step_.data(), u_.data(),
+                   team_);
     for (Size s = 0; s < problem_.count; ++s) {
       for (Size k = s * problem_.rows; k < (s + 1) * problem_.rows; ++k) {
         const double term = problem_.weights[s] * problem_.histograms[k] * u_[k];
@@ -195,49 +178,17 @@ class Iteration {
     HostEngine::exp(barycenter_, problem_.cols);
   }
 
-  // The tilt is to be the potential of the barycenter's transport to itself.
-  void debias(Score& score) {
-    double* const step = &step_[problem_.count * cols_];
-    double* const marginal = &masses_[problem_.count * cols_];
-    const double* const blurred = &u_[problem_.count * cols_];
-    for (Size j = 0; j < cols_; ++j) {
-      marginal[j] = blurred[j] + tilt_[j];
-      step[j] = (mean_[j] - blurred[j]) / 2;
-    }
+  // The log of the kernel times `exp(tilt)`.
+  const double* blurred() const { return &u_[unknowns_]; }
+
+  void check_tilt(Score& score) {
+    double* const marginal = &masses_[unknowns_];
+    for (Size j = 0; j < cols_; ++j) marginal[j] = blurred()[j] + tilt_[j];
     compare(marginal, 1, score);
     // The marginals weigh each bin by its mass, and are blind to an empty one that should fill.
-    if (score.error <= problem_.tolerance) score.error = std::max(score.error, duality_gap());
-  }
-
-  // Bounds how far the barycenter's objective is above the least, in epsilons.
-  //
-  // With `d = exp(tilt)` and `m = exp(mean)`, the objective is at most `c + log(d'Kd) / 2 -
-  // log(m'd)` for a constant c. If K is positive semidefinite with a unit diagonal, the least is at
-  // least `c - log(e'Ke) / 2` for any e with `Ke >= m`. That e is a multiple of d, plus whatever
-  // each bin still lacks.
-  double duality_gap() const {
-    const double* const blurred = &u_[problem_.count * cols_];
-    std::vector<double> powers(tilt_, tilt_ + cols_);
-    powers.insert(powers.end(), blurred, blurred + cols_);
-    powers.insert(powers.end(), mean_.begin(), mean_.end());
-    double* const d = powers.data();
-    double* const kd = d + cols_;
-    double* const m = kd + cols_;
-    for (double* part : {d, kd, m}) HostEngine::exp(part, problem_.cols);
-
-    const double own = std::inner_product(d, d + cols_, kd, 0.0);
-    const double mass = std::inner_product(d, d + cols_, m, 0.0);
-    const double multiple = mass / own * (1 + kMarginShare * problem_.tolerance);
-    double lacking = 0;
-    double cross = 0;
-    for (Size j = 0; j < cols_; ++j) {
-      const double lack = std::max(m[j] - multiple * kd[j], 0.0);
-      lacking += lack;
-      cross += lack * kd[j];
-    }
-    const double energy = multiple * (multiple * own + 2 * cross) + lacking * lacking;
-    const double gap = std::log(energy * own / (mass * mass)) / 2;
-    return std::isnan(gap) ? kInfinity : gap;
+    if (score.error > problem_.tolerance) return;
+    const double gap = debiasing_.duality_gap(mean_.data(), blurred(), problem_.tolerance);
+    score.error = std::max(score.error, gap);
   }
 
   // Measures the error of a marginal from its log, and leaves there its weight in the acceleration.
@@ -262,9 +213,9 @@ class Iteration {
   std::vector<double> log_histograms_, u_, step_, masses_, mean_;
   std::vector<double> image_;  // where the last plain step led
   double streak_ = 0;          // the steps since momentum was dropped
-  bool is_wary_ = false;       // whether the potentials and the tilt must both agree
   HostEngine engine_;
   sinkhorn::Anderson<HostEngine> anderson_;
+  Tilt debiasing_;
   std::int64_t iterations_ = 0;
 };
 

@@ -7,6 +7,7 @@
 
 #include "core/buffer.hpp"
 #include "core/flush.hpp"
+#include "geometry/blur.hpp"
 #include "simd/kernels.hpp"
 #include "sinkhorn/log_kernel.hpp"
 
@@ -43,15 +44,34 @@ class RowSums {
 
   void reduce(Index count, const double* h, double* lse, Team& team) {
     scale(count, h);
-    const int workers = team.workers_for(0.5 * count * cost_.rows * cost_.cols);
-    team.run((cost_.rows - 1) / kRun + 1, workers, [&](Size run, int) {
-      team.watch().poll();
-      const auto first = static_cast<Index>(run * kRun);
-      reduce_rows(first, std::min(kRun, cost_.rows - first), count, lse);
+    for_each_run(count, team,
+                 [&](Index first, Index height) { reduce_rows(first, height, count, lse); });
+  }
+
+  void multiply(const double* factors, double* product, Team& team) const {
+    for_each_run(1, team, [&](Index first, Index height) {
+      for (Index i = first; i < first + height; i += kTile) {
+        kernels_.f64.dots(&gibbs_[i * pitch_], std::min(kTile, first + height - i), pitch_, factors,
+                          product + i);
+      }
+      for (Index i = first; i < first + height; ++i) {
+        if (least_[i] != 0) product[i] *= std::exp(-least_[i] / epsilon_);
+      }
     });
   }
 
  private:
+  template <class Body>
+  void for_each_run(Index count, Team& team, Body body) const {
+    const int workers = team.workers_for(0.5 * count * cost_.rows * cost_.cols);
+    team.run((cost_.rows - 1) / kRun + 1, workers, [&](Size run, int) {
+      team.watch().poll();
+      const FlushSubnormals flush;
+      const auto first = static_cast<Index>(run * kRun);
+      body(first, std::min(kRun, cost_.rows - first));
+    });
+  }
+
   double least_of(Index row, const double* g) const {
     return kernels_.row_minima(cost_.row(row), g, cost_.cols, 1, -kInfinity).least;
   }
@@ -72,7 +92,6 @@ class RowSums {
   }
 
   void reduce_rows(Index first, Index height, Index count, double* lse) const {
-    const FlushSubnormals flush;
     for (Index i = first; i < first + height; i += kTile) {
       for (Size s = 0; s < count; ++s) {
         kernels_.f64.dots(&gibbs_[i * pitch_], std::min(kTile, first + height - i), pitch_,
@@ -145,6 +164,10 @@ class DenseKernel : public StackKernel {
     (transposed ? sides_.back() : sides_.front()).reduce(count, h, lse, team);
   }
 
+  void multiply(const double* factors, double* product, Team& team) override {
+    sides_.front().multiply(factors, product, team);
+  }
+
  private:
   std::vector<double> transpose_;
   std::vector<RowSums> sides_;
@@ -153,7 +176,7 @@ class DenseKernel : public StackKernel {
 class SeparableKernel : public StackKernel {
  public:
   explicit SeparableKernel(const costs::SeparableGrid& grid)
-      : cells_(grid.cells), kernel_(sinkhorn::make_log_kernel(grid)) {}
+      : cells_(grid.cells), kernel_(sinkhorn::make_log_kernel(grid)), blur_(grid) {}
 
   void set_epsilon(double epsilon) override { epsilon_ = epsilon; }
 
@@ -164,9 +187,14 @@ class SeparableKernel : public StackKernel {
     }
   }
 
+  void multiply(const double* factors, double* product, Team& team) override {
+    blur_.apply(epsilon_, factors, product, team);
+  }
+
  private:
   Size cells_;
   std::unique_ptr<sinkhorn::LogKernel> kernel_;
+  Blur blur_;
   double epsilon_ = 0;
 };
 

@@ -1,4 +1,5 @@
-// Kernels of log-domain convolutions, on `kLines` lines side by side. Part of kernels.cpp.
+// Kernels of convolutions, on `kLines` lines side by side, and of their inverse. Part of
+// kernels.cpp.
 #pragma once
 
 #include "simd/level/gibbs.hpp"
@@ -74,6 +75,30 @@ void sum_lines(const double* factors, Size pitch, Index rows, const double* weig
     sum_some_lines<kRows>(factors + r * pitch, pitch, weights, inputs, sums + r * kLines);
   for (; r < rows; ++r)
     sum_some_lines<1>(factors + r * pitch, pitch, weights, inputs, sums + r * kLines);
+}
+
+Progress deconvolve(const Deconvolution& state, double momentum) {
+  // A bin this empty counts for nothing. Momentum would take it on down, too far to fill again.
+  const Doubles least_log(-60);
+  const auto [targets, blurs, factors, logs, velocities, size] = state;
+  Doubles error(0);
+  Doubles agreement(0);
+  for (Size j = 0; j < size; j += kWidth) {
+    const Doubles target = Doubles::load_aligned(targets + j);
+    const Doubles blurred = Doubles::load_aligned(blurs + j);
+    const Doubles slope = Doubles::load_aligned(factors + j) * (target - blurred);
+    // The log of their ratio to second order, and never above 2.
+    const Doubles step = 2 * (target - blurred) / (target + blurred + 1e-100);
+    const Doubles velocity = step + Doubles::load_aligned(velocities + j);
+    error += xsimd::abs(slope);
+    agreement = xsimd::fma(slope, velocity, agreement);
+    const Doubles next = Doubles::load_aligned(logs + j) + step + momentum * velocity;
+    xsimd::select(next > least_log, momentum * velocity, Doubles(0)).store_aligned(velocities + j);
+    const Doubles log = xsimd::max(next, least_log);
+    log.store_aligned(logs + j);
+    exp2_or_zero(log * (1 / kLn2)).store_aligned(factors + j);
+  }
+  return {xsimd::reduce_add(error), xsimd::reduce_add(agreement)};
 }
 
 }  // namespace

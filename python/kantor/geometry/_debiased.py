@@ -11,6 +11,7 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import Floats
+from kantor._errors import ConvergenceError
 from kantor.geometry._bregman import Barycenters, Support
 
 # The sharp barycenter is only a start, and gets a budget. Its epsilon is at least this share of the
@@ -21,6 +22,7 @@ _SHARPEST = 1e-6
 _LOOSE_TOL = 1e-3
 # The accuracy of the start's potentials, and the mass that it spreads over all bins.
 _START_TOL = 1e-7
+_START_STEPS = 5000
 
 
 def debiased_barycenter(solver: Barycenters, weights: Floats, tol: float, max_iter: int) -> Floats:
@@ -41,13 +43,20 @@ def debiased_barycenter(solver: Barycenters, weights: Floats, tol: float, max_it
 
 def _state_at(solver: Barycenters, guess: Floats) -> Floats:
     """Return the potentials of the plans to a guess, and the tilt of its plan to itself."""
-    options = {"epsilon": solver.epsilon, "tol": _START_TOL, "threads": solver.threads}
-    *others, (f, g) = (
-        solver.support.transport(source, guess, **options).potentials
-        for source in (*solver.histograms, guess)
-    )
+    *others, (f, g) = (_potentials(solver, source, guess) for source in (*solver.histograms, guess))
     own = (f + g) / (2 * solver.epsilon)
     return np.array([*(pair[1] / solver.epsilon - own for pair in others), own + np.log(guess)])
+
+
+def _potentials(solver: Barycenters, source: Floats, guess: Floats) -> tuple[Floats, Floats]:
+    """They are only a start, so those of a solve that falls short will do."""
+    options = {"tol": _START_TOL, "max_iter": _START_STEPS, "threads": solver.threads}
+    try:
+        transport = solver.support.transport(source, guess, epsilon=solver.epsilon, **options)
+    except ConvergenceError as error:
+        assert error.transport is not None
+        transport = error.transport
+    return transport.potentials
 
 
 def for_divergence(support: Support, epsilon: float, precision: float) -> Support:
