@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -45,23 +46,22 @@ void insertion_sort(std::span<Keyed<Key>> items) {
   }
 }
 
-// Deals items into buckets so fine that most hold one, and finishes by insertion. Crowded buckets
-// are dealt again by the bits of their keys, which takes a bounded number of rounds however the
-// keys are spread.
+// Sorts by a coarse code of each key, in two counting passes that have no branches to mispredict,
+// and finishes by insertion. Long runs of one code are sorted again by the bits of their keys,
+// which takes a bounded number of rounds however the keys are spread.
 template <class Key>
-class BucketSort {
+class RadixSort {
  public:
   using Items = std::span<Keyed<Key>>;
 
-  BucketSort(Size size, Watch& watch) : spare_(make_buffer<Keyed<Key>>(size)), watch_(watch) {}
+  RadixSort(Size size, Watch& watch) : spare_(make_buffer<Coded>(size)), watch_(watch) {}
 
   void by_value(Items items) {
     const auto [least, most] = range_of(items, [](Key key) { return double{key}; });
-    const Size buckets = buckets_for(items);
-    const double scale = static_cast<double>(buckets - 1) / (most - least);
+    const int bits = digit_bits(items);
+    const double scale = ((1 << (2 * bits)) - 1) / (most - least);
     if (scale > 0 && scale < kInfinity) {
-      deal(items, buckets,
-           [=, low = least](Key key) { return static_cast<Size>((key - low) * scale); });
+      by_code(items, bits, [=, low = least](Key key) { return static_cast<Index>((key - low) * scale); });
     } else {
       by_bits(items);
     }
@@ -70,18 +70,26 @@ class BucketSort {
   void by_bits(Items items) {
     const auto [least, most] = range_of(items, ordered_bits<Key>);
     if (least == most) return;
-    const auto shift = std::bit_width((most - least) / buckets_for(items));
-    deal(items, static_cast<Size>((most - least) >> shift) + 1, [=, low = least](Key key) {
-      return static_cast<Size>((ordered_bits(key) - low) >> shift);
+    const int bits = digit_bits(items);
+    const auto shift = std::bit_width((most - least) >> (2 * bits));
+    by_code(items, bits, [=, low = least](Key key) {
+      return static_cast<Index>((ordered_bits(key) - low) >> shift);
     });
   }
 
  private:
+  static constexpr int kMostBits = 11;
   static constexpr Size kPollEvery = Size{1} << 16;
 
-  // A long run is first cut into ones that fit in the cache.
-  static Size buckets_for(Items items) {
-    return std::ssize(items) <= Size{1} << 15 ? 3 * std::ssize(items) : 2048;
+  struct Coded {
+    Key key;
+    Index index;
+    Index high_digit;
+  };
+
+  // Codes far outnumber the items, so that few share one even where the keys crowd.
+  static int digit_bits(Items items) {
+    return std::min(static_cast<int>(std::bit_width(items.size())) / 2 + 3, kMostBits);
   }
 
   // From both ends, so that two chains of comparisons overlap.
@@ -98,33 +106,65 @@ class BucketSort {
     return std::pair(least, most);
   }
 
-  template <class BucketOf>
-  void deal(Items items, Size buckets, BucketOf bucket_of) {
-    std::vector<Index> ends(buckets);
-    for (const auto& item : items) ++ends[bucket_of(item.key)];
-    Index start = 0;
-    Index fullest = 0;
-    for (Index& slot : ends) {
-      fullest = std::max(fullest, slot);
-      start += std::exchange(slot, start);
-    }
-    std::ranges::copy(items, spare_.get());
-    Size dealt = std::exchange(dealt_, dealt_ + std::ssize(items));
-    for (Size k = 0; k < std::ssize(items); ++k) {
-      if (++dealt % kPollEvery == 0) watch_.poll();
-      items[ends[bucket_of(spare_[k].key)]++] = spare_[k];
-    }
-
-    for (Size bucket = 0, first = 0; fullest > kShortRun && bucket < buckets; ++bucket) {
-      if (ends[bucket] - first > kShortRun) by_bits(items.subspan(first, ends[bucket] - first));
-      first = ends[bucket];
+  template <class CodeOf>
+  void by_code(Items items, int bits, CodeOf code_of) {
+    deal(items, bits, code_of);
+    // A long run holds two items that lie a stride apart.
+    constexpr Size kStride = kShortRun / 2;
+    const Size size = std::ssize(items);
+    for (Size k = 0; k + kStride < size; k += kStride) {
+      const Index code = code_of(items[k].key);
+      if (code != code_of(items[k + kStride].key)) continue;
+      Size first = k;
+      while (first > 0 && code_of(items[first - 1].key) == code) --first;
+      Size last = k + kStride + 1;
+      while (last < size && code_of(items[last].key) == code) ++last;
+      if (last - first > kShortRun) by_bits(items.subspan(first, last - first));
+      k = last - kStride;
     }
     insertion_sort(items);
   }
 
-  Buffer<Keyed<Key>> spare_;
+  template <class CodeOf>
+  void deal(Items items, int bits, CodeOf code_of) {
+    const Index digits = 1 << bits;
+    places_.assign(2 * digits, 0);
+    Index* const low = places_.data();
+    Index* const high = low + digits;
+    for (const auto& item : items) {
+      const Index code = code_of(item.key);
+      ++low[code & (digits - 1)];
+      ++high[code >> bits];
+    }
+    std::exclusive_scan(low, low + digits, low, 0);
+    std::exclusive_scan(high, high + digits, high, 0);
+
+    Coded* const spare = spare_.get();
+    for_each(items, [&](const Keyed<Key>& item) {
+      const Index code = code_of(item.key);
+      spare[low[code & (digits - 1)]++] = {item.key, item.index, code >> bits};
+    });
+    for_each(std::span(spare, items.size()),
+             [&](const Coded& item) { items[high[item.high_digit]++] = {item.key, item.index}; });
+  }
+
+  template <class Item, class Body>
+  void for_each(std::span<Item> items, Body body) {
+    while (!items.empty()) {
+      const Size count = std::min(std::ssize(items), until_poll_);
+      for (const Item item : items.first(count)) body(item);
+      items = items.subspan(count);
+      until_poll_ -= count;
+      if (until_poll_ > 0) return;
+      watch_.poll();
+      until_poll_ = kPollEvery;
+    }
+  }
+
+  Buffer<Coded> spare_;
+  std::vector<Index> places_;
   Watch& watch_;
-  Size dealt_ = 0;
+  Size until_poll_ = kPollEvery;
 };
 
 }  // namespace detail
@@ -142,9 +182,9 @@ void sort_by_key(std::vector<Keyed<Key>>& items, Watch& watch,
   if (std::ssize(items) <= detail::kShortRun) {
     detail::insertion_sort(std::span(items));
   } else if (spread == Spread::evenly) {
-    detail::BucketSort<Key>(std::ssize(items), watch).by_value(items);
+    detail::RadixSort<Key>(std::ssize(items), watch).by_value(items);
   } else {
-    detail::BucketSort<Key>(std::ssize(items), watch).by_bits(items);
+    detail::RadixSort<Key>(std::ssize(items), watch).by_bits(items);
   }
 }
 
