@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -24,10 +25,13 @@ def grid_problem(
     if not isinstance(metric, str) or metric not in ("euclidean", "cityblock"):
         raise ValueError(f"metric must be 'euclidean' or 'cityblock' on a grid, got {metric!r}")
     power = _checks.number(p, "p", least=1.0)
+    batches = {}
     for name in "ab":
-        arrays[name] = arrays[name].reshape(*arrays[name].shape[: -len(shape)], cells)
-    batch = _checks.broadcast(a=tuple(arrays["a"].shape[:-1]), b=tuple(arrays["b"].shape[:-1]))
-    arrays["x"] = arrays["y"] = _centres(shape, _steps(spacing, shape))
+        batches[name] = tuple(arrays[name].shape)[: -len(shape)]
+        arrays[name] = arrays[name].reshape(*batches[name], cells)
+    batch = _checks.broadcast(**batches)
+    centres = _kept_centres if cells <= _MOST_KEPT_CELLS else _centres
+    arrays["x"] = arrays["y"] = centres(shape, tuple(_steps(spacing, shape)))
     return Problem(batch, cells, cells, weight_precision(inputs), metric, power, grid=shape)
 
 
@@ -35,14 +39,18 @@ def _spatial_shape(a: Any, b: Any, ndim: object) -> Shape:
     for name, array in (("a", a), ("b", b)):
         if array is None or array.ndim == 0:
             raise ValueError(f"{name} must be an array with a mass for each cell, got {array!r}")
-    shapes = f"a has shape {tuple(a.shape)} and b has shape {tuple(b.shape)}"
     axes = max(a.ndim, b.ndim) if ndim is None else _checks.count(ndim, "ndim")
     if ndim is not None and axes > min(a.ndim, b.ndim):
-        raise ValueError(f"ndim is {axes}, but {shapes}")
-    if a.shape[-axes:] != b.shape[-axes:]:
+        raise ValueError(f"ndim is {axes}, but {_shapes(a, b)}")
+    shape = tuple(a.shape)[-axes:]
+    if shape != tuple(b.shape)[-axes:]:
         advice = "; pass ndim if leading axes are a batch" if ndim is None else ""
-        raise ValueError(f"a and b must lie on the same grid, but {shapes}{advice}")
-    return tuple(a.shape[-axes:])
+        raise ValueError(f"a and b must lie on the same grid, but {_shapes(a, b)}{advice}")
+    return shape
+
+
+def _shapes(a: Any, b: Any) -> str:
+    return f"a has shape {tuple(a.shape)} and b has shape {tuple(b.shape)}"
 
 
 def _steps(spacing: Any, shape: Shape) -> list[float]:
@@ -53,13 +61,17 @@ def _steps(spacing: Any, shape: Shape) -> list[float]:
             f"spacing must be one number, or one for each of the {len(shape)} spatial axes, "
             f"got {spacing!r}"
         )
-    steps = [_checks.number(step, "spacing", strict=True) for step in given]
-    if not all(math.isfinite(step * (size - 1)) for step, size in zip(steps, shape, strict=True)):
-        raise ValueError(f"spacing is too large for the grid's extent to be finite: {spacing!r}")
+    steps = []
+    for axis, step in enumerate(given):
+        steps.append(_checks.number(step, "spacing", strict=True))
+        if steps[axis] * (shape[axis] - 1) == math.inf:
+            raise ValueError(
+                f"spacing is too large for the grid's extent to be finite: {spacing!r}"
+            )
     return steps
 
 
-def _centres(shape: Shape, steps: list[float]) -> Floats:
+def _centres(shape: Shape, steps: tuple[float, ...]) -> Floats:
     """Return the cells' coordinates along the axes that have more than one."""
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     if not axes:
@@ -69,3 +81,8 @@ def _centres(shape: Shape, steps: list[float]) -> Floats:
     for dim, axis in enumerate(axes):
         centres[..., dim].swapaxes(dim, -1)[...] = np.arange(shape[axis]) * steps[axis]
     return centres.reshape(-1, len(axes))
+
+
+# Building a small grid takes a third of the time of its solve. No caller sees or changes the array.
+_kept_centres = functools.lru_cache(maxsize=16)(_centres)
+_MOST_KEPT_CELLS = 1024
