@@ -105,7 +105,7 @@ def test_a_cost_whose_divergence_is_not_convex_is_refused(rng):
 
 def test_an_unproved_barycenter_raises(rng):
     with pytest.raises(kantor.ConvergenceError, match="does not meet tol"):
-        on_line(bumps(2, 200, 0, rng)[0], 1e-2, max_iter=100)
+        on_line(bumps(2, 200, 0, rng)[0], 1e-2, max_iter=10)
 
 
 @pytest.mark.kernels

@@ -26,8 +26,10 @@ def test_the_matrix_has_its_marginals(ax, rng):
     plan = rng.random((3, 4))
     assert plot.plan_matrix(plan, ax=ax) is ax
     assert_allclose(ax.images[0].get_array(), plan)
-    for margin, axis in zip(ax.child_axes, (1, 0), strict=True):
-        assert_allclose(margin.patches[0].get_data().values, plan.sum(axis=axis))
+    for margin, axis in zip(ax.patches, (1, 0), strict=True):
+        values, _, base = margin.get_data()
+        sums = plan.sum(axis=axis)
+        assert_allclose(abs(values - base), 0.15 * sums / sums.max())
 
 
 def test_a_large_matrix_keeps_its_mass(ax):

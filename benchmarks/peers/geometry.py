@@ -24,7 +24,7 @@ def distance_from(reference):
     return lambda result: max(np.abs(result - reference).sum() / np.abs(reference).sum(), 1e-12)
 
 
-def race(table, name, peer, run, error):
+def race(table, name, peer, run, error, slack=0):
     """Charge ``peer(iterations)`` for the last budget that leaves it less accurate than kantor."""
     goal, budget, spent = error(run(threads=None)), 1, 0.0
     while spent < PATIENCE:
@@ -33,7 +33,7 @@ def race(table, name, peer, run, error):
             start = time.perf_counter()
             result = peer(budget)
             times.append(time.perf_counter() - start)
-        if error(result) <= goal:
+        if error(result) <= goal + slack:
             break
         spent = min(times)
         budget = int(budget * (1.25 if spent < 0.2 else 2)) + 1
@@ -43,19 +43,24 @@ def race(table, name, peer, run, error):
 
 
 def entropic(table, name, peer, run, stack, solve, debiased):
-    """A debiased barycenter is judged by its objective, at a tolerance that POT can reach."""
+    """A debiased barycenter is judged by its objective: at a loose tolerance, and at the default.
+
+    At the default, the peer need come only as near as kantor's duality gap promises.
+    """
 
     def divergence(result):
         result = result / result.sum()
         return solve(stack, result).objective.mean() - solve(result, result).objective / 2
 
-    race(
-        table,
-        name,
-        lambda budget: peer(numItermax=budget, stopThr=0, warn=False),
-        partial(run, debiased=True, tol=1e-3) if debiased else run,
-        divergence if debiased else distance_from(run(tol=1e-9)),
-    )
+    def within(budget):
+        return peer(numItermax=budget, stopThr=0, warn=False)
+
+    if not debiased:
+        race(table, name, within, run, distance_from(run(tol=1e-9)))
+        return
+    run = partial(run, debiased=True)
+    race(table, f"{name}, tol=1e-3", within, partial(run, tol=1e-3), divergence)
+    race(table, name, within, run, divergence, 1e-6 * run.keywords["epsilon"])
 
 
 def histograms(debiased, seed):

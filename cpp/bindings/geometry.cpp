@@ -1,5 +1,5 @@
-// What `kantor.geometry` and the bottleneck distance need natively. Python has checked the input.
-#include <numeric>
+// What `kantor.geometry` and the distances on a line need natively.
+#include <array>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -8,7 +8,9 @@
 #include "geometry/aligned_mean.hpp"
 #include "geometry/barycenter.hpp"
 #include "geometry/bottleneck.hpp"
-#include "geometry/quantiles.hpp"
+#include "geometry/line.hpp"
+#include "simplex/line.hpp"
+#include "simplex/line_plan.hpp"
 
 namespace kantor::bindings {
 namespace {
@@ -80,42 +82,117 @@ Contiguous aligned_mean(const Contiguous& factors, const Contiguous& weights,
   return mean;
 }
 
-std::span<const double> entries_of(const Contiguous& array) {
-  return {array.data(), static_cast<std::size_t>(array.size())};
+// A batch of clouds with one coordinate.
+class BatchLines {
+ public:
+  BatchLines(const Array<double>& clouds, const Shape& batch) : clouds_(clouds, batch) {}
+
+  Index size() const { return clouds_.extent(0); }
+
+  VectorView<double> operator[](Size problem) const {
+    const MatrixView<double> cloud = clouds_[problem];
+    return {cloud.data, cloud.rows, cloud.row_stride};
+  }
+
+ private:
+  Batched<double, 2> clouds_;
+};
+
+// Calls `solve(problem, team)` on each pair of lines.
+template <class Solve>
+Failure for_each_line(const BatchLines& x, const BatchLines& y, const Call& call, Solve solve) {
+  const double work = simplex::kLineWork * (static_cast<double>(x.size()) + y.size());
+  return without_gil(
+      call, [&](Team& team) { return for_each_problem(count_of(call.batch), work, team, solve); });
 }
 
-py::tuple longest_forced_step(const Contiguous& x, const Contiguous& a, const Contiguous& y,
-                              const Contiguous& b, double enough, const Call& call) {
-  const geometry::SortedAtoms sources{entries_of(x), entries_of(a)};
-  const geometry::SortedAtoms targets{entries_of(y), entries_of(b)};
-  const geometry::Step step = without_gil(call, [&](Team& team) {
-    return geometry::longest_forced_step(sources, targets, enough, team.watch());
+// The distances, and then those of their gradients in x, y, a and b that are `wanted`.
+py::tuple line_distances(const Array<double>& first, const Array<double>& second, double p,
+                         const std::array<bool, 4>& wanted, const Call& call) {
+  const BatchLines x(first, call.batch), y(second, call.batch);
+  const BatchWeights weights(call, x.size(), y.size());
+  const Output<double> distances(call.batch);
+  py::list slopes;
+  std::array<std::span<double>, 4> of_first;
+  for (std::size_t k = 0; k < wanted.size(); ++k) {
+    if (!wanted[k]) continue;
+    const Index size = (k % 2 == 0 ? x : y).size();
+    const Output<double> slope(call.batch, size);
+    of_first[k] = std::span(slope[0], size);
+    slopes.append(slope.array());
+  }
+  const Failure failure = for_each_line(x, y, call, [&](Size k, Team& team) {
+    const Weights problem = weights[k];
+    if (problem.totals.status != Status::ok) return problem.totals.status;
+    const auto own = [k](std::span<double> run) {
+      return std::span(run.data() + k * run.size(), run.size());
+    };
+    const simplex::LineSlopes out{own(of_first[0]), own(of_first[1]), own(of_first[2]),
+                                  own(of_first[3])};
+    const auto [status, value] = simplex::line_distance(x[k], y[k], p, problem, out, team);
+    *distances[k] = value;
+    return status;
   });
-  return py::make_tuple(step.length, step.from, step.to);
+  return py::make_tuple(static_cast<int>(failure.status), failure.problem, distances.array(),
+                        slopes);
 }
 
-// Each measure is its weights and its positions. So is the result.
-py::tuple add_quantiles(const std::vector<std::pair<Contiguous, Contiguous>>& measures,
-                        const Call& call) {
-  std::vector<geometry::SortedAtoms> atoms;
-  atoms.reserve(measures.size());
-  for (const auto& [weights, positions] : measures)
-    atoms.push_back({entries_of(positions), entries_of(weights)});
-  const geometry::Quantiles sum =
-      without_gil(call, [&](Team& team) { return geometry::add_quantiles(atoms, team.watch()); });
-  Contiguous widths(std::ssize(sum.ends));
-  std::adjacent_difference(sum.ends.begin(), sum.ends.end(), widths.mutable_data());
-  return py::make_tuple(widths, Contiguous(std::ssize(sum.values), sum.values.data()));
+// The distances, and the row and the column that lie so far apart.
+py::tuple line_bottlenecks(const Array<double>& first, const Array<double>& second, double kept,
+                           const Call& call) {
+  const BatchLines x(first, call.batch), y(second, call.batch);
+  const Batched<double, 1> a(call.a, call.batch), b(call.b, call.batch);
+  const Output<double> lengths(call.batch);
+  const Output<Index> rows(call.batch, 1), cols(call.batch, 1);
+  const Failure failure = for_each_line(x, y, call, [&](Size k, Team& team) {
+    const auto [status, move] = geometry::line_bottleneck(x[k], a[k], y[k], b[k], kept, team);
+    *lengths[k] = move.length;
+    *rows[k] = move.from;
+    *cols[k] = move.to;
+    return status;
+  });
+  return failure.with(lengths, rows, cols);
+}
+
+VectorView<double> view_of(const Array<double>& line) { return Batched<double, 1>(line, {})[0]; }
+
+// Python has checked the input. Returns the knots and their images.
+py::tuple line_map(const Array<double>& x, const Array<double>& y, const Call& call) {
+  const VectorView<double> from = view_of(x), to = view_of(y);
+  const BatchWeights weights(call, from.size, to.size);
+  const auto [knots, images] =
+      without_gil(call, [&](Team& team) { return geometry::line_map(from, to, weights[0], team); });
+  return py::make_tuple(Contiguous(std::ssize(knots), knots.data()),
+                        Contiguous(std::ssize(images), images.data()));
+}
+
+// Python has checked the positions, masses and share of each measure. Returns positions and masses.
+py::tuple line_barycenter(
+    const std::vector<std::tuple<Array<double>, Array<double>, double>>& given, const Call& call) {
+  std::vector<geometry::LineMeasure> measures;
+  measures.reserve(given.size());
+  for (const auto& [positions, masses, share] : given)
+    measures.push_back({view_of(positions), view_of(masses), share});
+  const std::vector<Step> steps = without_gil(
+      call, [&](Team& team) { return geometry::line_barycenter(measures, team.watch()); });
+  const Output<double> positions({}, std::ssize(steps)), masses({}, std::ssize(steps));
+  for (Size k = 0; k < std::ssize(steps); ++k) {
+    positions[0][k] = steps[k].position;
+    masses[0][k] = steps[k].level - (k > 0 ? steps[k - 1].level : 0);
+  }
+  return py::make_tuple(positions.array(), masses.array());
 }
 
 }  // namespace
 
 void bind_geometry(py::module_& module) {
   module.attr("MOST_ALIGNED_DIMS") = geometry::kMostAlignedDims;
-  module.def("add_quantiles", &add_quantiles);
   module.def("aligned_mean", &aligned_mean);
   module.def("entropic_barycenter", &entropic_barycenter);
-  module.def("longest_forced_step", &longest_forced_step);
+  module.def("line_barycenter", &line_barycenter);
+  module.def("line_bottlenecks", &line_bottlenecks);
+  module.def("line_distances", &line_distances);
+  module.def("line_map", &line_map);
 }
 
 }  // namespace kantor::bindings

@@ -24,7 +24,7 @@ struct Keyed {
 
 namespace detail {
 
-inline constexpr Size kShortRun = 24;
+inline constexpr Size kShortRun = 16;
 
 // An unsigned integer that sorts as `key` does, with -0 equal to 0.
 template <class Key>
@@ -61,7 +61,8 @@ class RadixSort {
     const int bits = digit_bits(items);
     const double scale = ((1 << (2 * bits)) - 1) / (most - least);
     if (scale > 0 && scale < kInfinity) {
-      by_code(items, bits, [=, low = least](Key key) { return static_cast<Index>((key - low) * scale); });
+      by_code(items, bits,
+              [=, low = least](Key key) { return static_cast<Index>((key - low) * scale); });
     } else {
       by_bits(items);
     }
@@ -92,9 +93,10 @@ class RadixSort {
     return std::min(static_cast<int>(std::bit_width(items.size())) / 2 + 3, kMostBits);
   }
 
-  // From both ends, so that two chains of comparisons overlap.
+  // From both ends, so that two chains of comparisons overlap. Inlined, they would go through
+  // memory.
   template <class Measure>
-  static auto range_of(Items items, Measure measure) {
+  [[gnu::noinline]] static auto range_of(Items items, Measure measure) {
     auto least = measure(items[0].key);
     auto most = least;
     for (Size front = 0, back = std::ssize(items) - 1; front <= back; ++front, --back) {

@@ -1,21 +1,26 @@
 // The bottleneck distance on a line.
 #pragma once
 
+#include "core/team.hpp"
 #include "core/types.hpp"
-#include "core/watch.hpp"
-#include "geometry/sorted_atoms.hpp"
 
 namespace kantor::geometry {
 
-struct Step {
+struct Move {
   double length = 0;
-  Size from = 0;
-  Size to = 0;
+  Index from = 0;
+  Index to = 0;
 };
 
-// The longest step of a plan that places all of `sources` in `targets`, with that step as short as
-// can be. Weights are positive, and the targets weigh more in all. If no step need exceed `enough`,
-// the result is the longest of some plan that has none longer.
-Step longest_forced_step(SortedAtoms sources, SortedAtoms targets, double enough, Watch& watch);
+struct Bottleneck {
+  Status status = Status::ok;
+  Move move;
+};
+
+// The longest move of a plan in which that is as short as can be. Each side is scaled to total 1,
+// and weights without data are equal. Only the share `kept` of each must find a place, since the
+// rest may be rounding.
+Bottleneck line_bottleneck(VectorView<double> x, VectorView<double> a, VectorView<double> y,
+                           VectorView<double> b, double kept, Team& team);
 
 }  // namespace kantor::geometry

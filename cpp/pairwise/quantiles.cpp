@@ -1,11 +1,11 @@
 #include "pairwise/quantiles.hpp"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <numeric>
 
 #include "core/sort.hpp"
-#include "core/sum.hpp"
 #include "simplex/leaks.hpp"
 
 namespace kantor::pairwise {
@@ -20,45 +20,26 @@ Quantiles sort_item(const Collection& collection, Index index, Step* steps, Watc
     watch.poll();
     for (Index k = 0; k < item.size(); ++k) sorted[k] = {collection.points(item.ids[k], line), k};
     sort_by_key(sorted, watch, Spread::evenly);
-
-    // Summing before dividing keeps equal shares of counts equal. Only the last level is 1, so a
-    // merge meets every point, however light.
-    CompensatedSum sum;
-    for (Index k = 0; k < item.size(); ++k) {
-      sum.add(quantiles.is_uniform ? 1 : item.weights[sorted[k].index]);
-      steps[k] = {sorted[k].key, sum.value()};
-    }
-    const double whole = sum.value();
-    for (Step& step : std::span(steps, item.size()))
-      step.level = std::min(step.level / whole, 1 - 0x1p-53);
-    steps[item.size() - 1].level = 1;
+    for (Index k = 0; k < item.size(); ++k)
+      steps[k] = {sorted[k].key, quantiles.is_uniform ? 1 : item.weights[sorted[k].index]};
+    accumulate_levels(std::span(steps, item.size()), kUnderOne);
   }
   return quantiles;
 }
 
-// Merges `kLines` pairs of quantile functions in step, so that their chains of loads overlap, and
-// calls `add(lane, mass, gap)` on every shipment.
+// Calls `add(lane, mass, gap)` on every shipment of the `kLines` lines from `first` on.
 template <int kLines, class Add>
 void merge(const Quantiles& x, const Quantiles& y, Size first, Add add) {
-  const Step* left[kLines];
-  const Step* right[kLines];
-  double level[kLines] = {};
+  std::array<const Step*, kLines> rows;
+  std::array<const Step*, kLines> cols;
   for (int k = 0; k < kLines; ++k) {
-    left[k] = x.steps + (first + k) * x.size;
-    right[k] = y.steps + (first + k) * y.size;
+    rows[k] = x.steps + (first + k) * x.size;
+    cols[k] = y.steps + (first + k) * y.size;
   }
-  for (Size remaining = x.size + y.size - 1; remaining > 0; --remaining) {
-    for (int k = 0; k < kLines; ++k) {
-      const double next = std::min(left[k]->level, right[k]->level);
-      add(k, next - level[k], left[k]->position - right[k]->position);
-      level[k] = next;
-      // Neither side goes past its last step.
-      const Size is_left = left[k]->level < right[k]->level;
-      const Size is_right = right[k]->level < 1 && is_left == 0;
-      left[k] += is_left;
-      right[k] += is_right;
-    }
-  }
+  merge_steps(rows, cols, x.size + y.size,
+              [&](std::size_t lane, const Step* row, const Step* col, double mass) {
+                add(static_cast<Size>(lane), mass, row->position - col->position);
+              });
 }
 
 // Folds `combine(so_far, mass, gap)` over the shipments on all lines, in several running values
@@ -153,7 +134,7 @@ std::optional<double> by_merging(const Quantiles& x, const Quantiles& y, Size li
 bool may_leak(const Quantiles& x, const Quantiles& y, const Ground& ground) {
   double widest = 0;
   double widest_in_bulk = 0;
-  merge<1>(x, y, 0, [&](int, double mass, double gap) {
+  merge<1>(x, y, 0, [&](Size, double mass, double gap) {
     widest = std::max(widest, std::abs(gap));
     widest_in_bulk = std::max(widest_in_bulk, mass > 2 * ground.rounding ? std::abs(gap) : 0);
   });

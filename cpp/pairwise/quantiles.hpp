@@ -5,16 +5,11 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "core/levels.hpp"
 #include "core/team.hpp"
 #include "pairwise/collection.hpp"
 
 namespace kantor::pairwise {
-
-// A point on a line, with the share of the mass that lies at or before it.
-struct Step {
-  double position;
-  double level;
-};
 
 // The quantile functions of one item, line after line.
 struct Quantiles {

@@ -19,10 +19,11 @@ double by_solving(const Matrix& matrix, Index row, Index col, const Ground& grou
                                        {.normalise = true, .rounding = ground.rounding});
   std::vector<double> distances(x.dims);
   for (Index line = 0; line < x.dims; ++line) {
-    const simplex::Transport transport = simplex::solve_line(
-        {&x.coordinates[line], x.size, x.dims}, {&y.coordinates[line], y.size, y.dims}, p, weights,
-        simplex::Detail::cost_only, alone);
-    distances[line] = std::pow(transport.cost, 1 / p) * transport.unit;
+    const simplex::LineDistance distance =
+        simplex::line_distance({&x.coordinates[line], x.size, x.dims},
+                               {&y.coordinates[line], y.size, y.dims}, p, weights, {}, alone);
+    if (distance.status != Status::ok) return kInfinity;
+    distances[line] = distance.value;
   }
   const double unit = std::ranges::max(distances);
   if (unit == 0) return 0;

@@ -1,20 +1,15 @@
 #include "simplex/line.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
+#include <utility>
 
 #include "core/indices.hpp"
-#include "core/sort.hpp"
 #include "costs/cloud.hpp"
-#include "simplex/leaks.hpp"
+#include "simplex/line_plan.hpp"
 
 namespace kantor::simplex {
 namespace {
-
-// Positions in increasing order, each with the caller's number for it.
-using Sorted = std::vector<Keyed<double>>;
 
 struct LineCost {
   double unit;
@@ -31,98 +26,6 @@ struct LineCost {
     return std::min(of_length(std::abs(from - to)), 1e290);
   }
 };
-
-bool is_finite(VectorView<double> positions) {
-  for (Index k = 0; k < positions.size; ++k) {
-    if (!std::isfinite(positions[k])) return false;
-  }
-  return true;
-}
-
-Sorted sort_points(VectorView<double> positions, std::span<const Index> nodes, Watch& watch) {
-  Sorted sorted = filled<Keyed<double>>(nodes.size());
-  for (Size k = 0; k < std::ssize(nodes); ++k) sorted[k] = {positions[nodes[k]], nodes[k]};
-  sort_by_key(sorted, watch, Spread::evenly);
-  return sorted;
-}
-
-std::vector<double> weights_in_order(const Side& side, const Sorted& sorted) {
-  const bool is_whole = std::ssize(side.nodes) == side.size;
-  const std::vector<double> scattered = is_whole ? std::vector<double>{} : side.scattered();
-  const std::vector<double>& by_node = is_whole ? side.weights : scattered;
-  std::vector<double> weights = filled<double>(sorted.size());
-  for (Size k = 0; k < std::ssize(sorted); ++k) weights[k] = by_node[sorted[k].index];
-  return weights;
-}
-
-// The north-west corner rule. Nodes are numbered by rank, and each `cost` is a length.
-template <int Words>
-std::vector<Shipment> monotone_plan(const Sorted& x, const Sorted& y, const Marginals& marginals) {
-  // Each node's mass becomes the total up to and with it. A shipment spans two such levels.
-  Masses<Words> masses(marginals);
-  std::partial_sum(masses.rows.begin(), masses.rows.end(), masses.rows.begin());
-  std::partial_sum(masses.cols.begin(), masses.cols.end(), masses.cols.begin());
-  std::vector<Shipment> plan = filled<Shipment>(x.size() + y.size() - 1);
-  Shipment* next = plan.data();
-  WideInt<Words> shipped;
-  for (Index row = 0, col = 0; row < std::ssize(x);) {
-    const std::array levels = {&masses.rows[row], &masses.cols[col]};
-    const bool row_goes_on = *levels[1] < *levels[0];
-    const bool col_goes_on = *levels[0] < *levels[1];
-    const WideInt<Words>& level = *levels[row_goes_on];  // a branch here could not be predicted
-    *next++ = {{row, col, std::abs(x[row].key - y[col].key)},
-               masses.format.decode(level - shipped)};
-    shipped = level;
-    row += Index{!row_goes_on};
-    col += Index{!col_goes_on};
-  }
-  plan.resize(next - plan.data());
-  return plan;
-}
-
-// The same where each side's weights are equal, so that the levels are small integers.
-std::vector<Shipment> even_plan(const Sorted& x, const Sorted& y, double row_weight) {
-  const Size rows = std::ssize(x);
-  const Size cols = std::ssize(y);
-  std::vector<Shipment> plan = reserved<Shipment>(rows + cols - std::gcd(rows, cols));
-  Size shipped = 0;
-  for (Index row = 0, col = 0; row < rows;) {
-    const Size row_level = (row + 1) * cols;
-    const Size col_level = (col + 1) * rows;
-    const Size level = std::min(row_level, col_level);
-    plan.push_back({{row, col, std::abs(x[row].key - y[col].key)},
-                    row_weight * static_cast<double>(level - shipped) / static_cast<double>(cols)});
-    shipped = level;
-    row += Index{row_level == level};
-    col += Index{col_level == level};
-  }
-  return plan;
-}
-
-void drop_leaks(std::vector<Shipment>& plan, const Marginals& marginals, double p) {
-  const auto could_leak = [most = leak_allowance(marginals)](const Shipment& shipment) {
-    return shipment.mass <= most;
-  };
-  if (std::ranges::none_of(plan, could_leak)) return;
-  const double headroom = std::pow(kHeadroom, 1 / p);
-  double reach = headroom * dearest_in_bulk(plan, marginals);
-  const auto is_beyond = [&reach](const Arc& arc) { return arc.cost > reach; };
-  while (const auto real = cheapest_real(plan, marginals, is_beyond)) reach = headroom * *real;
-  std::erase_if(plan, is_beyond);
-}
-
-std::vector<Shipment> plan_by_rank(const Sorted& x, const Sorted& y, const Marginals& marginals,
-                                   double p) {
-  const double lightest = std::min(std::ranges::min(marginals.a), std::ranges::min(marginals.b));
-  if (lightest > 1e-280 && marginals.moved < 1e280 && is_level(marginals.a) &&
-      is_level(marginals.b))
-    return even_plan(x, y, marginals.a[0]);
-  std::vector<Shipment> plan = lightest > 0x1p-64 * marginals.moved
-                                   ? monotone_plan<2>(x, y, marginals)
-                                   : monotone_plan<kExactWords>(x, y, marginals);
-  drop_leaks(plan, marginals, p);
-  return plan;
-}
 
 // Walks the staircase of the plan. Where it steps both ways at once the potentials have some
 // freedom, which is used to change f as little as possible.
@@ -178,54 +81,98 @@ std::vector<double> unsort(std::span<const double> by_rank, const Sorted& sorted
   return by_node;
 }
 
+// The plan is in ranks, and the potentials, if any, are in the caller's numbering.
+struct RankedTransport {
+  Transport transport;
+  Sorted x;
+  Sorted y;
+};
+
+RankedTransport solve_by_rank(VectorView<double> x, VectorView<double> y, double p,
+                              const Weights& weights, Detail detail, Team& team) {
+  if (!is_finite(x) || !is_finite(y)) return {Transport::failure(Status::invalid_points), {}, {}};
+  Watch& watch = team.watch();
+  LinePlan plan = match_in_order(x, y, p, weights, team);
+  watch.poll();
+
+  double longest = 0;
+  for (const Arc& arc : plan.shipments) longest = std::max(longest, arc.cost);
+  if (longest == kInfinity) return {Transport::failure(Status::out_of_range), {}, {}};
+  Transport transport;
+  transport.plan = std::move(plan.shipments);
+  transport.unit = costs::unit_for(longest, p);
+  const LineCost cost{transport.unit, p};
+  for (Arc& arc : transport.plan) arc.cost = cost.of_length(arc.cost);
+
+  if (detail == Detail::full) staircase_potentials(plan.x, plan.y, cost, transport);
+  summarise(plan.marginals.a, plan.marginals.b, weights, detail, transport);
+  if (detail == Detail::full) {
+    watch.poll();
+    transport.f = unsort(transport.f, plan.x, x.size);
+    transport.g = unsort(transport.g, plan.y, y.size);
+    const Sorted empty_x = sort_points(x, other_indices(weights.a.nodes, x.size), watch);
+    const Sorted empty_y = sort_points(y, other_indices(weights.b.nodes, y.size), watch);
+    c_transform(empty_x, plan.y, cost, transport.g, transport.f);
+    if (!empty_y.empty()) {
+      c_transform(empty_y, sort_points(x, all_indices(x.size), watch), cost, transport.f,
+                  transport.g);
+    }
+  }
+  return {std::move(transport), std::move(plan.x), std::move(plan.y)};
+}
+
+// Each shipment pulls on its ends with `mass * (length / distance) ^ (p - 1)`. `root` is the
+// distance in the transport's unit.
+void add_pulls(const RankedTransport& solved, double p, double root, const LineSlopes& slopes) {
+  const auto& [transport, x, y] = solved;
+  const double unit = transport.unit;
+  const double scale = p == 1 ? 1 : std::pow(root, 1 - p);
+  for (const Shipment& shipment : transport.plan) {
+    const double gap = x[shipment.row].key - y[shipment.col].key;
+    const double ratio = unit == 1 ? gap : gap / unit;
+    double steepness = ratio;
+    if (p != 2 && gap != 0)
+      steepness = std::copysign(p == 1 ? 1 : std::pow(std::abs(ratio), p - 1), gap);
+    const double pull = scale * shipment.mass * steepness;
+    if (!slopes.x.empty()) slopes.x[x[shipment.row].index] += pull;
+    if (!slopes.y.empty()) slopes.y[y[shipment.col].index] -= pull;
+  }
+}
+
 }  // namespace
 
 Transport solve_line(VectorView<double> x, VectorView<double> y, double p, const Weights& weights,
                      Detail detail, Team& team) {
-  if (!is_finite(x) || !is_finite(y)) return Transport::failure(Status::invalid_points);
-  Watch& watch = team.watch();
-  Sorted sorted_x;
-  Sorted sorted_y;
-  Marginals marginals{{}, {}, weights.totals.moved, weights.totals.rounding};
-  constexpr double kSortingWork = 50;
-  team.run(2, team.workers_for(kSortingWork * std::min(x.size, y.size)), [&](Size task, int) {
-    const Side& side = task == 0 ? weights.a : weights.b;
-    Sorted& sorted = task == 0 ? sorted_x : sorted_y;
-    sorted = sort_points(task == 0 ? x : y, side.nodes, watch);
-    (task == 0 ? marginals.a : marginals.b) = weights_in_order(side, sorted);
-  });
-
-  Transport transport;
-  transport.plan = plan_by_rank(sorted_x, sorted_y, marginals, p);
-  watch.poll();
-
-  const double longest = std::ranges::max(transport.plan, {}, &Arc::cost).cost;
-  if (longest == kInfinity) return Transport::failure(Status::out_of_range);
-  transport.unit = costs::unit_for(longest, p);
-  const LineCost cost{transport.unit, p};
-  for (Arc& arc : transport.plan) arc.cost = cost.of_length(arc.cost);
-  watch.poll();
-
-  if (detail == Detail::full) staircase_potentials(sorted_x, sorted_y, cost, transport);
-  summarise(marginals.a, marginals.b, weights, detail, transport);
-  if (detail == Detail::cost_only) return transport;
-
-  transport.f = unsort(transport.f, sorted_x, x.size);
-  transport.g = unsort(transport.g, sorted_y, y.size);
-  const Sorted empty_x = sort_points(x, other_indices(weights.a.nodes, x.size), watch);
-  const Sorted empty_y = sort_points(y, other_indices(weights.b.nodes, y.size), watch);
-  c_transform(empty_x, sorted_y, cost, transport.g, transport.f);
-  if (!empty_y.empty()) {
-    c_transform(empty_y, sort_points(x, all_indices(x.size), watch), cost, transport.f,
-                transport.g);
+  RankedTransport solved = solve_by_rank(x, y, p, weights, detail, team);
+  if (detail == Detail::full) {
+    for (Arc& arc : solved.transport.plan) {
+      arc.row = solved.x[arc.row].index;
+      arc.col = solved.y[arc.col].index;
+    }
   }
-  watch.poll();
+  return std::move(solved.transport);
+}
 
-  for (Arc& arc : transport.plan) {
-    arc.row = sorted_x[arc.row].index;
-    arc.col = sorted_y[arc.col].index;
+LineDistance line_distance(VectorView<double> x, VectorView<double> y, double p,
+                           const Weights& weights, const LineSlopes& slopes, Team& team) {
+  const Detail detail = slopes.a.empty() && slopes.b.empty() ? Detail::cost_only : Detail::full;
+  const RankedTransport solved = solve_by_rank(x, y, p, weights, detail, team);
+  const Transport& transport = solved.transport;
+  for (const auto& slope : {slopes.x, slopes.y, slopes.a, slopes.b}) std::ranges::fill(slope, 0);
+  // At distance zero the root has a kink, where zero is a subgradient.
+  if (transport.status != Status::ok || transport.cost == 0) return {transport.status, 0};
+
+  const double root = std::pow(transport.cost, 1 / p);
+  if (!slopes.x.empty() || !slopes.y.empty()) add_pulls(solved, p, root, slopes);
+  const auto scale = [&](std::span<const double> potentials, std::span<double> slope) {
+    const double factor = std::pow(root, 1 - p) / p;
+    for (Size k = 0; k < std::ssize(slope); ++k) slope[k] = factor * potentials[k] * transport.unit;
+  };
+  if (detail == Detail::full) {
+    scale(transport.f, slopes.a);
+    scale(transport.g, slopes.b);
   }
-  return transport;
+  return {Status::ok, root * transport.unit};
 }
 
 }  // namespace kantor::simplex

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kantor import _arrays, _failures, _native
 from kantor._arrays import Floats
 from kantor._errors import InfeasibleError
 from kantor._exact import ExactDistance, ExactSolve
-from kantor._host import native_call
-from kantor._operation import Arrays, Values
+from kantor._line import is_on_line
+from kantor._operation import Arrays, Spec, Values, sum_to
 from kantor._problem import Problem
 
 #: Off a line, the distances between all pairs are held in memory, twice.
@@ -36,29 +36,47 @@ _Step: TypeAlias = tuple[float, Any, Any]
 class BottleneckDistance(ExactDistance):
     """The distance between one critical pair, which is also all that its gradient sees.
 
-    The state is that of a problem with ``p = 1`` whose plan is this pair alone.
+    It pulls on the points as a plan of this pair alone would with ``p = 1``.
     """
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
+        x, y = self.problem.clouds(arrays)[:2]
+        find = self.on_line if is_on_line(self.problem, arrays) else self.in_space
+        lengths, rows, cols = find(arrays, x, y)
+        value = _arrays.narrow_exactly(lengths, self.dtype, "the distance")
+        return [value], {"rows": rows, "cols": cols, "is_apart": lengths > 0}
+
+    def on_line(self, arrays: Arrays, x: Floats, y: Floats) -> tuple[Any, ...]:
+        """Return each problem's length, and its row and column along a last axis."""
+        call = self.problem.native_call(self.batch, arrays)
+        return self.check(_native.line_bottlenecks(x, y, _kept(self.problem), call), arrays)
+
+    def in_space(self, arrays: Arrays, x: Floats, y: Floats) -> tuple[Any, ...]:
+        """Do so with more coordinates, or for the cosine distance."""
         problem = self.problem
         _failures.check_distributions(problem, arrays)
-        x, y = (
-            np.broadcast_to(cloud, (*self.batch, *cloud.shape[-2:]))
-            for cloud in problem.clouds(arrays)[:2]
-        )
+        x, y = (np.broadcast_to(cloud, (*self.batch, *cloud.shape[-2:])) for cloud in (x, y))
         a, b = self.weights(arrays, "a", problem.rows), self.weights(arrays, "b", problem.cols)
-        state = {
-            name: np.zeros((*self.batch, *spec.shape), spec.dtype)
-            for name, spec in self.state_specs().items()
-        }
-        state["unit"][...] = state["masses"][..., 0] = 1
+        lengths, ends = np.empty(self.batch), np.empty((2, *self.batch, 1), np.int32)
         for index in np.ndindex(self.batch):
             (rows, *first), (cols, *second) = _held(x[index], a[index]), _held(y[index], b[index])
-            is_line = x.shape[-1] == 1 and problem.metric != "cosine"
-            length, row, col = (_on_line if is_line else _in_space)(problem, *first, *second)
-            state["value"][index] = length
-            state["rows"][index][0], state["cols"][index][0] = rows[row], cols[col]
-        return [_arrays.narrow_exactly(state["value"], self.dtype, "the distance")], state
+            lengths[index], row, col = _longest_step(problem, *first, *second)
+            ends[0][index], ends[1][index] = rows[row], cols[col]
+        return lengths, *ends
+
+    def backward(self, arrays: Arrays, cotangents: Values, wanted: Collection[str]) -> Arrays:
+        plan = {"masses": np.ones(1), "unit": np.ones(())}
+        pulls = self.pull_on_points(arrays | plan, cotangents[0] * arrays["is_apart"])
+        return {
+            name: sum_to(pulls[name == "y"], arrays[name].shape)
+            if name in "xy"
+            else np.zeros(arrays[name].shape)
+            for name in wanted
+        }
+
+    def state_specs(self) -> dict[str, Spec]:
+        end = Spec((1,), np.int32)
+        return {"rows": end, "cols": end, "is_apart": Spec((), np.int32)}
 
     def weights(self, arrays: Arrays, side: str, length: int) -> Floats:
         """Return one side's weights, for every problem of the batch."""
@@ -85,21 +103,7 @@ def _kept(problem: Problem) -> float:
     return 1 - max(2 * problem.precision, 16 * 2.0**-52)
 
 
-def _on_line(problem: Problem, x: Floats, a: Floats, y: Floats, b: Floats) -> _Step:
-    """Place each side in the other. If both fit within a length, one plan serves both."""
-    (rows, x, a), (cols, y, b) = _in_order(x, a), _in_order(y, b)
-    kept, call = _kept(problem), native_call(None)
-    forth, row, met_col = _native.longest_forced_step(x, kept * a, y, b, 0.0, call)
-    back, col, met_row = _native.longest_forced_step(y, kept * b, x, a, forth, call)
-    return (forth, rows[row], cols[met_col]) if forth >= back else (back, rows[met_row], cols[col])
-
-
-def _in_order(points: Floats, weights: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
-    order = np.argsort(points[:, 0])
-    return order, points[:, 0][order], _shares(weights)[order]
-
-
-def _in_space(problem: Problem, x: Floats, a: Floats, y: Floats, b: Floats) -> _Step:
+def _longest_step(problem: Problem, x: Floats, a: Floats, y: Floats, b: Floats) -> _Step:
     distances, unit = _distances(x, y, problem.metric)
     if all(weights.min() >= _LEAST_RESOLVED * weights.max() for weights in (a, b)):
         length, row, col = _search(problem, distances, a, b, 0.0)

@@ -19,6 +19,8 @@ from kantor._transport import Transport
 with optional_imports():
     from matplotlib.axes import Axes
     from matplotlib.collections import LineCollection
+    from matplotlib.patches import StepPatch
+    from matplotlib.transforms import Bbox, TransformedBbox
 
 __all__ = ["geodesic", "plan_lines", "plan_matrix"]
 
@@ -93,7 +95,7 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
     Returns
     -------
     Axes
-        The two marginals are its ``child_axes``.
+        The two marginals are its last ``patches``.
 
     Examples
     --------
@@ -112,15 +114,29 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
     ax = _axes(ax)
     defaults: dict[str, Any] = {"cmap": "Greys", "aspect": "auto", "extent": extent, "vmin": 0}
     ax.imshow(image, **defaults | style)
-    ax.yaxis.tick_right()
-    left = ax.inset_axes((-0.17, 0, 0.15, 1), sharey=ax)
-    top = ax.inset_axes((0, 1.02, 1, 0.15), sharex=ax)
-    left.stairs(entries.sum(axis=1), np.arange(rows + 1) - 0.5, orientation="horizontal", fill=True)
-    top.stairs(entries.sum(axis=0), np.arange(cols + 1) - 0.5, fill=True, color="C1")
-    left.invert_xaxis()
-    for margin in (left, top):
-        margin.set_axis_off()
+    ax.yaxis.set_ticks_position("right")
+    ax.set_xticks(sorted({0, cols - 1}))
+    ax.set_yticks(sorted({0, rows - 1}))
+    _draw_marginal(ax, np.bincount(entries.row, entries.data, rows), is_left=True)
+    _draw_marginal(ax, np.bincount(entries.col, entries.data, cols), is_left=False)
     return ax
+
+
+def _draw_marginal(ax: Axes, sums: Floats, *, is_left: bool) -> None:
+    """Draw sums in a band outside the axes. Axes of their own would take longer than the image."""
+    band = Bbox.from_bounds(*((-0.17, 0, 0.15, 1) if is_left else (0, 1.02, 1, 0.15)))
+    base, reach = (band.x1, -band.width) if is_left else (band.y0, band.height)
+    patch = StepPatch(
+        base + reach * (sums / sums.max()),
+        np.arange(len(sums) + 1) - 0.5,
+        baseline=base,
+        orientation="horizontal" if is_left else "vertical",
+        facecolor="C0" if is_left else "C1",
+        linewidth=0,
+        transform=ax.get_yaxis_transform() if is_left else ax.get_xaxis_transform(),
+    )
+    ax.add_artist(patch)
+    patch.set_clip_box(TransformedBbox(band, ax.transAxes))
 
 
 def geodesic(

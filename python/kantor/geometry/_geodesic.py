@@ -6,10 +6,10 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import Array, ArrayLike, Floats
+from kantor._grid import grid_problem
 from kantor._host import Given, normalised
-from kantor._libraries import untraced
-from kantor._solve import solve_grid, solve_points
-from kantor.geometry._plan import entries
+from kantor._libraries import Inputs, untraced
+from kantor.geometry._plan import exact_entries, read_pair
 
 
 @untraced
@@ -54,12 +54,11 @@ def interpolate(
     """
     given = Given(x=x, y=y, a=a, b=b)
     times = _read_times(t)[..., None, None]
-    first, second, a, b = given.pair()
-    rows, cols, masses = entries(solve_points(first, second, a, b, p=p, threads=threads))
-    order = np.lexsort((cols, rows))
-    points = (1 - times) * first[rows[order]] + times * second[cols[order]]
+    problem, arrays = read_pair(given, p, threads)
+    rows, cols, masses = exact_entries(problem, arrays)
+    points = (1 - times) * arrays["x"].take(rows, axis=0) + times * arrays["y"].take(cols, axis=0)
     is_flat = given.inputs.arrays["x"].ndim == 1
-    return given.out(points[..., 0] if is_flat else points), given.out(masses[order])
+    return given.out(points[..., 0] if is_flat else points), given.out(masses)
 
 
 @untraced
@@ -104,8 +103,10 @@ def interpolate_grid(
         raise ValueError(
             f"a and b must be arrays on one grid, got shapes {first.shape} and {second.shape}"
         )
-    first, second = normalised(first, "a"), normalised(second, "b")
-    *ends, masses = entries(solve_grid(first, second, spacing=spacing, threads=threads))
+    inputs = Inputs(a=normalised(first, "a"), b=normalised(second, "b"))
+    problem = grid_problem(inputs, 2, "euclidean", spacing, None)
+    problem.set_options(None, threads, False)
+    *ends, masses = exact_entries(problem, inputs.arrays)
     start, end = (np.array(np.unravel_index(cells, first.shape))[:, None] for cells in ends)
     frames = np.zeros((times.size, *first.shape))
     # A few frames at a time, so that their positions stay in the cache.
@@ -118,7 +119,7 @@ def interpolate_grid(
 
 def _read_times(t: ArrayLike) -> Floats:
     times = Given(t=t)["t"]
-    flat = np.atleast_1d(times)
+    flat = times.reshape(1) if times.ndim == 0 else times
     _checks.refuse(flat, (flat < 0) | (flat > 1), "t", "must lie between 0 and 1")
     return times
 
@@ -132,5 +133,6 @@ def _deposit(positions: Floats, masses: Floats, frames: Floats) -> None:
             rest, cells = along - below, cells * size + below
             cells = np.concatenate([cells, cells + 1])
             shares = np.concatenate([shares * (1 - rest), shares * rest])
-    cells, shares = np.broadcast_arrays(cells, shares)
+    if cells.shape != shares.shape:  # no axis has two cells
+        cells, shares = np.broadcast_arrays(cells, shares)
     frames += np.bincount(cells.ravel(), shares.ravel(), frames.size).reshape(frames.shape)

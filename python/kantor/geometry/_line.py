@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from kantor import _native
 from kantor._arrays import Array, ArrayLike
 from kantor._host import native_call
@@ -45,10 +43,10 @@ def line_barycenter(
     if points[0].shape[1] != 1:
         raise ValueError(f"clouds must lie on a line, got {points[0].shape[1]} coordinates")
     weights = given.shares("weights", len(points), "clouds")
-    quantiles = []
-    for cloud, share, weight in zip(points, shares, weights, strict=True):
-        if weight > 0:
-            order = np.argsort(cloud[:, 0])
-            quantiles.append((share[order], weight * cloud[:, 0][order]))
-    widths, positions = _native.add_quantiles(quantiles, native_call(None))
+    measures = [
+        (cloud[:, 0], share, weight)
+        for cloud, share, weight in zip(points, shares, weights.tolist(), strict=True)
+        if weight > 0
+    ]
+    positions, widths = _native.line_barycenter(measures, native_call(None))
     return given.out(positions), given.out(widths)

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from kantor import _checks
+from kantor import _checks, _native
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._clouds import unit_of
 from kantor._displacement import Displacement
@@ -18,7 +18,7 @@ from kantor._libraries import untraced
 from kantor._problem import Tolerance
 from kantor._solve import solve_points
 from kantor.geometry._inputs import read_factors, read_rows
-from kantor.geometry._plan import partner_means
+from kantor.geometry._plan import exact_entries, read_pair
 
 # New points are taken in blocks whose kernel, of about this many entries, stays in the cache.
 _BLOCK_ENTRIES = 2**17
@@ -73,21 +73,12 @@ def line_map(
     >>> geometry.line_map([0, 1, 2], [30, 10, 20])([0.5, 2, 3])
     array([15., 30., 31.])
     """
-    x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
-    if x.shape[1] != 1:
-        raise ValueError(f"x and y must lie on a line, got {x.shape[1]} coordinates")
-    # With both sides in order, every later pass reads memory in order.
-    (knots, a), (y, b) = _distinct_in_order(x[:, 0], a), _distinct_in_order(y[:, 0], b)
-    images, _ = partner_means(solve_points(knots, y, a, b), y[:, None])
-    return MongeMap(1, partial(_piecewise_linear, knots, images[:, 0]))
-
-
-def _distinct_in_order(line: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    if weights.min() == weights.max():  # then a sort will do, which is faster than an argsort
-        places, counts = np.unique(line, return_counts=True)
-        return places, counts * weights[0]
-    places, owners = np.unique(line[weights > 0], return_inverse=True)
-    return places, np.asarray(np.bincount(owners, weights[weights > 0]), np.float64)
+    problem, arrays = read_pair(Given(x=x, y=y, a=a, b=b), 2, None)
+    if (dims := arrays["x"].shape[1]) != 1:
+        raise ValueError(f"x and y must lie on a line, got {dims} coordinates")
+    call = problem.native_call((), arrays)
+    knots, images = _native.line_map(arrays["x"][:, 0], arrays["y"][:, 0], call)
+    return MongeMap(1, partial(_piecewise_linear, knots, images))
 
 
 def _piecewise_linear(knots: Floats, images: Floats, points: Floats) -> Floats:
@@ -174,10 +165,15 @@ def barycentric_map(
     >>> geometry.barycentric_map([[0, 0], [5, 0]], [[5, 2], [0, 1]])([[4, 0]])
     array([[4., 2.]])
     """
-    x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
-    x, a = x[a > 0], a[a > 0]
+    problem, arrays = read_pair(Given(x=x, y=y, a=a, b=b), 2, threads)
+    rows, cols, sent = exact_entries(problem, arrays)
+    # The entries of each row that has mass lie together.
+    totals = np.bincount(rows, sent)
+    (served,) = totals.nonzero()
+    x, masses = arrays["x"][served], totals[served]
+    terms = arrays["y"][cols] * (sent / totals[rows])[:, None]
+    images = np.add.reduceat(terms, rows.searchsorted(served))
     unit = unit_of(x)
-    images, masses = partner_means(solve_points(x, y, a, b, threads=threads), y)
     move = Displacement(np.ascontiguousarray(x / unit), images / unit, masses, threads)
     return MongeMap(x.shape[1], partial(_in_unit, move, unit))
 
