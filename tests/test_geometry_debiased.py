@@ -126,3 +126,31 @@ def test_sparse_histograms_of_unequal_weights_do_not_swing_for_ever():
     bins = np.arange(6)
     values = kantor.sinkhorn_divergence(bins, bins, histograms, nearby, epsilon=0.46) @ weights
     assert values[0] < values[1:].min() + 1e-6
+
+
+@pytest.mark.parametrize("seed", [104, 485, 709, 1949])
+def test_sparse_signals_that_swing_at_some_pace_converge(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(2, 6), rng.integers(*((10, 80) if seed % 4 else (3, 12)))
+    signals = rng.random(shape) ** rng.choice([1, 4, 20])
+    signals *= rng.random(shape) < rng.choice([0.1, 0.3, 1])
+    for signal in signals:
+        signal[rng.integers(signal.size)] += rng.random()
+    weights = rng.dirichlet(np.full(shape[0], rng.choice([0.3, 3])))
+    epsilon = 10 ** rng.uniform(-1.3, 2 * np.log10(shape[1]))
+    q = geometry.grid_barycenter(signals, weights, epsilon=epsilon, debiased=True)
+    bins = np.arange(shape[1])
+    nearby = np.vstack([q, 0.99 * q + 0.01 * signals / signals.sum(axis=1, keepdims=True)])[:, None]
+    values = kantor.sinkhorn_divergence(bins, bins, signals, nearby, epsilon=epsilon) @ weights
+    assert values[0] < values[1:].min() + 1e-6 * epsilon
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(5, 19), (3, 5, 4)])
+def test_a_grid_agrees_with_its_cost_matrix(rng, shape):
+    images, spacing = rng.random((2, *shape)), [1, 0.7, 1.3][: len(shape)]
+    cells = np.indices(shape).reshape(len(shape), -1).T * spacing
+    options = {"epsilon": 1.0, "debiased": True, "tol": 1e-8, "max_iter": 2000}
+    q = geometry.grid_barycenter(images, spacing=spacing, **options)
+    dense = geometry.barycenter(images.reshape(2, -1), cdist(cells, cells) ** 2, **options)
+    assert_allclose(q.ravel(), dense, atol=1e-6)

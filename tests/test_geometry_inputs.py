@@ -69,3 +69,15 @@ def test_data_as_users_hold_it(call):
 def test_bad_input(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+@pytest.mark.parametrize("scale", [2.0**1023, 2.0**-1050])
+def test_results_scale_to_the_ends_of_the_range(scale):
+    x, y = np.array([-1.5, 0.5, 1.5]), np.array([-1, 1.75])
+    for call in (
+        lambda x, y: geometry.line_map(x, y)(x / 2),
+        lambda x, y: geometry.barycentric_map(x, y)(x),
+        lambda x, y: geometry.line_barycenter([x, y])[0],
+        lambda x, y: geometry.quantise(x, 2, rng=0).error,
+    ):
+        np.testing.assert_allclose(call(x * scale, y * scale) / scale, call(x, y), atol=1e-6)

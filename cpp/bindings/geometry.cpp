@@ -1,5 +1,6 @@
 // What `kantor.geometry` and the distances on a line need natively.
 #include <array>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -121,8 +122,16 @@ py::tuple line_distances(const Array<double>& first, const Array<double>& second
     of_first[k] = std::span(slope[0], size);
     slopes.append(slope.array());
   }
+  // The lines of a sliced distance share their weights.
+  std::optional<Weights> shared;
+  const auto is_shared = [&](const auto& side) {
+    return Batched<double, 1>(side, call.batch).is_shared();
+  };
+  if (count_of(call.batch) > 1 && is_shared(call.a) && is_shared(call.b))
+    shared = without_gil(call, [&](Team&) { return weights[0]; });
   const Failure failure = for_each_line(x, y, call, [&](Size k, Team& team) {
-    const Weights problem = weights[k];
+    std::optional<Weights> unshared;
+    const Weights& problem = shared ? *shared : unshared.emplace(weights[k]);
     if (problem.totals.status != Status::ok) return problem.totals.status;
     const auto own = [k](std::span<double> run) {
       return std::span(run.data() + k * run.size(), run.size());

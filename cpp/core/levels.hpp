@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstdint>
 #include <span>
 #include <type_traits>
 
@@ -66,9 +68,11 @@ template <std::size_t kLines, class Visit>
 void merge_steps(std::array<const Step*, kLines> rows, std::array<const Step*, kLines> cols,
                  Size points, Visit visit) {
   std::array<double, kLines> shipped{};
-  const auto level_of = [](const Step* step) { return step->level; };
+  // Levels are not negative, so they sort as their bits do, and integers compare sooner.
+  const auto level_of = [](const Step* step) { return std::bit_cast<std::int64_t>(step->level); };
   merge_levels(rows, cols, points, level_of, level_of,
-               [&](std::size_t line, const Step* row, const Step* col, double level) {
+               [&](std::size_t line, const Step* row, const Step* col, std::int64_t bits) {
+                 const auto level = std::bit_cast<double>(bits);
                  visit(line, row, col, level - shipped[line]);
                  shipped[line] = level;
                });

@@ -14,8 +14,10 @@ std::vector<Step> quantiles_of(const LineMeasure& measure, Watch& watch) {
   const simplex::Sorted sorted =
       simplex::sort_points(positions, all_indices(positions.size), watch);
   std::vector<Step> steps = filled<Step>(sorted.size());
+  double heaviest = 0;
+  for (Index k = 0; k < weights.size; ++k) heaviest = std::max(heaviest, weights[k]);
   for (Size k = 0; k < std::ssize(sorted); ++k)
-    steps[k] = {share * sorted[k].key, weights[sorted[k].index]};
+    steps[k] = {share * sorted[k].key, weights[sorted[k].index] / heaviest};
   accumulate_levels(steps, 1);
   double reached = 0;
   std::erase_if(steps, [&](const Step& step) {

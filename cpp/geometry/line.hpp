@@ -10,7 +10,7 @@
 
 namespace kantor::geometry {
 
-// Finite positions with weights of a moderate total, and the measure's share in the barycenter.
+// Finite positions with weights of any positive total, and the measure's share in the barycenter.
 struct LineMeasure {
   VectorView<double> positions;
   VectorView<double> weights;

@@ -39,9 +39,8 @@ class LineDistance(SlopedOperation):
     def measure(self, arrays: Arrays, wanted: Sequence[str]) -> tuple[Floats, Arrays]:
         """Return each problem's distance, and its gradients in the `wanted` arguments."""
         x, y = _arrays.as_points(arrays["x"], arrays["y"], shift=True)
-        distances, slopes = self.solve(
-            arrays, x, y, self.problem.native_call(self.batch, arrays), wanted
-        )
+        call = self.problem.native_call(self.batch, arrays)
+        distances, slopes = self.solve(arrays, x, y, call, wanted)
         return distances, {
             name: slope[..., None] if name in "xy" else slope for name, slope in slopes.items()
         }
@@ -55,7 +54,7 @@ class LineDistance(SlopedOperation):
         wanted: Sequence[str],
         lines: int = 1,
     ) -> tuple[Floats, Arrays]:
-        """Do so on a number of `lines` for each problem. Points have a last axis, and slopes none."""
+        """Do so on some `lines` for each problem. Points have a last axis, and slopes none."""
         flags = [name in wanted for name in _STATE]
         status, index, distances, slopes = _native.line_distances(x, y, self.problem.p, flags, call)
         if status:

@@ -75,15 +75,14 @@ def plan_lines(
     lines.set(**({"alpha": shares[shown]} if shown.any() else {}) | style)
     ax = _axes(ax)
     ax.add_collection(lines)
-    for points, axis, label in ((first, 1, "source"), (second, 0, "target")):
-        ax.scatter(
-            points[:, 0], points[:, 1], s=_areas(entries.sum(axis=axis)), label=label, zorder=2
-        )
+    for points, ends, label in ((first, entries.row, "source"), (second, entries.col, "target")):
+        areas = _areas(np.bincount(ends, shares, len(points)))
+        ax.scatter(points[:, 0], points[:, 1], s=areas, label=label, zorder=2)
     return ax
 
 
 def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axes:
-    """Draw a plan as an image, with its row sums at the left and its column sums above.
+    """Draw a plan as an image, with its row sums at the left and its column sums below.
 
     Parameters
     ----------
@@ -109,27 +108,31 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
     shape = -(-rows // height), -(-cols // width)
     places = entries.row // height, entries.col // width
     image = sparse.coo_array((entries.data, places), shape).toarray()
+    if image.max() > 1e300:  # matplotlib's colour scale needs some room
+        raise OverflowError("plan is too large to draw; rescale it")
     extent = -0.5, shape[1] * width - 0.5, shape[0] * height - 0.5, -0.5
 
     ax = _axes(ax)
-    defaults: dict[str, Any] = {"cmap": "Greys", "aspect": "auto", "extent": extent, "vmin": 0}
-    ax.imshow(image, **defaults | style)
-    ax.yaxis.set_ticks_position("right")
-    ax.set_xticks(sorted({0, cols - 1}))
-    ax.set_yticks(sorted({0, rows - 1}))
-    _draw_marginal(ax, np.bincount(entries.row, entries.data, rows), is_left=True)
-    _draw_marginal(ax, np.bincount(entries.col, entries.data, cols), is_left=False)
+    defaults: dict[str, Any] = {"cmap": "Greys", "aspect": "auto", "interpolation_stage": "data"}
+    ax.imshow(image, **defaults | {"extent": extent, "vmin": 0} | style)
+    # Ticks would take longer than all the rest, so the labels give the size.
+    ax.set(xticks=[], xlabel=ax.get_xlabel() or f"{cols:,} columns")
+    ax.set(yticks=[], ylabel=ax.get_ylabel() or f"{rows:,} rows")
+    ax.xaxis.set_label_position("top")
+    ax.yaxis.set_label_position("right")
+    shares = entries.data / entries.data.max()
+    _draw_marginal(ax, np.bincount(entries.row, shares, rows), is_left=True)
+    _draw_marginal(ax, np.bincount(entries.col, shares, cols), is_left=False)
     return ax
 
 
 def _draw_marginal(ax: Axes, sums: Floats, *, is_left: bool) -> None:
     """Draw sums in a band outside the axes. Axes of their own would take longer than the image."""
-    band = Bbox.from_bounds(*((-0.17, 0, 0.15, 1) if is_left else (0, 1.02, 1, 0.15)))
-    base, reach = (band.x1, -band.width) if is_left else (band.y0, band.height)
+    band = Bbox.from_bounds(*((-0.17, 0, 0.15, 1) if is_left else (0, -0.17, 1, 0.15)))
     patch = StepPatch(
-        base + reach * (sums / sums.max()),
+        -0.02 - 0.15 * (sums / sums.max()),
         np.arange(len(sums) + 1) - 0.5,
-        baseline=base,
+        baseline=-0.02,
         orientation="horizontal" if is_left else "vertical",
         facecolor="C0" if is_left else "C1",
         linewidth=0,
@@ -244,4 +247,5 @@ def _in_plane(points: Floats, name: str, height: float) -> Floats:
 
 
 def _areas(weights: Floats) -> Floats:
-    return np.asarray(_MARKER_AREA * weights / (weights.mean() or 1.0))
+    shares = weights / (weights.max() or 1.0)
+    return np.asarray(_MARKER_AREA * shares / (shares.mean() or 1.0))

@@ -21,6 +21,8 @@ DEFAULT_MAX_ITER = 100_000
 
 # Beyond this many epsilons, the rounding of a cost is itself a visible change of the kernel.
 _MOST_EPSILONS = 1e12
+# Its inverse must be finite.
+_LEAST_EPSILON = 1e-300
 # From this share of the costs' range up, acceleration converges quickly without annealing.
 _WARM = 1e-3
 # A convolution along a lone axis leaves most of its lanes idle, so a short one is a matrix.
@@ -101,6 +103,10 @@ class Barycenters:
             raise ValueError(
                 f"epsilon must be at least {1 / _MOST_EPSILONS:g} of the range of the costs, "
                 f"which is {support.span:g}; got {epsilon!r}"
+            )
+        if self.epsilon < _LEAST_EPSILON:
+            raise ValueError(
+                f"epsilon must be at least {_LEAST_EPSILON:g}, got {epsilon!r}; rescale the costs"
             )
         if (len(histograms) + 1) * max(self.cols, self.histograms.shape[1]) > _checks.MOST_POINTS:
             raise ValueError(f"the histograms are limited to {_checks.MOST_POINTS:,} bins in all")

@@ -54,7 +54,8 @@ def _potentials(solver: Barycenters, source: Floats, guess: Floats) -> tuple[Flo
     try:
         transport = solver.support.transport(source, guess, epsilon=solver.epsilon, **options)
     except ConvergenceError as error:
-        assert error.transport is not None
+        if error.transport is None:
+            raise
         transport = error.transport
     return transport.potentials
 

@@ -12,6 +12,7 @@ from kantor import _arrays, _checks
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._clouds import unit_of
 from kantor._exact import ExactSolve
+from kantor._host import normalised
 from kantor._libraries import untraced
 from kantor._operation import Arrays
 from kantor._problem import Problem
@@ -65,13 +66,14 @@ def free_support_barycenter(
            [1., 4.]])
     """
     is_count = support is None or np.isscalar(support)
-    given, points, shares = read_measures(
+    given, points, unscaled = read_measures(
         clouds,
         masses,
         weights=weights,
         support=None if is_count else support,
         support_masses=support_masses,
     )
+    shares = [normalised(side, "masses") for side in unscaled]
     weights = given.shares("weights", len(points), "clouds")
     if is_count:
         if support is not None:

@@ -14,7 +14,7 @@ from kantor._host import Given, native_call, normalised
 def read_measures(
     clouds: Sequence[ArrayLike], masses: Sequence[ArrayLike] | None, **others: ArrayLike | None
 ) -> tuple[Given, list[Floats], list[Floats]]:
-    """Read clouds of any sizes in one space, with their masses scaled to total 1."""
+    """Read clouds of any sizes in one space, and masses that have positive totals."""
     if not hasattr(clouds, "__len__") or len(clouds) == 0:
         raise ValueError(f"clouds must be a sequence of one or more clouds, got {clouds!r}")
     masses = [None] * len(clouds) if masses is None else masses
@@ -25,11 +25,17 @@ def read_measures(
     points = [given.cloud(name) for name in named]
     if len(dims := {cloud.shape[1] for cloud in points}) > 1:
         raise ValueError(f"clouds must have one number of coordinates, got {sorted(dims)}")
-    shares = [
-        given.shares(f"masses[{s}]", len(cloud), f"samples of clouds[{s}]")
-        for s, cloud in enumerate(points)
-    ]
-    return given, points, shares
+    return given, points, [_masses(given, s, len(cloud)) for s, cloud in enumerate(points)]
+
+
+def _masses(given: Given, index: int, length: int) -> Floats:
+    name = f"masses[{index}]"
+    if given.inputs.arrays[name] is not None and (masses := given[name]).shape == (length,):
+        least, most = masses.item(masses.argmin()), masses.item(masses.argmax())
+        if least >= 0 and most > 0:
+            return masses
+    # This gives the default, or words the error.
+    return given.shares(name, length, f"samples of clouds[{index}]")
 
 
 def read_factors(given: Given, name: str, leading: tuple[int, ...], dims: int) -> Floats:

@@ -39,13 +39,13 @@ def line_barycenter(
     >>> geometry.line_barycenter([[0, 2], [10]])
     (array([5., 6.]), array([0.5, 0.5]))
     """
-    given, points, shares = read_measures(clouds, masses, weights=weights)
+    given, points, sides = read_measures(clouds, masses, weights=weights)
     if points[0].shape[1] != 1:
         raise ValueError(f"clouds must lie on a line, got {points[0].shape[1]} coordinates")
     weights = given.shares("weights", len(points), "clouds")
     measures = [
-        (cloud[:, 0], share, weight)
-        for cloud, share, weight in zip(points, shares, weights.tolist(), strict=True)
+        (cloud[:, 0], side, weight)
+        for cloud, side, weight in zip(points, sides, weights.tolist(), strict=True)
         if weight > 0
     ]
     positions, widths = _native.line_barycenter(measures, native_call(None))

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from kantor import _checks, _native
+from kantor import _arrays, _checks, _native
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._clouds import unit_of
 from kantor._displacement import Displacement
@@ -50,7 +50,9 @@ class MongeMap:
         """Return the images of points of shape ``(..., dims)``."""
         given = Given(points=points)
         rows = read_rows(given, self.dims)
-        moved = self._move(rows) if len(rows) else rows
+        with np.errstate(over="ignore", invalid="ignore"):
+            moved = self._move(rows) if len(rows) else rows
+        moved = _arrays.narrow_exactly(moved, given.inputs.dtype, "the image of points")
         return given.out(moved.reshape(given.inputs.arrays["points"].shape))
 
 
@@ -78,15 +80,19 @@ def line_map(
         raise ValueError(f"x and y must lie on a line, got {dims} coordinates")
     call = problem.native_call((), arrays)
     knots, images = _native.line_map(arrays["x"][:, 0], arrays["y"][:, 0], call)
-    return MongeMap(1, partial(_piecewise_linear, knots, images))
+    # Differences of numbers near the ends of the range would overflow.
+    unit = 4.0 if max(-knots[0], knots[-1], -images[0], images[-1]) > 2.0**1022 else 1.0
+    move = partial(_piecewise_linear, knots / unit, images / unit)
+    return MongeMap(1, move if unit == 1 else partial(_in_unit, move, unit))
 
 
 def _piecewise_linear(knots: Floats, images: Floats, points: Floats) -> Floats:
     line = points[:, 0]
-    moved: Floats = line - line.clip(knots[0], knots[-1])
     # NumPy's search starts from the last place found, so sorting first takes less time in all.
-    order = np.argsort(line)
-    moved[order] += np.interp(line[order], knots, images)
+    order = line.argsort()
+    moved = np.empty(len(line))
+    moved[order] = np.interp(line[order], knots, images)
+    moved += line - np.minimum(np.maximum(line, knots[0]), knots[-1])
     return moved
 
 
@@ -213,10 +219,13 @@ def entropic_map(
     """
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
     epsilon = _checks.number(epsilon, "epsilon", strict=True)
-    y, b = y[b > 0], b[b > 0]
+    x, a, y, b = x[a > 0], a[a > 0], y[b > 0], b[b > 0]
     # Shifting either cloud leaves the plan as it is, and centred ones keep their digits.
     start, end = a @ x, b @ y
-    x, y = x - start, y - end
+    with np.errstate(over="ignore"):
+        x, y = x - start, y - end
+    if max(_arrays.magnitude(x), _arrays.magnitude(y)) > 1e150:
+        raise OverflowError("the squared distances of x and y overflow float64; rescale them")
     transport = solve_points(
         x, y, a, b, epsilon=epsilon, tol=tol, max_iter=max_iter, threads=threads
     )

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kantor import _checks
+from kantor import _arrays, _checks
 from kantor._arrays import Array, ArrayLike, Floats
-from kantor._clouds import unit_of
+from kantor._blas import SERIAL_BLAS
+from kantor._clouds import squared_norms, unit_of
 from kantor._extras import optional_imports
 from kantor._host import Given
 from kantor._libraries import untraced
@@ -70,16 +72,20 @@ def quantise(
     shares = given.shares("a", len(cloud), "samples of x")
     k, restarts = _checks.count(k, "k"), _checks.count(restarts, "restarts")
     seed = int(_checks.generator(rng).integers(2**32))
-    cloud, shares = cloud[shares > 0], shares[shares > 0]
+    if not shares.all():
+        cloud, shares = cloud[shares > 0], shares[shares > 0]
     unit = unit_of(cloud)
     cloud = cloud / unit
 
-    # One coordinate nearly always shows that there are enough distinct points.
-    if len(np.unique(cloud[:, 0])) > k or len(atoms := np.unique(cloud, axis=0)) > k:
-        atoms = _k_means(cloud, shares, k, restarts, seed)
-    # The labels of k-means come from dot products, which lose their digits beside a far point.
-    labels = searcher(atoms, None)(cloud)
-    error = unit * np.sqrt(shares @ np.square(cloud - atoms[labels]).sum(axis=1))
+    # The idle threads of BLAS would take the cores from those of k-means.
+    with SERIAL_BLAS:
+        # One coordinate nearly always shows that enough are distinct.
+        if len(np.unique(cloud[:, 0])) > k or len(atoms := np.unique(cloud, axis=0)) > k:
+            atoms = _k_means(cloud, shares, k, restarts, seed)
+        # The labels of k-means come from dot products, which lose their digits beside a far point.
+        labels = searcher(atoms, None)(cloud)
+        distance = unit * math.sqrt(shares @ squared_norms(cloud - atoms.take(labels, axis=0)))
+    error = _arrays.narrow_exactly(np.asarray(distance), given.inputs.dtype, "the spread of x")
     weights = np.bincount(labels, shares, len(atoms))
     points = unit * atoms.reshape(-1, *given.inputs.arrays["x"].shape[1:])
     return Quantisation(*map(given.out, (points, weights, error)))
@@ -87,13 +93,15 @@ def quantise(
 
 def _k_means(cloud: Floats, shares: Floats, k: int, restarts: int, seed: int) -> Floats:
     with optional_imports():
+        from sklearn import config_context
         from sklearn.cluster import KMeans
 
-    # A few steps show which start is best, and only that one is taken to the end.
-    model = KMeans(k, n_init=restarts, max_iter=_TRIAL_STEPS, tol=0, random_state=seed)
-    model.fit(cloud, sample_weight=shares)
-    if model.n_iter_ == _TRIAL_STEPS:
-        # Its tolerance is a share of the cloud's variance, which far clusters make far too loose.
-        tol = 1e-4 * model.inertia_ / cloud.var(axis=0).sum()
-        model = KMeans(k, init=model.cluster_centers_, tol=tol).fit(cloud, sample_weight=shares)
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        # A few steps show which start is best, and only that one is taken to the end.
+        model = KMeans(k, n_init=restarts, max_iter=_TRIAL_STEPS, tol=0, random_state=seed)
+        model.fit(cloud, sample_weight=shares)
+        if model.n_iter_ == _TRIAL_STEPS:
+            # Its tolerance is a share of the cloud's variance, which far clusters make too loose.
+            tol = 1e-4 * model.inertia_ / cloud.var(axis=0).sum()
+            model = KMeans(k, init=model.cluster_centers_, tol=tol).fit(cloud, sample_weight=shares)
     return np.asarray(model.cluster_centers_)

@@ -125,6 +125,8 @@ def two_sample_test(
 
     extreme = np.count_nonzero(null >= observed - _TIE * max(observed, null.mean()))
     own = 0 if is_complete else 1
+    if float(max(observed, null.max())) * unit == math.inf:
+        raise OverflowError("the statistic of x and y overflows float64; rescale them")
     return TwoSampleResult(
         float(observed * unit), float((extreme + own) / (len(null) + own)), null * unit
     )
