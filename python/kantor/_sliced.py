@@ -72,7 +72,9 @@ class SlicedDistance(LineDistance):
     @np.errstate(over="ignore", invalid="ignore")
     def measure(self, arrays: Arrays, wanted: Sequence[str]) -> tuple[Floats, Arrays]:
         power = self.problem.p - 1
-        parts, sums, longest = [], {}, None
+        parts = []
+        sums: Arrays = {}
+        longest: Floats | None = None
         for directions, x, y in self.projections(arrays):
             distances, slopes = self.on_lines(arrays, x, y, wanted)
             parts.append(distances)

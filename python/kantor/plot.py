@@ -75,9 +75,9 @@ def plan_lines(
     lines.set(**({"alpha": shares[shown]} if shown.any() else {}) | style)
     ax = _axes(ax)
     ax.add_collection(lines)
-    for points, ends, label in ((first, entries.row, "source"), (second, entries.col, "target")):
-        areas = _areas(np.bincount(ends, shares, len(points)))
-        ax.scatter(points[:, 0], points[:, 1], s=areas, label=label, zorder=2)
+    clouds = zip((first, second), _marginals(entries), ("source", "target"), strict=True)
+    for points, sums, label in clouds:
+        ax.scatter(points[:, 0], points[:, 1], s=_areas(sums), label=label, zorder=2)
     return ax
 
 
@@ -113,16 +113,22 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
     extent = -0.5, shape[1] * width - 0.5, shape[0] * height - 0.5, -0.5
 
     ax = _axes(ax)
-    defaults: dict[str, Any] = {"cmap": "Greys", "aspect": "auto", "interpolation_stage": "data"}
-    ax.imshow(image, **defaults | {"extent": extent, "vmin": 0} | style)
+    defaults: dict[str, Any] = {
+        "cmap": "Greys",
+        "aspect": "auto",
+        "interpolation_stage": "data",
+        "extent": extent,
+        "vmin": 0,
+    }
+    ax.imshow(image, **defaults | style)
     # Ticks would take longer than all the rest, so the labels give the size.
     ax.set(xticks=[], xlabel=ax.get_xlabel() or f"{cols:,} columns")
     ax.set(yticks=[], ylabel=ax.get_ylabel() or f"{rows:,} rows")
     ax.xaxis.set_label_position("top")
     ax.yaxis.set_label_position("right")
-    shares = entries.data / entries.data.max()
-    _draw_marginal(ax, np.bincount(entries.row, shares, rows), is_left=True)
-    _draw_marginal(ax, np.bincount(entries.col, shares, cols), is_left=False)
+    row_sums, col_sums = _marginals(entries)
+    _draw_marginal(ax, row_sums, is_left=True)
+    _draw_marginal(ax, col_sums, is_left=False)
     return ax
 
 
@@ -236,6 +242,13 @@ def _read_plan(plan: Transport | ArrayLike) -> Any:
     if not (np.isfinite(entries.data).all() and (entries.data >= 0).all() and entries.data.any()):
         raise ValueError("plan must be finite and non-negative, and hold some mass")
     return entries
+
+
+def _marginals(entries: Any) -> list[Floats]:
+    """Return the sums of the rows and of the columns, in units of the greatest entry."""
+    shares = entries.data / entries.data.max()
+    sides = zip((entries.row, entries.col), entries.shape, strict=True)
+    return [np.asarray(np.bincount(ends, shares, size), np.float64) for ends, size in sides]
 
 
 def _in_plane(points: Floats, name: str, height: float) -> Floats:

@@ -174,7 +174,7 @@ def barycentric_map(
     problem, arrays = read_pair(Given(x=x, y=y, a=a, b=b), 2, threads)
     rows, cols, sent = exact_entries(problem, arrays)
     # The entries of each row that has mass lie together.
-    totals = np.bincount(rows, sent)
+    totals = np.asarray(np.bincount(rows, sent), np.float64)
     (served,) = totals.nonzero()
     x, masses = arrays["x"][served], totals[served]
     terms = arrays["y"][cols] * (sent / totals[rows])[:, None]
