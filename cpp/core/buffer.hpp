@@ -70,7 +70,7 @@ std::vector<T> reserved(std::size_t count) {
 template <class T>
 std::vector<T> filled(std::size_t count, const T& value = {}) {
   std::vector<T> items = reserved<T>(count);
-  items.resize(count, value);
+  items.assign(count, value);  // GCC 12's `resize` stalls on each element of a struct
   return items;
 }
 

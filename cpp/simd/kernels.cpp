@@ -51,6 +51,7 @@ const Kernels table = {
     .find_window = find_window,
     .weigh_lines = weigh_lines,
     .sum_lines = sum_lines,
+    .deconvolve = deconvolve,
     .bures = bures,
     .cost_between_few = cost_between_few,
     .solve_small = solve_small,

@@ -78,6 +78,22 @@ struct Window {
   Index last;
 };
 
+// Seeks `factors = exp(logs)` whose image under a kernel, `blurred`, is `target`. Each array is
+// aligned, and padded to `size` with a target of zero.
+struct Deconvolution {
+  const double* target;
+  const double* blurred;
+  double* factors;
+  double* logs;
+  double* velocity;
+  Size size;
+};
+
+struct Progress {
+  double error;      // the sum of `factors * |target - blurred|`
+  double agreement;  // positive if the momentum points downhill
+};
+
 enum class Contraction : std::uint8_t { product, differences, signs };
 
 // Kernels in either precision. A panel is up to `kTile` padded rows, one after another.
@@ -195,6 +211,9 @@ struct Kernels {
   // `sums[r]` is the sum over the window of `factors[r * pitch + y] * weights[y]`.
   void (*sum_lines)(const double* factors, Size pitch, Index rows, const double* weights,
                     Window inputs, double* sums);
+
+  // One multiplicative step, with Nesterov's momentum.
+  Progress (*deconvolve)(const Deconvolution& state, double momentum);
 
   // The Bures distances of `count` pairs of covariances, from their square, row-major factors.
   void (*bures)(const double* const* f, const double* const* g, Index count, Index dims,

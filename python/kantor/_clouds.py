@@ -27,7 +27,9 @@ def refuse_large(rows: int, cols: int, what: str, advice: str) -> None:
 
 def unit_of(points: Floats) -> float:
     """Return a power of two near a cloud's extent, in which squared distances stay in range."""
-    return float(np.ldexp(1.0, np.frexp(np.ptp(points, axis=0).max())[1]))
+    with np.errstate(over="ignore"):
+        widest = (points.max(axis=0) - points.min(axis=0)).max()
+    return math.ldexp(1.0, math.frexp(min(widest, 2.0**1022))[1])
 
 
 def squared_norms(points: Floats) -> Floats:

@@ -11,8 +11,9 @@ from kantor._bottleneck import BottleneckDistance
 from kantor._divergence import SinkhornDivergence
 from kantor._exact import ExactDistance
 from kantor._libraries import Inputs, untraced
+from kantor._line import LineDistance, is_on_line
 from kantor._problem import Problem, Tolerance, points_problem
-from kantor._sliced import read_directions, sliced_operation
+from kantor._sliced import SlicedDistance, read_directions
 from kantor._warm_start import Init, read_init
 
 
@@ -60,6 +61,8 @@ def wasserstein(
         problem = _between_distributions(inputs, 1, metric, threads, False)
         return inputs.library.value(BottleneckDistance(problem, inputs.dtype), inputs.arrays)
     problem = _between_distributions(inputs, p, metric, threads, progress)
+    if init is None and not progress and is_on_line(problem, inputs.arrays):
+        return inputs.library.value(LineDistance(problem, inputs), inputs.arrays)
     arrays = inputs.arrays if init is None else inputs.arrays | read_init(init, problem, inputs)
     return inputs.library.value(ExactDistance(problem, inputs.dtype), arrays)
 
@@ -144,7 +147,7 @@ def sliced_wasserstein(
     inputs = Inputs(x=x, y=y, a=a, b=b)
     problem = _between_distributions(inputs, p, "euclidean", threads, False)
     directions = read_directions(projections, inputs.arrays["x"].shape[-1], rng)
-    operation = sliced_operation(problem, inputs, directions)
+    operation = SlicedDistance(problem, inputs, directions)
     return inputs.library.value(operation, inputs.arrays)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -20,8 +21,20 @@ _BLOCK_ENTRIES = 2**20
 
 def searcher(anchors: Floats, threads: int | None) -> Callable[[Floats], NDArray[np.intp]]:
     """Return a function that finds the index of each point's nearest anchor, exactly."""
+    if len(anchors) <= 64 and anchors.size <= 512:
+        return functools.partial(_among_few, anchors)
     is_low = anchors.shape[1] <= _MOST_TREE_DIMENSIONS
     return _Tree(anchors, threads) if is_low else _Screen(anchors)
+
+
+def _among_few(anchors: Floats, points: Floats) -> NDArray[np.intp]:
+    found = np.empty(len(points), np.intp)
+    for start in range(0, len(points), 1024):
+        squares = cdist(points[start : start + 1024], anchors, "sqeuclidean")
+        best = squares.argmin(axis=1, out=found[start : start + 1024])
+        if np.isinf(squares[np.arange(len(best)), best]).any():
+            raise OverflowError("squared distances overflow float64; rescale the points")
+    return found
 
 
 class _Tree:

@@ -43,6 +43,8 @@ class Operation:
     differentiable: Collection[str] = ()
     #: How many of the values, from the first, have one.
     differentiable_values = 0
+    #: Those in which one will be asked for, if that is known before `forward`.
+    wanted: Collection[str] | None = None
     #: Whether it can work on arrays that stay on a GPU; and that GPU, if it is to.
     runs_on_gpu = False
     device: Device | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -133,7 +133,11 @@ class _TracedCall:
         # On a copy: an operation may take `evaluate` as its word that no gradient will follow.
         return self.on_host(compute, self.operation.mapped(()), operands, self.value_specs()), {}
 
-    def forward(self, operands: Arrays) -> tuple[list[Array], Arrays]:
+    def forward(
+        self, operands: Arrays, wanted: Collection[str] | None = None
+    ) -> tuple[list[Array], Arrays]:
+        copy = self.operation.mapped(())
+        copy.wanted = wanted
         specs = self.value_specs()
         count = len(specs)
         specs += [Spec(parcel.word_shape(self.operation.batch), np.uint32) for parcel in self.state]
@@ -145,7 +149,7 @@ class _TracedCall:
             for k, parcel in enumerate(self.state, count):
                 parcel.write(state, outputs[k])
 
-        results = self.on_host(compute, self.operation, operands, specs)
+        results = self.on_host(compute, copy, operands, specs)
         keys = (parcel.names[0] for parcel in self.state)
         return results[:count], dict(zip(keys, results[count:], strict=True))
 
@@ -155,8 +159,8 @@ class _TracedCall:
 
     def forward_rule(self, primals: Arrays) -> tuple[Any, Any]:
         operands = {name: primal.value for name, primal in primals.items()}
-        values, state = self.forward(operands)
         wanted = {name: () for name, primal in primals.items() if primal.perturbed}
+        values, state = self.forward(operands, wanted)
         return (values, state if self.shares_state else {}), (operands, state, wanted)
 
     def backward_rule(self, residuals: Any, cotangents: Any) -> tuple[Arrays]:

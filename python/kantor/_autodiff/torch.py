@@ -60,6 +60,7 @@ class Torch(Foreign):
         if not (tracked and torch.is_grad_enabled()):
             return super().run(operation, arrays)
         self.place(operation)
+        operation.wanted = tracked
         # Under torch.func, tensors can be read only inside a node that takes them as arguments.
         is_transformed = torch._C._are_functorch_transforms_active()
         is_sloped = isinstance(operation, SlopedOperation) and tracked == [operation.sloped]
