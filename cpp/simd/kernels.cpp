@@ -53,6 +53,7 @@ const Kernels table = {
     .find_window = find_window,
     .weigh_lines = weigh_lines,
     .sum_lines = sum_lines,
+    .deconvolve = deconvolve,
     .bures = bures,
     .align_factors = align_factors,
     .divide_by_factor = divide_by_factor,

@@ -19,6 +19,8 @@ from kantor._transport import Transport
 with optional_imports():
     from matplotlib.axes import Axes
     from matplotlib.collections import LineCollection
+    from matplotlib.patches import StepPatch
+    from matplotlib.transforms import Bbox, TransformedBbox
 
 __all__ = ["geodesic", "plan_lines", "plan_matrix"]
 
@@ -73,15 +75,14 @@ def plan_lines(
     lines.set(**({"alpha": shares[shown]} if shown.any() else {}) | style)
     ax = _axes(ax)
     ax.add_collection(lines)
-    for points, axis, label in ((first, 1, "source"), (second, 0, "target")):
-        ax.scatter(
-            points[:, 0], points[:, 1], s=_areas(entries.sum(axis=axis)), label=label, zorder=2
-        )
+    clouds = zip((first, second), _marginals(entries), ("source", "target"), strict=True)
+    for points, sums, label in clouds:
+        ax.scatter(points[:, 0], points[:, 1], s=_areas(sums), label=label, zorder=2)
     return ax
 
 
 def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style: Any) -> Axes:
-    """Draw a plan as an image, with its row sums at the left and its column sums above.
+    """Draw a plan as an image, with its row sums at the left and its column sums below.
 
     Parameters
     ----------
@@ -93,7 +94,7 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
     Returns
     -------
     Axes
-        The two marginals are its ``child_axes``.
+        The two marginals are its last ``patches``.
 
     Examples
     --------
@@ -107,20 +108,44 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
     shape = -(-rows // height), -(-cols // width)
     places = entries.row // height, entries.col // width
     image = sparse.coo_array((entries.data, places), shape).toarray()
+    if image.max() > 1e300:  # matplotlib's colour scale needs some room
+        raise OverflowError("plan is too large to draw; rescale it")
     extent = -0.5, shape[1] * width - 0.5, shape[0] * height - 0.5, -0.5
 
     ax = _axes(ax)
-    defaults: dict[str, Any] = {"cmap": "Greys", "aspect": "auto", "extent": extent, "vmin": 0}
+    defaults: dict[str, Any] = {
+        "cmap": "Greys",
+        "aspect": "auto",
+        "interpolation_stage": "data",
+        "extent": extent,
+        "vmin": 0,
+    }
     ax.imshow(image, **defaults | style)
-    ax.yaxis.tick_right()
-    left = ax.inset_axes((-0.17, 0, 0.15, 1), sharey=ax)
-    top = ax.inset_axes((0, 1.02, 1, 0.15), sharex=ax)
-    left.stairs(entries.sum(axis=1), np.arange(rows + 1) - 0.5, orientation="horizontal", fill=True)
-    top.stairs(entries.sum(axis=0), np.arange(cols + 1) - 0.5, fill=True, color="C1")
-    left.invert_xaxis()
-    for margin in (left, top):
-        margin.set_axis_off()
+    # Ticks would take longer than all the rest, so the labels give the size.
+    ax.set(xticks=[], xlabel=ax.get_xlabel() or f"{cols:,} columns")
+    ax.set(yticks=[], ylabel=ax.get_ylabel() or f"{rows:,} rows")
+    ax.xaxis.set_label_position("top")
+    ax.yaxis.set_label_position("right")
+    row_sums, col_sums = _marginals(entries)
+    _draw_marginal(ax, row_sums, is_left=True)
+    _draw_marginal(ax, col_sums, is_left=False)
     return ax
+
+
+def _draw_marginal(ax: Axes, sums: Floats, *, is_left: bool) -> None:
+    """Draw sums in a band outside the axes. Axes of their own would take longer than the image."""
+    band = Bbox.from_bounds(*((-0.17, 0, 0.15, 1) if is_left else (0, -0.17, 1, 0.15)))
+    patch = StepPatch(
+        -0.02 - 0.15 * (sums / sums.max()),
+        np.arange(len(sums) + 1) - 0.5,
+        baseline=-0.02,
+        orientation="horizontal" if is_left else "vertical",
+        facecolor="C0" if is_left else "C1",
+        linewidth=0,
+        transform=ax.get_yaxis_transform() if is_left else ax.get_xaxis_transform(),
+    )
+    ax.add_artist(patch)
+    patch.set_clip_box(TransformedBbox(band, ax.transAxes))
 
 
 def geodesic(
@@ -219,6 +244,13 @@ def _read_plan(plan: Transport | ArrayLike) -> Any:
     return entries
 
 
+def _marginals(entries: Any) -> list[Floats]:
+    """Return the sums of the rows and of the columns, in units of the greatest entry."""
+    shares = entries.data / entries.data.max()
+    sides = zip((entries.row, entries.col), entries.shape, strict=True)
+    return [np.asarray(np.bincount(ends, shares, size), np.float64) for ends, size in sides]
+
+
 def _in_plane(points: Floats, name: str, height: float) -> Floats:
     if points.ndim == 1 or points.shape[1:] == (1,):
         return np.column_stack([points, np.full(len(points), height)])
@@ -228,4 +260,5 @@ def _in_plane(points: Floats, name: str, height: float) -> Floats:
 
 
 def _areas(weights: Floats) -> Floats:
-    return np.asarray(_MARKER_AREA * weights / (weights.mean() or 1.0))
+    shares = weights / (weights.max() or 1.0)
+    return np.asarray(_MARKER_AREA * shares / (shares.mean() or 1.0))

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from kantor import _checks
+from kantor import _arrays, _checks, _native
 from kantor._arrays import Array, ArrayLike, Floats
 from kantor._clouds import unit_of
 from kantor._displacement import Displacement
@@ -18,7 +18,7 @@ from kantor._libraries import untraced
 from kantor._problem import Tolerance
 from kantor._solve import solve_points
 from kantor.geometry._inputs import read_factors, read_rows
-from kantor.geometry._plan import partner_means
+from kantor.geometry._plan import exact_entries, read_pair
 
 # New points are taken in blocks whose kernel, of about this many entries, stays in the cache.
 _BLOCK_ENTRIES = 2**17
@@ -50,7 +50,9 @@ class MongeMap:
         """Return the images of points of shape ``(..., dims)``."""
         given = Given(points=points)
         rows = read_rows(given, self.dims)
-        moved = self._move(rows) if len(rows) else rows
+        with np.errstate(over="ignore", invalid="ignore"):
+            moved = self._move(rows) if len(rows) else rows
+        moved = _arrays.narrow_exactly(moved, given.inputs.dtype, "the image of points")
         return given.out(moved.reshape(given.inputs.arrays["points"].shape))
 
 
@@ -73,29 +75,24 @@ def line_map(
     >>> geometry.line_map([0, 1, 2], [30, 10, 20])([0.5, 2, 3])
     array([15., 30., 31.])
     """
-    x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
-    if x.shape[1] != 1:
-        raise ValueError(f"x and y must lie on a line, got {x.shape[1]} coordinates")
-    # With both sides in order, every later pass reads memory in order.
-    (knots, a), (y, b) = _distinct_in_order(x[:, 0], a), _distinct_in_order(y[:, 0], b)
-    images, _ = partner_means(solve_points(knots, y, a, b), y[:, None])
-    return MongeMap(1, partial(_piecewise_linear, knots, images[:, 0]))
-
-
-def _distinct_in_order(line: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    if weights.min() == weights.max():  # then a sort will do, which is faster than an argsort
-        places, counts = np.unique(line, return_counts=True)
-        return places, counts * weights[0]
-    places, owners = np.unique(line[weights > 0], return_inverse=True)
-    return places, np.asarray(np.bincount(owners, weights[weights > 0]), np.float64)
+    problem, arrays = read_pair(Given(x=x, y=y, a=a, b=b), 2, None)
+    if (dims := arrays["x"].shape[1]) != 1:
+        raise ValueError(f"x and y must lie on a line, got {dims} coordinates")
+    call = problem.native_call((), arrays)
+    knots, images = _native.line_map(arrays["x"][:, 0], arrays["y"][:, 0], call)
+    # Differences of numbers near the ends of the range would overflow.
+    unit = 4.0 if max(-knots[0], knots[-1], -images[0], images[-1]) > 2.0**1022 else 1.0
+    move = partial(_piecewise_linear, knots / unit, images / unit)
+    return MongeMap(1, move if unit == 1 else partial(_in_unit, move, unit))
 
 
 def _piecewise_linear(knots: Floats, images: Floats, points: Floats) -> Floats:
     line = points[:, 0]
-    moved: Floats = line - line.clip(knots[0], knots[-1])
     # NumPy's search starts from the last place found, so sorting first takes less time in all.
-    order = np.argsort(line)
-    moved[order] += np.interp(line[order], knots, images)
+    order = line.argsort()
+    moved = np.empty(len(line))
+    moved[order] = np.interp(line[order], knots, images)
+    moved += line - np.minimum(np.maximum(line, knots[0]), knots[-1])
     return moved
 
 
@@ -177,10 +174,15 @@ def barycentric_map(
     >>> geometry.barycentric_map([[0, 0], [5, 0]], [[5, 2], [0, 1]])([[4, 0]])
     array([[4., 2.]])
     """
-    x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
-    x, a = x[a > 0], a[a > 0]
+    problem, arrays = read_pair(Given(x=x, y=y, a=a, b=b), 2, threads)
+    rows, cols, sent = exact_entries(problem, arrays)
+    # The entries of each row that has mass lie together.
+    totals = np.asarray(np.bincount(rows, sent), np.float64)
+    (served,) = totals.nonzero()
+    x, masses = arrays["x"][served], totals[served]
+    terms = arrays["y"][cols] * (sent / totals[rows])[:, None]
+    images = np.add.reduceat(terms, rows.searchsorted(served))
     unit = unit_of(x)
-    images, masses = partner_means(solve_points(x, y, a, b, threads=threads), y)
     move = Displacement(np.ascontiguousarray(x / unit), images / unit, masses, threads)
     return MongeMap(x.shape[1], partial(_in_unit, move, unit))
 
@@ -220,10 +222,13 @@ def entropic_map(
     """
     x, y, a, b = Given(x=x, y=y, a=a, b=b).pair()
     epsilon = _checks.number(epsilon, "epsilon", strict=True)
-    y, b = y[b > 0], b[b > 0]
+    x, a, y, b = x[a > 0], a[a > 0], y[b > 0], b[b > 0]
     # Shifting either cloud leaves the plan as it is, and centred ones keep their digits.
     start, end = a @ x, b @ y
-    x, y = x - start, y - end
+    with np.errstate(over="ignore"):
+        x, y = x - start, y - end
+    if max(_arrays.magnitude(x), _arrays.magnitude(y)) > 1e150:
+        raise OverflowError("the squared distances of x and y overflow float64; rescale them")
     transport = solve_points(
         x, y, a, b, epsilon=epsilon, tol=tol, max_iter=max_iter, threads=threads
     )
