@@ -38,15 +38,15 @@ class Displacement:
         # Each fitted point is its own nearest.
         if self.are_all_served and np.array_equal(points, self.points):
             return self.images.astype(points.dtype)
-        rows = np.flatnonzero(self.is_anchor)[self.search(points)]
+        rows = self.is_anchor.nonzero()[0][self.search(points)]
         moved = np.empty(points.shape, points.dtype)
         step = max(_BLOCK_ENTRIES // points.shape[1], 1)
         for start in range(0, len(points), step):
             block = slice(start, start + step)
             # A shift itself would lose the digits of images far smaller than their points.
-            offsets = self.points[rows[block]]
+            offsets = self.points.take(rows[block], axis=0)
             np.subtract(points[block], offsets, out=offsets)
-            np.add(offsets, self.images[rows[block]], out=moved[block], casting="same_kind")
+            np.add(offsets, self.images.take(rows[block], axis=0), out=moved[block], casting="same_kind")
         return moved
 
 

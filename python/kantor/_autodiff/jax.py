@@ -50,7 +50,7 @@ class Jax(Foreign):
     def from_numpy(self, array: NDArray[Any]) -> Array:
         if array.ndim == 0 and self.device is None and not jax.config.jax_disable_jit:
             return _put_scalar(array)
-        return jax.device_put(array, self.device)
+        return jnp.asarray(array) if self.device is None else jax.device_put(array, self.device)
 
     def run(self, operation: Operation, arrays: Arrays) -> tuple[Sequence[Array], Arrays]:
         if not any(map(_is_traced, arrays.values())):

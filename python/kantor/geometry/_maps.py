@@ -179,8 +179,8 @@ def barycentric_map(
     # The entries of each row that has mass lie together.
     totals = np.asarray(np.bincount(rows, sent), np.float64)
     (served,) = totals.nonzero()
-    x, masses = arrays["x"][served], totals[served]
-    terms = arrays["y"][cols] * (sent / totals[rows])[:, None]
+    x, masses = arrays["x"].take(served, axis=0), totals[served]
+    terms = arrays["y"].take(cols, axis=0) * (sent / totals[rows])[:, None]
     images = np.add.reduceat(terms, rows.searchsorted(served))
     unit = unit_of(x)
     move = Displacement(np.ascontiguousarray(x / unit), images / unit, masses, threads)
