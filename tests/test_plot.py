@@ -29,7 +29,7 @@ def test_the_matrix_has_its_marginals(ax, rng):
     for margin, axis in zip(ax.patches, (1, 0), strict=True):
         values, _, base = margin.get_data()
         sums = plan.sum(axis=axis)
-        assert_allclose(abs(values - base), 0.15 * sums / sums.max())
+        assert_allclose(abs(values - base), 0.1 * sums / sums.max())
 
 
 def test_a_large_matrix_keeps_its_mass(ax):

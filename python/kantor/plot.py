@@ -134,11 +134,13 @@ def plan_matrix(plan: Transport | ArrayLike, *, ax: Axes | None = None, **style:
 
 def _draw_marginal(ax: Axes, sums: Floats, *, is_left: bool) -> None:
     """Draw sums in a band outside the axes. Axes of their own would take longer than the image."""
-    band = Bbox.from_bounds(*((-0.17, 0, 0.15, 1) if is_left else (0, -0.17, 1, 0.15)))
+    gap, depth = 0.02, 0.1  # of the axes; a figure's default margins have room for that
+    far = -gap - depth
+    band = Bbox.from_bounds(*((far, 0, depth, 1) if is_left else (0, far, 1, depth)))
     patch = StepPatch(
-        -0.02 - 0.15 * (sums / sums.max()),
+        -gap - depth * (sums / sums.max()),
         np.arange(len(sums) + 1) - 0.5,
-        baseline=-0.02,
+        baseline=-gap,
         orientation="horizontal" if is_left else "vertical",
         facecolor="C0" if is_left else "C1",
         linewidth=0,
