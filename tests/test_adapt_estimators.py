@@ -10,6 +10,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC
 
 import kantor
@@ -283,3 +285,16 @@ def test_jdot_ignores_the_unit_of_the_source(rng):
     x, z = rng.normal(size=(2, 20, 3))
     plain, scaled = (JDOTRegressor().fit(x * unit, x[:, 0], X_target=z) for unit in (1, 1e20))
     assert_allclose(scaled.predict(z), plain.predict(z), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", PREDICTORS)
+def test_an_estimator_may_overwrite_its_input(rng, kind):
+    x, y, z, _ = workloads.blobs(rng, 40, 30, 3, 2)
+    z += 5
+    given, results = z.copy(), []
+    inner = LogisticRegression() if "Classifier" in kind.__name__ else LinearRegression()
+    for copy in (True, False):
+        model = kind(make_pipeline(StandardScaler(copy=copy), inner)).fit(x, y, X_target=given)
+        results.append(getattr(model, "predict_proba", model.predict)(given))
+    assert_allclose(*results)
+    assert_array_equal(given, z)

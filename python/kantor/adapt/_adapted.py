@@ -11,6 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
+from kantor._clouds import mean_of, squared_norms
 from kantor.adapt import _inputs
 from kantor.adapt._base import all_or_nothing
 from kantor.adapt._defaults import NearestClass, NeighbourMean
@@ -64,15 +65,19 @@ class _Adapted(Predictor):
         weights = np.append(weights, np.ones(len(points) - len(weights)))
         # An entropic plan meets its marginals only to a tolerance.
         if np.abs(weights - 1).max() <= 0.01:
-            return estimator.fit(self._named(points), y)
+            return estimator.fit(self._lent(points), y)
         if has_fit_parameter(estimator, "sample_weight"):
-            return estimator.fit(self._named(points), y, sample_weight=weights)
+            return estimator.fit(self._lent(points), y, sample_weight=weights)
         rows = _resample(weights, y)
-        return estimator.fit(self._named(points[rows]), y[rows])
+        return estimator.fit(self._lent(points[rows]), y[rows])
 
     def _to_target(self, X: ArrayLike) -> Any:
         moved = self.adapter_.transform(_inputs.read_new_points(self, X))
         return _inputs.shaped_like(X, np.asarray(moved))
+
+
+def _variance(points: Floats) -> float:
+    return float(squared_norms(points - mean_of(points)).mean())
 
 
 def _resample(weights: Floats, y: NDArray[Any]) -> NDArray[np.intp]:
@@ -169,7 +174,7 @@ class AdaptedClassifier(ScoresFolds, ClassifierMixin, _Adapted):
         is_in_doubt = (
             self.train_on == "auto"
             and self.estimator is not None
-            and moved.var(axis=0).sum() < _LEAST_VARIANCE * target.var(axis=0).sum()
+            and _variance(moved) < _LEAST_VARIANCE * _variance(target)
         )
         if self.train_on == "target" or is_in_doubt:
             rows = np.r_[_resample(weights, codes), len(source) : len(points)]
@@ -184,7 +189,7 @@ class AdaptedClassifier(ScoresFolds, ClassifierMixin, _Adapted):
         return self
 
     def _has_not_carried_over(self, target: Floats, carried: NDArray[Any]) -> bool:
-        predicted = self.estimator_.predict(self._named(target))
+        predicted = self.estimator_.predict(self._lent(target))
         return bool(np.mean(predicted == carried) < _LEAST_AGREEMENT)
 
     @if_estimator_has("predict_proba", by_default=True)

@@ -121,7 +121,7 @@ class _JDOT(Predictor):
     def _regression(self, target: Floats) -> KernelRegression | Refits:
         if self.estimator is None:
             return KernelRegression(target, holds_out=is_classifier(self))
-        return refits_of(self.estimator, target, self._named(target))
+        return refits_of(self.estimator, target, lambda: self._lent(target))
 
     def _to_target(self, X: ArrayLike) -> Any:
         return _inputs.shaped_like(X, self._forward(_inputs.read_new_points(self, X)))
@@ -250,7 +250,7 @@ class JDOTClassifier(ScoresFolds, ClassifierMixin, _JDOT):
                 scores = regression.refit(received).reshape(received.shape)
                 return squared_distances(indicators, scores)[codes]
             self.estimator_ = self._fit_classifier(target, received, classes)
-            return _losses(self.estimator_, self._named(target), classes)[codes]
+            return _losses(self.estimator_, self._lent(target), classes)[codes]
 
         self._alternate(source, target, indicators[codes], refit, 1.0)
         if regression is not None:
@@ -261,10 +261,10 @@ class JDOTClassifier(ScoresFolds, ClassifierMixin, _JDOT):
     def _fit_classifier(self, target: Floats, received: Floats, classes: NDArray[Any]) -> Any:
         estimator = clone(self.estimator)
         if not has_fit_parameter(estimator, "sample_weight"):
-            return estimator.fit(self._named(target), classes[received.argmax(axis=1)])
+            return estimator.fit(self._lent(target), classes[received.argmax(axis=1)])
         rows, codes = np.nonzero(received > 1e-12)
         weights = received[rows, codes]
-        return estimator.fit(self._named(target[rows]), classes[codes], sample_weight=weights)
+        return estimator.fit(self._lent(target[rows]), classes[codes], sample_weight=weights)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Predict the classes of target points."""

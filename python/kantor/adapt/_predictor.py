@@ -29,14 +29,19 @@ class Predictor(TwoDomains):
 
     def _call(self, method: str, X: ArrayLike) -> NDArray[Any]:
         points = _inputs.read_new_points(self, X)
-        return np.asarray(getattr(self.estimator_, method)(self._named(points)))
+        return np.asarray(getattr(self.estimator_, method)(self._lent(points)))
 
-    def _named(self, points: Floats) -> Any:
-        """Give the inner estimator the columns of the fit, which it may select by name."""
-        pandas = sys.modules.get("pandas")
-        if pandas is None or self.estimator is None or not hasattr(self, "feature_names_in_"):
+    def _lent(self, points: Floats) -> Any:
+        """Return points that the estimator may overwrite, as one with ``copy=False`` does.
+
+        They have the columns of the fit, which it may select by name.
+        """
+        if self.estimator is None:
             return points
-        return pandas.DataFrame(points, columns=self.feature_names_in_, copy=False)
+        pandas = sys.modules.get("pandas")
+        if pandas is None or not hasattr(self, "feature_names_in_"):
+            return points.copy(order="K")
+        return pandas.DataFrame(points, columns=self.feature_names_in_, copy=True)
 
 
 class ScoresFolds:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,16 @@ _LEAST_RIDGE = 1e-8
 
 
 class Refits:
-    """Fits a clone of any regressor each time."""
+    """Fits a clone of any regressor each time, on a new copy that `points` makes."""
 
-    def __init__(self, estimator: Any, points: Any) -> None:
+    def __init__(self, estimator: Any, points: Callable[[], Any]) -> None:
         self.estimator = estimator
         self.points = points
 
     def refit(self, values: Floats) -> Floats:
         """Fit to `values`, and predict at the points."""
         self.latest = self.fit(values)
-        return np.asarray(self.latest.predict(self.points))
+        return np.asarray(self.latest.predict(self.points()))
 
     def fitted(self) -> Any:
         """Return the estimator for the last values."""
@@ -39,13 +40,13 @@ class Refits:
         estimator = clone(self.estimator)
         if values.ndim > 1 and not get_tags(estimator).target_tags.multi_output:
             estimator = MultiOutputRegressor(estimator)
-        return estimator.fit(self.points, values)
+        return estimator.fit(self.points(), values.copy())
 
 
 class RidgeRefits(Refits):
     """A ``Ridge`` predicts by one linear map of the values, so only the last needs a fit."""
 
-    def __init__(self, estimator: Ridge, points: Any, residual: Any) -> None:
+    def __init__(self, estimator: Ridge, points: Callable[[], Any], residual: Any) -> None:
         super().__init__(estimator, points)
         self.residual = residual
 
@@ -58,8 +59,8 @@ class RidgeRefits(Refits):
         return self.fit(self.values)
 
 
-def refits_of(estimator: Any, target: Floats, points: Any) -> Refits:
-    """Choose the way to refit a regressor, which takes the `target` as `points`."""
+def refits_of(estimator: Any, target: Floats, points: Callable[[], Any]) -> Refits:
+    """Choose the way to refit a regressor, which takes the `target` as ``points()``."""
     is_closed_form = (
         type(estimator) is Ridge
         and estimator.solver in ("auto", "cholesky", "svd")
