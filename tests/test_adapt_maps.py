@@ -12,6 +12,7 @@ from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 from benchmarks import adapt_workloads as workloads
+from kantor._clouds import extent, unit_of
 from kantor._gaussian.map import Affine, gaussian_map_matrix, moments
 from kantor._nearest import searcher
 from kantor.adapt import GaussianAdapter, MappingAdapter, TransportAdapter
@@ -252,3 +253,25 @@ def test_a_tiny_cloud_is_not_taken_for_one_point(rng, adapter):
     x, y, z, _ = workloads.blobs(rng, 20, 20, 3)
     with pytest.raises(ValueError, match=r"underflow float64; rescale X$"):
         adapter.fit(x * 1e-200, y, X_target=z)
+
+
+@pytest.mark.parametrize("adapter", [*ADAPTERS, TransportAdapter(relax="auto")], ids=repr)
+def test_a_huge_constant_feature_changes_nothing(rng, adapter):
+    x, y, z, _ = workloads.blobs(rng, 41, 37, 3, 2)
+    moved = []
+    for constant in (0, 1.7e18 / 7):
+        source, target = (np.insert(points, 3, constant, axis=1) for points in (x, z))
+        moved.append(adapter.fit(source, y, X_target=target).transform(source) - source)
+    assert_allclose(*moved, atol=1e-9)
+
+
+@pytest.mark.kernels
+def test_the_extent_of_many_points_far_from_the_origin(rng):
+    far = rng.normal(size=(100_000, 2)) + 1.7e12
+    assert extent(far).spread == pytest.approx(extent(far - 1.7e12).spread, rel=1e-3)
+    assert extent(np.full(far.shape, 0.1)).spread == 0
+
+
+@pytest.mark.parametrize("size", [1e-320, 1, 8e307, 1.7e308])
+def test_a_cloud_of_any_size_has_a_unit(size):
+    assert 0.1 < size / unit_of(np.array([[-size], [size]])) < 10

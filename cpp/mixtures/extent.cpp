@@ -12,17 +12,22 @@ namespace {
 // A point is an outlier beyond this many times the squared radius that holds nine points in ten.
 constexpr double kFar = 100;
 
-// The mean of the points whose squared radius is at most `limit`.
+// The mean of the points whose squared radius is at most `limit`. It is measured from the first of
+// them, since the rounding of a long sum far from the origin would pass for spread.
 void mean_within(MatrixView<double> points, const std::vector<double>& radii, double limit,
                  double* mean) {
-  const auto inside = std::ranges::count_if(radii, [&](double radius) { return radius <= limit; });
-  const double share = 1 / static_cast<double>(inside);
+  const auto is_inside = [&](double radius) { return !(radius > limit); };
+  const double share = 1 / static_cast<double>(std::ranges::count_if(radii, is_inside));
+  const auto first = static_cast<Index>(std::ranges::find_if(radii, is_inside) - radii.begin());
+  const double* const origin = points.row(first);
   std::fill_n(mean, points.cols, 0.0);
-  for (Index i = 0; i < points.rows; ++i) {
-    if (!(radii[i] <= limit)) continue;
+  for (Index i = first; i < points.rows; ++i) {
+    if (!is_inside(radii[i])) continue;
     const double* const point = points.row(i);
-    for (Index k = 0; k < points.cols; ++k) mean[k] += share * point[k];
+    // Halves cannot overflow in the difference.
+    for (Index k = 0; k < points.cols; ++k) mean[k] += share * (point[k] / 2 - origin[k] / 2);
   }
+  for (Index k = 0; k < points.cols; ++k) mean[k] = origin[k] + mean[k] + mean[k];
 }
 
 // Writes the squared distances from a centre, and returns their ninth decile.
@@ -40,6 +45,17 @@ double measure_radii(MatrixView<double> points, const double* centre, std::vecto
   return *low + (place - rank) * (*std::min_element(low + 1, ranked.end()) - *low);
 }
 
+// The squared distance that rounding may put between points. A constant coordinate adds none.
+double squared_rounding(MatrixView<double> points, const std::vector<double>& centre) {
+  double sum = 0;
+  for (Index k = 0; k < points.cols; ++k) {
+    Index i = 0;
+    while (i < points.rows && points(i, k) == centre[k]) ++i;
+    if (i < points.rows) sum += (1e-13 * centre[k]) * (1e-13 * centre[k]);
+  }
+  return sum;
+}
+
 }  // namespace
 
 double measure_extent(MatrixView<double> points, double* centre) {
@@ -50,8 +66,7 @@ double measure_extent(MatrixView<double> points, double* centre) {
   mean_within(points, radii, first_limit, core.data());
   const double limit = measure_radii(points, core.data(), radii);
 
-  double rounding = 0;
-  for (const double coordinate : core) rounding += (1e-13 * coordinate) * (1e-13 * coordinate);
+  const double rounding = squared_rounding(points, core);
   double clipped = 0;
   double whole = 0;
   for (const double radius : radii) {

@@ -25,12 +25,20 @@ def refuse_large(rows: int, cols: int, what: str, advice: str) -> None:
 
 def unit_of(points: Floats) -> float:
     """Return a power of two near a cloud's extent, in which squared distances stay in range."""
-    return float(np.ldexp(1.0, np.frexp(np.ptp(points, axis=0).max())[1]))
+    with np.errstate(over="ignore"):
+        width = min(np.ptp(points, axis=0).max(), 2.0**1022)
+    return math.ldexp(1.0, math.frexp(width)[1])
 
 
 def mean_of(points: Floats) -> Floats:
-    """Return the mean row, with no sum that could overflow."""
-    return np.asarray(np.full(len(points), 1 / len(points)).dot(points))
+    """Return the mean row, with no sum that could overflow.
+
+    It is exact in a constant coordinate, where its rounding could pass for all the variance.
+    """
+    mean, first = np.full(len(points), 1 / len(points)).dot(points), points[0]
+    if np.count_nonzero(first == points[-1]):
+        return np.where((points == first).all(axis=0), first, mean)
+    return np.asarray(mean)
 
 
 def squared_norms(points: Floats) -> Floats:

@@ -51,10 +51,6 @@ def moments(points: Floats) -> tuple[Floats, Floats]:
         return _native.point_moments(points, _SERIAL)
     with np.errstate(over="ignore", invalid="ignore"):
         mean = mean_of(points)
-        # The rounding of a constant coordinate's mean would pass for variance.
-        for dim in np.flatnonzero(points[0] == points[-1]):
-            if (points[:, dim] == points[0, dim]).all():
-                mean[dim] = points[0, dim]
         scatter = np.zeros((dims, dims))
         for rows in _blocks(points):
             centred = points[rows] - mean

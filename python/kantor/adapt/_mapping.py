@@ -8,7 +8,7 @@ import numpy as np
 
 from kantor import _checks
 from kantor._arrays import ArrayLike, Floats
-from kantor._clouds import extent, refuse_large
+from kantor._clouds import extent, mean_of, refuse_large
 from kantor._frank_wolfe import Hull, frank_wolfe
 from kantor.adapt import _inputs
 from kantor.adapt._base import Adapter, all_or_nothing
@@ -110,7 +110,7 @@ class MappingAdapter(Adapter):
         # The best map for a plan is a ridge regression, which leaves `<D, residual @ D>` of the
         # objective, where `D = lag + n P y` is the moved points less the prior. So the map drops
         # out, and a quadratic in P remains. It is solved in units of `weight * n * scale`.
-        start, end = source.mean(axis=0), target.mean(axis=0)
+        start, end = mean_of(source), mean_of(target)
         x, y = (source - start) / math.sqrt(scale), (target - end) / math.sqrt(scale)
         # A kernel map has no prior, which leaves one row of `lag` to stand for all.
         lag = np.atleast_2d((0 if self.fit_intercept else end) - maps.prior) / math.sqrt(scale)

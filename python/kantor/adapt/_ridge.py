@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kantor._arrays import Floats
-from kantor._clouds import refuse_huge, squared_distances
+from kantor._clouds import mean_of, refuse_huge, squared_distances
 from kantor._gaussian.map import Affine
 
 _BLOCK_ENTRIES = 2**18
@@ -28,7 +28,7 @@ class PrimalRidge:
 
     def solve(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients of the features, and the constant term."""
-        constant = values.mean(axis=0) * self.intercept
+        constant = mean_of(values) * self.intercept
         return self.whitening @ (self.whitened.T @ (values - constant)), constant
 
 
@@ -109,7 +109,7 @@ class LinearMaps:
     """Affine maps of the `source`, drawn towards the identity."""
 
     def __init__(self, source: Floats, ridge: float, *, intercept: bool) -> None:
-        self.start = source.mean(axis=0) * intercept
+        self.start = mean_of(source) * intercept
         #: The images of the source under the map that is not penalised.
         self.prior = source - self.start
         self.regression = ridge_on(self.prior, ridge, intercept=intercept)
@@ -142,7 +142,7 @@ class _Bumps:
 
     def __init__(self, source: Floats, gamma: float) -> None:
         self.source = source
-        self.centre = source.mean(axis=0)
+        self.centre = mean_of(source)
         self.centred = source - self.centre
         self.gamma = gamma
 
