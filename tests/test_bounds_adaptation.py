@@ -184,3 +184,8 @@ def test_the_linear_kernel_gives_the_euclidean_shift(rng, n):
     x, z = rng.normal(size=(2, n))
     bound = single_source_bound(x, z, kernel=lambda x, y: x @ y.T, **known)
     assert bound.terms["shift"] == pytest.approx(wasserstein_distance(x, z))
+
+
+def test_a_distance_is_refused_as_a_kernel():
+    with pytest.raises(ValueError, match="kernel must be positive semidefinite"):
+        single_source_bound(X, Z, source_risk=0, joint_risk=0, max_loss=1, varsigma=1, kernel=cdist)

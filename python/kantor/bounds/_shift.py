@@ -20,6 +20,8 @@ Kernel: TypeAlias = Callable[[Floats, Floats], ArrayLike]
 
 # A kernel takes about as long on all pairs of this many points as it takes to be called twice.
 _BLOCK_POINTS = 300
+# Relative to the kernel's greatest value, and enough for one that works in single precision.
+_KERNEL_ROUNDING = 1e-5
 
 
 def read_samples(X: ArrayLike, X_target: ArrayLike, name: str = "X") -> tuple[Floats, Floats]:
@@ -99,6 +101,11 @@ class Geometry:
         cost = between * -0.25
         cost += own[: len(source), None] / 8
         cost += own[len(source) :] / 8
+        if (least := float(cost.min())) < -_KERNEL_ROUNDING * largest:
+            raise ValueError(
+                "kernel must be positive semidefinite, but it puts two of the points at a squared "
+                f"distance of {8 * least:g}"
+            )
         np.sqrt(np.maximum(cost, 0, out=cost), out=cost)
         if diameter is not None:
             check_diameter(diameter, math.sqrt(8) * float(cost.max()))
