@@ -132,12 +132,18 @@ def fits(cases, pairs):
     return suite
 
 
+def assert_no_worse(objective, ours, peer):
+    """Return the objective of our fitted adapter over that of POT's, less 1."""
+    excess = objective(feasible(ours.coupling_.plan())) / objective(feasible(peer.coupling_)) - 1
+    assert excess < 1e-6, f"the objective is higher than POT's by {excess:.1e}"
+    return excess
+
+
 def race(x, z, peer, ours, y, objective):
     """Time a fit followed by moving the source."""
     theirs, _ = peer_time(lambda: peer.fit(Xs=x, ys=y, Xt=z).transform(Xs=x))
     seconds, _ = best_time(lambda: ours.fit(x, y, X_target=z).transform(x))
-    excess = objective(feasible(ours.coupling_.plan())) / objective(feasible(peer.coupling_)) - 1
-    assert excess < 1e-6, f"the objective is higher than POT's by {excess:.1e}"
+    excess = assert_no_worse(objective, ours, peer)
     return (
         f"{milliseconds(theirs)} | {milliseconds(seconds)} | {theirs / seconds:.1f} | {excess:.0e}"
     )

@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from benchmarks.adapt_workloads import blobs
 from kantor import adapt, bounds
 
+from .adapt import assert_no_worse, group_lasso
 from .jobs import Job, pot_cost, pot_plan
 
 SIZES = (30, 150, 1500)
@@ -28,15 +29,17 @@ def moved(ours, peer, rng, n, dims=10):
 
 
 def classifier(rng, n):
+    """POT stalls short of the optimum and so predicts otherwise. The objectives are compared."""
     x, y, z = domains(rng, n)
     ours = adapt.AdaptedClassifier().fit(x, y, X_target=z)
-    peer = ot.da.SinkhornL1l2Transport(ours.adapter_.epsilon_, ours.adapter_.strength_)
+    peer, _, _, objective = group_lasso(is_default=True)(x, y, z, cdist(x, z, "sqeuclidean"))
+    assert_no_worse(objective, ours.adapter_, peer.fit(Xs=x, ys=y, Xt=z))
 
     def theirs():
         points = peer.fit(Xs=x, ys=y, Xt=z).transform(x)
-        return np.bincount(KNeighborsClassifier(1).fit(points, y).predict(z))
+        return KNeighborsClassifier(1).fit(points, y).predict(z)
 
-    return lambda: np.bincount(ours.fit(x, y, X_target=z).predict(z)), theirs
+    return lambda: ours.fit(x, y, X_target=z).predict(z), theirs
 
 
 def regressor(rng, n):
@@ -96,7 +99,7 @@ ADAPTERS = [
         partial(gaussian, dims=200),
         (500, 2000, 20_000),
     ),
-    Job("`AdaptedClassifier`", "`SinkhornL1l2Transport`", classifier, (30, 80, 800), 0.1),
+    Job("`AdaptedClassifier`", "`SinkhornL1l2Transport`", classifier, (30, 80, 800), np.inf),
     Job("`AdaptedRegressor`", "`EMDTransport`", regressor, SIZES),
     Job("`JDOTRegressor(Ridge())`", "a loop over `ot.emd`", partial(jdot, False), (30, 100, 1000)),
     Job("`JDOTClassifier(Ridge())`", "a loop over `ot.emd`", partial(jdot, True), (30, 100, 1000)),
