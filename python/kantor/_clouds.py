@@ -37,7 +37,7 @@ def mean_of(points: Floats) -> Floats:
     """
     mean, first = np.full(len(points), 1 / len(points)).dot(points), points[0]
     if np.count_nonzero(first == points[-1]):
-        return np.where((points == first).all(axis=0), first, mean)
+        mean = np.where((points == first).all(axis=0), first, mean)
     return np.asarray(mean)
 
 
