@@ -31,8 +31,14 @@ def unit_of(points: Floats) -> float:
 
 
 def mean_of(points: Floats) -> Floats:
-    """Return the mean row, with no sum that could overflow."""
-    return np.asarray(np.full(len(points), 1 / len(points)).dot(points))
+    """Return the mean row, with no sum that could overflow.
+
+    It is exact in a constant coordinate, where its rounding could pass for all the variance.
+    """
+    mean, first = np.full(len(points), 1 / len(points)).dot(points), points[0]
+    if np.count_nonzero(first == points[-1]):
+        mean = np.where((points == first).all(axis=0), first, mean)
+    return np.asarray(mean)
 
 
 def squared_norms(points: Floats) -> Floats:
