@@ -361,3 +361,20 @@ def test_wide_problems_are_solved_singly_in_batches_and_from_a_start(options):
         assert_allclose(batch.plan()[k], transport.plan(), atol=1e-5)
         again = kantor.solve(cost, a, b[k], epsilon=0.05, init=transport, **options)
         assert again.iterations <= 2
+
+
+@pytest.mark.parametrize("seed", [370, 1050, 1250, 1602])
+def test_histograms_with_a_faint_floor_converge(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(10, 90)
+
+    def histogram():
+        masses = rng.random(n) ** rng.choice([1, 20, 60])
+        masses *= rng.random(n) < rng.choice([0.1, 0.3, 1])
+        masses[rng.integers(n)] += 1
+        masses += rng.choice([0, 1e-9, 1e-7, 1e-5])
+        return masses / masses.sum()
+
+    a, b, epsilon = histogram(), histogram(), 10 ** rng.uniform(-1, 1.5)
+    cost = np.subtract.outer(np.arange(n), np.arange(n)) ** 2.0
+    assert_optimal(kantor.solve(cost, a, b, epsilon=epsilon), cost, a, b, epsilon)

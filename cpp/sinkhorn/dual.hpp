@@ -10,9 +10,10 @@ namespace kantor::sinkhorn {
 // The dual objective at one point.
 struct Score {
   double value = 0;
-  double error = 0;     // at least the L1 marginal error, over the plan's mass if that is under 1
-  double log_mass = 0;  // of the plan
-  double noise = 0;     // of the value
+  double error = 0;      // at least the L1 marginal error, over the plan's mass if that is under 1
+  double imbalance = 0;  // that marginal error alone
+  double log_mass = 0;   // of the plan
+  double noise = 0;      // of the value
 
   // When a relaxed plan moves almost nothing, the value is a constant less a multiple of the mass,
   // and only the mass has digits to compare.
@@ -335,6 +336,7 @@ class Dual {
     const double marginal_error = by_cols[2] + untaken + blur;
     return {.value = (1 - marginals.total_a) + (by_cols[0] - by_rows[0]) + constraint,
             .error = cost_error / 10 > marginal_error ? cost_error / 10 : marginal_error,
+            .imbalance = marginal_error,
             .log_mass = log_mass_,
             .noise = 4 * precision * (is_partial() ? marginals.moved : 1) +
                      16 * kEpsilon * (by_rows[1] + by_cols[1] + std::abs(constraint)),

@@ -28,7 +28,9 @@ class Newton {
     hessian_.prepare(damping, 0.3 / reach_);
     set_gradient();
     const std::int64_t most_products = 4 * std::int64_t{cols} + 20;
-    hessian_.solve(0.1, goal / 2, budget < most_products ? budget : most_products, spent);
+    // The error may be that of light, far columns, and the imbalance under the goal already.
+    const double enough = goal / 2 * lesser(1, score.imbalance / score.error);
+    hessian_.solve(0.1, enough, budget < most_products ? budget : most_products, spent);
 
     const double* const direction = hessian_.solution;
     const double ascent = engine_.template sums<1>(cols, [&](Index j, double* terms) {

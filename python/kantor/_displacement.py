@@ -46,7 +46,8 @@ class Displacement:
             # A shift itself would lose the digits of images far smaller than their points.
             offsets = self.points.take(rows[block], axis=0)
             np.subtract(points[block], offsets, out=offsets)
-            np.add(offsets, self.images.take(rows[block], axis=0), out=moved[block], casting="same_kind")
+            images = self.images.take(rows[block], axis=0)
+            np.add(offsets, images, out=moved[block], casting="same_kind")
         return moved
 
 
@@ -60,7 +61,9 @@ def pool_coincident(
         shares = masses[rows] / np.bincount(leaders, masses[rows])[leaders]
         mean = sparse.csr_array((shares, (leaders, np.arange(len(rows)))))
         values = values.copy()
-        values[rows] = (mean @ values[rows])[leaders]
+        # Averaged as offsets, a coordinate that they share stays as it is.
+        own = values[rows]
+        values[rows] = own[leaders] + (mean @ (own - own[leaders]))[leaders]
         is_anchor[rows] = leaders == np.arange(len(rows))
     return values, is_anchor
 
