@@ -63,6 +63,26 @@ def test_the_fit_is_stationary_for_the_stated_objective(rng, ranks, is_multilabe
     assert fit_intercept or not model.intercept_.any()
 
 
+def ordinal_objective(model, X, y):
+    loss = wasserstein_loss(X @ model.coef_.T + model.intercept_, y, model.cost_)
+    return loss + model.alpha / 2 * (model.coef_**2).sum()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("flaw", ["outlier", "offset"])
+def test_the_default_fit_converges_on_awkward_features(rng, form, flaw):
+    X = rng.normal(size=(400, 6))
+    y = (X @ rng.normal(size=(6, 3)) + 0.5 * rng.normal(size=(400, 3))).argmax(axis=1)
+    clean = WassersteinClassifier("ordinal", alpha=1e-3, tol=1e-12).fit(X, y)
+    if flaw == "outlier":
+        # The surest row is moved far out, where it stays right.
+        X[np.sort(clean.predict_proba(X))[:, -2].argmin()] *= 1e4
+    best = ordinal_objective(clean, X, y)
+    X += 1e8 * (flaw == "offset")
+    model = WassersteinClassifier("ordinal", alpha=1e-3).fit(form(X), y)
+    assert ordinal_objective(model, X, y) < best + 1e-5
+
+
 def test_heavy_cross_entropy_gives_logistic_regression(ranks):
     model = WassersteinClassifier(cross_entropy=1e5, alpha=1e5 / 200, tol=1e-14).fit(*ranks)
     expected = LogisticRegression(tol=1e-10).fit(*ranks).predict_proba(ranks[0])

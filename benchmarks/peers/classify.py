@@ -27,7 +27,7 @@ def data(rng, rows, features, labels, shared=1):
 
 
 def fit_by_hand(X, labels, losses):
-    """Minimise each loss in turn by torch's L-BFGS, with the estimators' stopping rule."""
+    """Minimise each loss in turn by torch's L-BFGS, until a step gains less than their `tol`."""
     X = torch.from_numpy(X)
     weights = torch.zeros(X.shape[1], labels, dtype=X.dtype, requires_grad=True)
     bias = torch.zeros(labels, dtype=X.dtype, requires_grad=True)

@@ -48,8 +48,8 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
     threshold
         A multi-label prediction has the labels with at least this share of the greatest mass.
     max_iter, tol
-        L-BFGS stops when an iteration lowers the objective by less than ``tol``, and warns if that
-        takes more than ``max_iter``.
+        L-BFGS stops when three iterations together lower the objective by less than ``tol``, and
+        warns if that takes more than ``max_iter``.
     threads
         As for `kantor.solve`.
 
@@ -121,7 +121,7 @@ class WassersteinClassifier(ClassifierMixin, BaseEstimator):
         fit.start()
         _, has_settled = fit.minimise(_linear.transport_loss(cost, settings, _unit(cost), blend))
         ranks = classes.argsort()
-        fit.unknowns = fit.unknowns[:, ranks]
+        fit.weights, fit.intercepts = fit.weights[:, ranks], fit.intercepts[ranks]
         self.classes_, self.cost_ = classes[ranks], cost
         self._multilabel_dtype = y.dtype if is_multilabel else None
         fit.finish(self, has_settled)

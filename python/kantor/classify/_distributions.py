@@ -151,8 +151,7 @@ class LabelDistributionLearner(BaseEstimator):
         return np.eye(count) / 2  # uniform targets say nothing of which labels are near
 
     def _mean_plan(self, fit: _linear.LinearFit, masses: Floats, cost: Floats) -> Floats:
-        weights, intercepts = fit.coefficients()
-        predicted = special.softmax(fit.X @ weights + intercepts, axis=1)
+        predicted = special.softmax(fit.X @ fit.weights + fit.intercepts, axis=1)
         mean = np.zeros_like(cost)
         for rows in general_chunks(np.arange(len(masses)), cost.size):
             transport = solve(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -19,7 +21,7 @@ from kantor._labels.general import general_chunks
 from kantor._labels.methods import example_losses
 from kantor._labels.settings import Settings
 from kantor._labels.targets import Targets
-from kantor.classify._basis import even_basis
+from kantor.classify._basis import Spread
 
 #: Maps the logits of some rows to each one's loss and gradient.
 Loss: TypeAlias = Callable[[Floats, Targets], tuple[Floats, Floats]]
@@ -30,7 +32,13 @@ FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64}
 # A product of fewer multiplications than this gains nothing from threads.
 _LEAST_THREADED = 10**6
 
-_START_TOL = 1e-4
+_START_TOL = 1e-3
+
+# One short step says little, so the gain is taken over this many iterations.
+_PATIENCE = 3
+
+# A row's doubt is a difference from 1, and is known to about this.
+_LEAST_DOUBT = 1e-15
 
 
 def cross_entropy(logits: Floats, targets: Targets) -> tuple[Floats, Floats]:
@@ -66,8 +74,8 @@ def transport_loss(cost: GroundCost, settings: Settings, unit: float, blend: flo
 class LinearFit:
     """Minimises a weighted mean of losses, plus ``alpha / 2`` times the squared weights.
 
-    The unknowns are those of centred and whitened features. That changes only the conditioning: the
-    penalty stays on the weights of the features as given, and sparse ones stay sparse.
+    The unknowns are changes in the weights of centred and whitened features. That alters only the
+    conditioning: the penalty stays on the weights as given, and sparse features stay sparse.
     """
 
     def __init__(
@@ -96,24 +104,29 @@ class LinearFit:
             for part in general_chunks(np.arange(len(rows)), n_labels)
         ]
 
-        self.centre, self.basis = even_basis(
-            X, self.shares, self.alpha, n_labels, self.has_intercept
-        )
         self.features = [X if len(self.chunks) == 1 else X[rows] for rows, _ in self.chunks]
-        self.unknowns = np.zeros((X.shape[1] + 1, n_labels))
+        self.weights: Floats = np.zeros((X.shape[1], n_labels))
+        self.intercepts: Floats = np.zeros(n_labels)
+        self.spread = self.spread_over(self.shares)
+        self.basis = self.spread.basis()
         self.iterations = 0
 
-    def coefficients(self, unknowns: Floats | None = None) -> tuple[Floats, Floats]:
-        """Return the weights, with a column per label, and the intercepts."""
-        unknowns = self.unknowns if unknowns is None else unknowns.reshape(self.unknowns.shape)
-        weights = self.basis @ unknowns[:-1]
-        return weights, unknowns[-1] - self.centre @ weights
+    def spread_over(self, shares: Floats) -> Spread:
+        """Measure the features. The less the rows weigh in all, the more the penalty counts."""
+        total, n_labels = float(shares.sum()), len(self.intercepts)
+        return Spread(self.X, shares / total, self.alpha / total, n_labels, self.has_intercept)
+
+    def coefficients(self, unknowns: Floats) -> tuple[Floats, Floats]:
+        """Return the weights and the intercepts after a change."""
+        unknowns = unknowns.reshape(-1, len(self.intercepts))
+        change = self.basis @ unknowns[:-1]
+        return self.weights + change, self.intercepts + (unknowns[-1] - self.spread.centre @ change)
 
     def objective(self, unknowns: Floats, loss: Loss) -> tuple[float, Floats]:
         """Return what is minimised, and its gradient."""
         weights, intercepts = self.coefficients(unknowns)
         value = self.alpha / 2 * float(np.vdot(weights, weights))
-        gradient = np.zeros_like(self.unknowns)
+        gradient = np.zeros((len(weights) + 1, len(intercepts)))
         for features, (rows, targets) in zip(self.features, self.chunks, strict=True):
             logits = features @ weights
             logits += intercepts
@@ -123,7 +136,7 @@ class LinearFit:
             if self.share is None:
                 slopes *= self.shares[rows, None]
             gradient[:-1] += (slopes.T @ features).T * (self.share or 1)
-        gradient[:-1] += self.alpha * weights - np.outer(self.centre, gradient[-1])
+        gradient[:-1] += self.alpha * weights - np.outer(self.spread.centre, gradient[-1])
         gradient[:-1] = self.basis.T @ gradient[:-1]
         gradient[-1] *= self.has_intercept
         # L-BFGS squares the gradient.
@@ -137,31 +150,63 @@ class LinearFit:
 
     def minimise(self, loss: Loss, tol: float | None = None) -> tuple[float, bool]:
         """Go on from the present weights. Return the objective, and whether it has settled."""
-        options = {"maxiter": self.max_iter, "maxfun": 20 * self.max_iter}
-        is_large = self.X.size * self.unknowns.shape[1] >= _LEAST_THREADED
+        tol, limit = self.tol if tol is None else tol, self.iterations + self.max_iter
+        value = math.inf
+        with SERIAL_BLAS:
+            while self.iterations < limit:
+                last, (value, has_settled) = value, self.descend(loss, tol, limit - self.iterations)
+                if not has_settled or last - value <= tol or not self.adapt_basis():
+                    return value, has_settled
+        return value, False
+
+    def descend(self, loss: Loss, tol: float, most: int) -> tuple[float, bool]:
+        """Run L-BFGS in the present basis, until a few iterations together gain little."""
+        values: deque[float] = deque(maxlen=_PATIENCE + 1)
+        is_large = self.X.size * len(self.intercepts) >= _LEAST_THREADED
 
         def in_threads(unknowns: Floats, loss: Loss) -> tuple[float, Floats]:
             with SERIAL_BLAS.lifted(self.threads):
                 return self.objective(unknowns, loss)
 
-        with SERIAL_BLAS:
-            result = optimize.minimize(
-                in_threads if is_large else self.objective,
-                self.unknowns.ravel(),
-                args=(loss,),
-                method="L-BFGS-B",
-                jac=True,
-                options={**options, "ftol": min(tol or self.tol, 1), "gtol": 1e-10},
-            )
-        self.unknowns = result.x.reshape(self.unknowns.shape)
+        def stop_if_flat(intermediate_result: Any) -> None:
+            values.append(value := intermediate_result.fun)
+            if len(values) > _PATIENCE and values[0] - value <= tol * max(abs(value), 1):
+                raise StopIteration
+
+        result = optimize.minimize(
+            in_threads if is_large else self.objective,
+            np.zeros(self.weights.size + self.intercepts.size),
+            args=(loss,),
+            method="L-BFGS-B",
+            jac=True,
+            callback=stop_if_flat,
+            options={"maxiter": most, "maxfun": 20 * most, "ftol": 0, "gtol": 1e-10},
+        )
+        self.weights, self.intercepts = self.coefficients(result.x)
         self.iterations += result.nit
         # A line search that fails has met a kink of the exact loss, which is an end too.
         return float(result.fun), result.status != 1
 
+    def adapt_basis(self) -> bool:
+        """Whiten anew if the rows that are still in doubt are spread unlike those before.
+
+        Only they curve the objective. An outlier that is settled would otherwise go on setting the
+        scales, and every step would be too short for the other rows.
+        """
+        doubts = np.empty(len(self.shares))
+        for features, (rows, _) in zip(self.features, self.chunks, strict=True):
+            masses = special.softmax(self.weights.T @ features.T + self.intercepts[:, None], axis=0)
+            doubts[rows] = 1 - np.einsum("ki,ki->i", masses, masses)
+        spread = self.spread_over(self.shares * np.maximum(doubts, _LEAST_DOUBT))
+        if spread.is_like(self.spread):
+            return False
+        self.spread, self.basis = spread, spread.basis()
+        return True
+
     def finish(self, estimator: Any, has_settled: bool) -> None:
         """Give the estimator its fitted attributes."""
-        weights, estimator.intercept_ = self.coefficients()
-        estimator.coef_, estimator.n_iter_ = weights.T, self.iterations
+        estimator.coef_, estimator.intercept_ = self.weights.T, self.intercepts
+        estimator.n_iter_ = self.iterations
         if not has_settled:
             message = "the objective was still falling at the last iteration allowed; raise "
             warnings.warn(message + "max_iter, tol or alpha", ConvergenceWarning, stacklevel=3)
