@@ -446,3 +446,15 @@ def test_only_the_callers_tol_has_to_be_within_reach(rng, monkeypatch):
     assert_allclose(losses(np.float32(logits), target, cost, epsilon=0.1)[0], expected, atol=1e-6)
     with pytest.raises(ConvergenceError):
         losses(logits, target, cost, epsilon=0.1, tol=1e-7)
+
+
+def test_a_relaxed_gradient_through_a_softmax_under_a_far_heavier_target(rng):
+    points = rng.normal(size=(90, 1))
+    points[0] += 20
+    cost = cdist(points, points)
+    logits = 0.1 * rng.normal(size=(8, 90)).astype(np.float32)
+    target = rng.lognormal(size=(8, 90))
+    options = {"epsilon": 1.5, "relax": 60.0, "link": "softmax"}
+    found = losses(logits, np.float32(target), cost, **options)[1]
+    expected = losses(np.float64(logits), target, cost, tol=1e-12, **options)[1]
+    assert (abs(found - expected).sum(axis=1) < 3e-4 * abs(expected).sum(axis=1)).all()

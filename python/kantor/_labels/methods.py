@@ -121,10 +121,7 @@ def _can_share(settings: Settings, dtype: np.dtype[Any]) -> bool:
 
 
 def _is_relaxed_in_single(targets: Targets, cost: GroundCost, settings: Settings) -> bool:
-    """Tell whether every example goes to the shared kernel, which alone can do without doubles.
-
-    Through a softmax, the gradient is a difference of terms that may be far larger.
-    """
+    """Tell whether every example goes to the shared kernel, which alone can do without doubles."""
     return (
         _can_share(settings, FLOAT32)
         and settings.link != "softmax"
@@ -190,11 +187,14 @@ def _solve_natively(
 def _sure_tol(cost: GroundCost, settings: Settings) -> float:
     """Return a marginal error that settles the gradient of any example; zero if none does."""
     epsilon, (relax_a, relax_b) = settings.epsilon, settings.relax
+    # Through a softmax, a relaxed gradient is a difference of terms that may be far larger.
+    cancels = settings.is_relaxed and settings.link == "softmax"
+    most = _finer(settings, FLOAT64) if cancels else settings.tol
     if cost._largest <= _EVEN_SPREAD * epsilon:
-        return settings.tol
+        return most
     # The penalties tie each potential to its own mass, however little crosses to other labels.
     tie = epsilon / (relax_a + epsilon) + epsilon / relax_b
-    return settings.tol * min(_MOST_MOVEMENT * tie, 1)
+    return min(settings.tol * _MOST_MOVEMENT * tie, most)
 
 
 def _shared_options(
