@@ -63,3 +63,11 @@ def test_machines_learn_shapes_that_share_their_mean(rng):
 def test_bad_options_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         SlicedKernel(**bad).fit([[0], [1]])
+
+
+def test_the_training_samples_are_told_from_near_copies(rng):
+    sets = rng.normal(size=(12, 5, 1))
+    queries = np.concatenate([sets, sets[:2] + 1e-6])
+    gram = SlicedKernel("laplacian", gamma=1, rng=0).fit(sets).transform(queries)
+    squares = (np.sort(queries, axis=1)[:, None] - np.sort(sets, axis=1)) ** 2
+    assert_allclose(-np.log(gram), np.sqrt(squares.mean(axis=(2, 3))), rtol=1e-8)

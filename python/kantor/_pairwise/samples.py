@@ -19,6 +19,9 @@ _CHUNK = 2**22
 # A square under this share of the two squared lengths has lost too many digits in the product.
 _LEAST_SHARE = 1e-5
 
+# Up to this many such pairs for each item are compared point by point.
+_MOST_COPIES = 2
+
 
 def are_samples(sides: list[Collection]) -> bool:
     """Tell whether all items have one size and even weights, at a scale that can be squared."""
@@ -48,17 +51,22 @@ def sample_distances(
             projections.sort()
         vectors = [projections.reshape(len(projections), -1) for projections in lines]
         centre = vectors[0][:: len(vectors[0]) // 16 + 1].mean(axis=0)
-        for rows, length in zip(vectors, lengths, strict=True):
-            rows -= centre
-            length += np.vecdot(rows, rows)
+        for vector, length in zip(vectors, lengths, strict=True):
+            vector -= centre
+            length += np.vecdot(vector, vector)
         squares -= vectors[0] @ vectors[-1].T
         report(min((start + step) / len(directions), 1))
 
     halves = np.add.outer(lengths[0] / 2, lengths[-1] / 2)
     squares += halves
     halves *= _LEAST_SHARE
-    squares[(squares <= halves) | (squares < 1e-280)] = np.nan
+    near = np.flatnonzero((squares <= halves) | (squares < 1e-280))
+    squares.flat[near] = np.nan
     if len(sides) == 1:
         np.fill_diagonal(squares, 0)
+    elif len(near) <= _MOST_COPIES * sum(squares.shape):
+        # Where both sides hold the same items, their copies would leave every row in doubt.
+        rows, cols = np.unravel_index(near, squares.shape)
+        squares.flat[near[(clouds[0][rows] == clouds[1][cols]).all(axis=(1, 2))]] = 0
     squares *= 2 / (len(directions) * sides[0].starts[1])
     return np.sqrt(squares, out=squares)
