@@ -171,6 +171,8 @@ def test_subtree_masses_at_the_ends_of_the_range():
     assert star.subtree_masses(masses).tolist() == [[*masses[0], 1.7e308], [*masses[1], 1e-323]]
     with pytest.raises(OverflowError, match="masses"):
         star.subtree_masses([1.7e308, 1.7e308, 0])
+    with pytest.raises(ValueError, match=r"masses\[1, 0\] is inf"):
+        star.subtree_masses([[1, 2, 3], [np.inf, -np.inf, 0]])
 
 
 def test_costs_and_masses_at_the_ends_of_the_range_are_refused():

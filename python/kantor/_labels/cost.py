@@ -31,6 +31,14 @@ _MOST_OFFSET = 16
 
 def constant(value: ArrayLike, name: str) -> NDArray[Any]:
     """Read finite numbers from any library, refusing those that expect a gradient."""
+    array = numbers_of(value, name)
+    if not np.isfinite(array).all():
+        _checks.finite(array, name)
+    return array
+
+
+def numbers_of(value: ArrayLike, name: str) -> NDArray[Any]:
+    """Do the same for numbers that the caller will test for being finite."""
     if value is None:
         raise TypeError(f"{name} must be an array of real numbers, got None")
     if getattr(value, "requires_grad", False):
@@ -40,10 +48,7 @@ def constant(value: ArrayLike, name: str) -> NDArray[Any]:
         )
     inputs = Inputs(**{name: value})
     array = inputs.arrays[name]
-    array = array if isinstance(array, np.ndarray) else inputs.library.to_numpy(array)
-    if not np.isfinite(array).all():
-        _checks.finite(array, name)
-    return array
+    return array if isinstance(array, np.ndarray) else inputs.library.to_numpy(array)
 
 
 def padded(labels: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kantor import _checks, _native
 from kantor._arrays import ArrayLike, Floats
-from kantor._labels.cost import Examples, GroundCost, constant
+from kantor._labels.cost import Examples, GroundCost, constant, numbers_of
 from kantor._labels.targets import Integers, as_labels
 
 # More than there can be labels.
@@ -132,12 +132,13 @@ class LabelTree(GroundCost):
         >>> kantor.losses.LabelTree([3, 3, 4, 4, -1]).subtree_masses([1, 2, 4])
         array([1., 2., 4., 3., 7.])
         """
-        given = constant(masses, "masses")
+        given = numbers_of(masses, "masses")
         batch = _checks.weights_batch(given, "masses", self.n_labels, "labels")
         rows = np.ascontiguousarray(given.reshape(-1, self.n_labels), np.float64)
         sums = self._sums(rows)
-        # The root's sum shows any overflow. Huge masses of both signs may yet cancel.
-        if not (is_finite := np.isfinite(sums[-1])).all():
+        # The root's sum shows any bad entry or overflow. Huge masses of both signs may yet cancel.
+        if np.count_nonzero(is_finite := np.isfinite(sums[-1])) < len(rows):
+            _checks.finite(given, "masses")
             with np.errstate(over="ignore"):
                 sums[:, ~is_finite] = self._sums(rows[~is_finite] / _ROOM) * _ROOM
             if not np.isfinite(sums).all():
