@@ -378,3 +378,13 @@ def test_histograms_with_a_faint_floor_converge(seed):
     a, b, epsilon = histogram(), histogram(), 10 ** rng.uniform(-1, 1.5)
     cost = np.subtract.outer(np.arange(n), np.arange(n)) ** 2.0
     assert_optimal(kantor.solve(cost, a, b, epsilon=epsilon), cost, a, b, epsilon)
+
+
+@pytest.mark.parametrize(("seed", "scale"), [(1, 1e-4), (3, 1e-8)])
+def test_a_plan_far_heavier_than_its_relaxed_side_converges(seed, scale):
+    rng = np.random.default_rng(seed)
+    cost = rng.random((33, 33))
+    a, b = np.exp(4 * rng.normal(size=33)), scale * np.exp(0.1 * rng.normal(size=33))
+    relax = np.inf, 0.12285
+    transport = kantor.solve(cost, a, b, epsilon=0.013, relax=relax, max_iter=1000)
+    assert_optimal(transport, cost, a, b, 0.013, relax=relax)

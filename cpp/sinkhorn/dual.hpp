@@ -111,6 +111,9 @@ class Dual {
     });
   }
 
+  // How many times heavier than T a relaxed plan is, if at all. Its errors grow in proportion.
+  KANTOR_SHARED double heaviness() const { return std::exp(lesser(greater(log_mass_, 0), 50)); }
+
   KANTOR_SHARED double row_mass(Index i) const {
     const double ratio = law.is_hard() ? 1 : std::exp(law.log_ratio(lse[i]));
     return marginals.a[i] > 0 ? marginals.a[i] * ratio : 0;
@@ -338,7 +341,7 @@ class Dual {
             .error = cost_error / 10 > marginal_error ? cost_error / 10 : marginal_error,
             .imbalance = marginal_error,
             .log_mass = log_mass_,
-            .noise = 4 * precision * (is_partial() ? marginals.moved : 1) +
+            .noise = 4 * precision * (is_partial() ? marginals.moved : heaviness()) +
                      16 * kEpsilon * (by_rows[1] + by_cols[1] + std::abs(constraint)),
             .is_faint = is_relaxed() && log_mass_ < -5};
   }

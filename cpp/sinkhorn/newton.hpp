@@ -23,7 +23,7 @@ class Newton {
   KANTOR_OUTLINED bool advance(Score& score, double goal, std::int64_t budget,
                                std::int64_t& spent) {
     const Index cols = dual_.cols;
-    const double damping = greater(lesser(score.error, 1) / reach_, 1e-14);
+    const double damping = greater(lesser(score.error / dual_.heaviness(), 1) / reach_, 1e-14);
     if (damping < 30 * engine_.precision() && engine_.refine()) score = dual_.evaluate();
     hessian_.prepare(damping, 0.3 / reach_);
     set_gradient();

@@ -123,7 +123,7 @@ def two_sample_test(
         batches = (_random_splits(size, len(pooled), count, random) for size in sizes)
     null = np.concatenate([measure(splits) for splits in batches])
 
-    extreme = np.count_nonzero(null >= observed - _TIE * max(observed, null.mean()))
+    extreme = np.count_nonzero(null >= observed - _TIE * max(observed, (null / len(null)).sum()))
     own = 0 if is_complete else 1
     if float(max(observed, null.max())) * unit == math.inf:
         raise OverflowError("the statistic of x and y overflows float64; rescale them")
