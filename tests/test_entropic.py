@@ -361,3 +361,30 @@ def test_wide_problems_are_solved_singly_in_batches_and_from_a_start(options):
         assert_allclose(batch.plan()[k], transport.plan(), atol=1e-5)
         again = kantor.solve(cost, a, b[k], epsilon=0.05, init=transport, **options)
         assert again.iterations <= 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 3), (5, 6), (3, 2000)])
+@pytest.mark.parametrize("relax", [None, 1.0])
+def test_the_objective_tends_to_the_mean_cost_as_epsilon_grows(dtype, shape, relax):
+    cost = np.random.default_rng(0).random(shape).astype(dtype)
+    for epsilon in (1e7, 1e13, 1e20, 1e300):
+        found = kantor.solve(cost, epsilon=epsilon, relax=relax).objective
+        assert_allclose(found, cost.mean(), rtol=1e-6)
+
+
+def test_costs_that_vanish_beside_epsilon_are_refused():
+    with pytest.raises(OverflowError, match="too small beside epsilon"):
+        kantor.solve([[1e-200, 3e-200]], epsilon=1e200)
+    for p in (1, 2):
+        with pytest.raises(OverflowError, match="too small beside epsilon"):
+            kantor.solve_points([0, 1e-100], [2e-100, 3e-100], p=p, epsilon=1e200)
+    assert kantor.solve([[0, 1e9], [1e9, 0]], epsilon=10).cost == 0
+
+
+@pytest.mark.parametrize("dims", [10, 100])
+@pytest.mark.parametrize(("dtype", "step"), [(np.float32, 2**-12), (np.float64, 2**-26)])
+def test_the_cost_between_points_that_nearly_coincide_keeps_its_digits(dims, dtype, step):
+    x = np.random.default_rng(0).integers(-(2**21), 2**21, size=(6, dims)).astype(dtype) / 2**20
+    y = x + dtype(step)
+    assert_allclose(kantor.solve_points(x, y, epsilon=dims / 100).cost, dims * step**2, rtol=1e-3)

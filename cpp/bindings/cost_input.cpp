@@ -1,5 +1,6 @@
 #include "bindings/cost_input.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <type_traits>
 
@@ -18,6 +19,20 @@ template <template <class> class Kind, class Variant, class Visit>
 void in_either_width(const Variant& variant, Visit visit) {
   if (const auto* wide = std::get_if<Kind<double>>(&variant)) visit(*wide);
   if (const auto* narrow = std::get_if<Kind<float>>(&variant)) visit(*narrow);
+}
+
+// Whether the points are scaled down so far, to suit epsilon, that no distance can be squared.
+template <class T>
+bool distances_vanish(const costs::CloudsOf<T>& clouds, const costs::Geometry& geometry) {
+  if (geometry.exponent >= 0 || clouds.metric == costs::Metric::cosine) return false;
+  double extent = 0;
+  for (const MatrixView<T>& cloud : {clouds.x, clouds.y}) {
+    for (Index k = 0; k < cloud.rows; ++k) {
+      for (Index dim = 0; dim < cloud.cols; ++dim)
+        extent = std::max(extent, std::abs(double{cloud(k, dim)} - clouds.x(0, dim)));
+    }
+  }
+  return extent > 0 && std::ldexp(extent, geometry.exponent) < 0x1p-520;
 }
 
 }  // namespace
@@ -68,6 +83,8 @@ void CostInput::open_points(const costs::CloudsOf<T>& clouds, Use use, Team& tea
   const double length = std::pow(epsilon_, 1 / clouds.p);  // the distance that costs one epsilon
   cost.geometry = std::make_unique<costs::Geometry>(costs::read_geometry(clouds, length, &team));
   cost.status = cost.geometry->status;
+  if (cost.status == Status::ok && distances_vanish(clouds, *cost.geometry))
+    cost.status = Status::out_of_range;
   if (cost.status != Status::ok) return;
   if (use != Use::rows) cost.grid = costs::separate(*cost.geometry);
   if (cost.grid && sinkhorn::suits_convolutions(*cost.grid, epsilon_)) return;

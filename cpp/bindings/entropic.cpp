@@ -56,7 +56,7 @@ Failure for_each_solve(const Call& call, const CostInput& input, const Settings&
       const auto log_kernel = cost.log_kernel();
       return solve(k,
                    {cost.source.get(), log_kernel.get(), masses, settings,
-                    shared ? shared->get() : nullptr, is_feasible},
+                    shared ? shared->get() : nullptr, is_feasible, cost.geometry.get()},
                    team);
     };
   });

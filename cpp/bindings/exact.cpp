@@ -247,8 +247,9 @@ void bind_exact(py::module_& module) {
   module.def("exact_sparse", &exact_sparse);
   module.def("exact_points", &exact_points);
   module.def("exact_pull", &exact_pull);
-  module.def("sparse_sum", &sparse_sum<double>);
+  // Floats first, or a converted copy of a float `out` could be the one that is filled.
   module.def("sparse_sum", &sparse_sum<float>);
+  module.def("sparse_sum", &sparse_sum<double>);
   module.def("sparse_product", &sparse_product);
 }
 

@@ -42,6 +42,15 @@ struct Centred {
     });
   }
 
+  double size() const { return std::ranges::max(norms[0]) + std::ranges::max(norms[1]); }
+
+  // Of a square. Sums are taken in short runs, whose errors mostly cancel: a few roundings cover
+  // them.
+  template <class T>
+  double error() const {
+    return 2 * std::numeric_limits<T>::epsilon() * size();
+  }
+
   std::array<const Cloud*, 2> clouds;
   Frame frame;
   bool takes_root;
@@ -160,6 +169,7 @@ class ComputedGram : public RowsSource {
   }
 
   std::optional<Precision> product_precision() const override { return kPrecision<T>; }
+  double absolute_error() const override { return centred_.error<T>(); }
 
  private:
   Centred centred_;
@@ -169,9 +179,14 @@ class ComputedGram : public RowsSource {
 template <class T>
 class StoredGram : public MatrixSource<T> {
  public:
-  using MatrixSource<T>::MatrixSource;
+  StoredGram(MatrixView<T> matrix, Buffer<T> storage, double error)
+      : MatrixSource<T>(matrix, std::move(storage)), error_(error) {}
 
   std::optional<Precision> product_precision() const override { return kPrecision<T>; }
+  double absolute_error() const override { return error_; }
+
+ private:
+  double error_;
 };
 
 double distance_between(const Centred& centred, Index row, Index col) {
@@ -224,15 +239,15 @@ std::unique_ptr<RowsSource> store(const Centred& centred, double near, Team& tea
     });
   }
   const MatrixView<T> matrix{entries.get(), cost.rows(), cost.cols(), pitch, 1};
-  return std::make_unique<StoredGram<T>>(matrix, std::move(entries));
+  const double error = centred.takes_root ? 0 : centred.error<T>();
+  return std::make_unique<StoredGram<T>>(matrix, std::move(entries), error);
 }
 
 // Null if `T` is not precise enough.
 template <class T>
 std::unique_ptr<RowsSource> source_in(const Centred& centred, double allowed_error, Team& team) {
-  // Sums are taken in short runs, whose errors mostly cancel: a few roundings cover them.
-  const double size = std::ranges::max(centred.norms[0]) + std::ranges::max(centred.norms[1]);
-  const double error = 2 * std::numeric_limits<T>::epsilon() * size;
+  const double size = centred.size();
+  const double error = centred.error<T>();
   const bool is_in_range =
       std::is_same_v<T, float> ? size > 1e-25 && size < 1e35 : size > 1e-280 && size < 1e300;
   if (!is_in_range) return nullptr;

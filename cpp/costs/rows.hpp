@@ -59,6 +59,9 @@ class RowsSource {
 
   // The precision in which the cost is a product of centred points, if it is one.
   virtual std::optional<Precision> product_precision() const { return std::nullopt; }
+
+  // About the most by which an entry is off however small it is.
+  virtual double absolute_error() const { return 0; }
 };
 
 // Loads one panel of rows after another, for one worker.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "core/hash.hpp"
 #include "sinkhorn/anderson.hpp"
 #include "sinkhorn/newton.hpp"
 #include "sinkhorn/report.hpp"
@@ -39,6 +40,9 @@ class Iteration {
       const Score score = dual_.measure(nullptr);
       if (dual_.is_stranded) return Status::infeasible;
       const bool can_go_on = has_converged && iterations_ < limit;
+      // So small an objective needs doubles, also where the spread gave no sign of it.
+      if (can_go_on && std::abs(score.value) < 1e-2 && engine_.refine()) continue;
+      if (has_lost_the_costs()) return Status::out_of_range;
       if (score.error <= settings_.tolerance) {
         report(dual_, score, iterations_, results);
         goal = goal_for_cost(score, spread, due);
@@ -62,6 +66,22 @@ class Iteration {
     if (!is_feasible()) return Status::infeasible;
     const bool had_fixed_budget = settings_.tolerance == 0 && score.error < kInfinity;
     return had_fixed_budget ? Status::ok : Status::not_converged;
+  }
+
+  // Whether the costs underflow in units of epsilon, so that the plan would seem to cost nothing.
+  KANTOR_OUTLINED bool has_lost_the_costs() {
+    constexpr double kLeast = 1e-315;  // eight digits are left
+    constexpr Index kSamples = 256;
+    if (settings_.epsilon <= 1) return false;
+    const double dearest = engine_.maximum(dual_.rows, [&](Index i) {
+      return dual_.marginals.a[i] > 0 ? std::abs(dual_.row_means[i]) : 0;
+    });
+    if (dearest >= kLeast) return false;
+    const auto lost = engine_.template sums<1>(kSamples, [&](Index k, double* terms) {
+      const double cost = engine_.cost(pick(0, k, dual_.rows), pick(2, k, dual_.cols));
+      terms[0] += cost != 0 && std::abs(cost) / settings_.epsilon < kLeast ? 1 : 0;
+    });
+    return lost[0] > 0;
   }
 
   // The marginal error at which the cost is right to ten tolerances, or `due` if it is already.

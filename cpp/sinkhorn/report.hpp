@@ -69,9 +69,15 @@ KANTOR_OUTLINED void report(Dual<Engine>& dual, const Score& score, std::int64_t
         epsilon * (weight_slope(dual.y[j] - cap - gauge, log_ratio, dual.col_softness) +
                    through_unit / marginals.total_b);
   });
+  // The dual is rounded in units of epsilon, and the cost is not. Where epsilon dwarfs the costs,
+  // the penalties vanish in that rounding, which could then exceed the whole objective.
+  const double rounding = kEpsilon * (32 + (dual.rows + dual.cols) / 4.0);
+  const bool is_all_cost =
+      std::abs(by_rows[1]) < 3e-8 && std::abs(score.value - by_rows[1]) < rounding;
+  const double objective = is_all_cost ? by_rows[1] : score.value;
   engine.each(1, [&](Index) {
     *results.cost = unit * (epsilon * by_rows[1]);
-    *results.objective = unit * (epsilon * score.value);
+    *results.objective = unit * (epsilon * objective);
     *results.marginal_error = scale * score.error;
     *results.iterations = iterations;
   });

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "core/indices.hpp"
+#include "costs/point_rows.hpp"
 #include "sinkhorn/cpu_engine.hpp"
 #include "sinkhorn/iteration.hpp"
 #include "sinkhorn/log_engine.hpp"
@@ -79,6 +82,50 @@ std::vector<double> contiguous(VectorView<double> values) {
   return result;
 }
 
+Status iterate(const Problem& problem, const PerSide& start, const Results& results, Team& team) {
+  if (is_wide(problem)) {
+    Results turned = results;
+    std::swap(turned.f, turned.g);
+    std::swap(turned.k, turned.h);
+    std::swap(turned.row_sums, turned.col_sums);
+    std::swap(turned.row_gradient, turned.col_gradient);
+    return with_transpose(problem, [&](const Problem& tall) {
+      return iterate(tall, {start.cols, start.rows}, turned, team);
+    });
+  }
+  const std::vector<double> g = contiguous(start.cols);
+  return with_engine(
+      problem, team, [&](auto& engine, const Marginals& marginals, const Settings& settings) {
+        return Iteration(engine, marginals, settings).run(g.empty() ? nullptr : g.data(), results);
+      });
+}
+
+// Costs by matrix products are right to a small part of epsilon, which serves the plan. Between
+// points that nearly coincide that can be much of the plan's cost, which is then found again.
+Status sharpen_cost(const Problem& problem, const Results& results, Team& team) {
+  const Settings& settings = problem.settings;
+  if (problem.geometry == nullptr || problem.source == nullptr || settings.is_symmetric ||
+      settings.tolerance == 0) {
+    return Status::ok;
+  }
+  const Index rows = problem.weights.a.size, cols = problem.weights.b.size;
+  const double mass = std::accumulate(results.row_sums, results.row_sums + rows, 0.0);
+  const double allowed_error = 10 * settings.tolerance * *results.cost / mass;
+  if (!(problem.source->absolute_error() > allowed_error)) return Status::ok;
+
+  const auto source = costs::point_source(*problem.geometry, allowed_error, false, team);
+  Results values = results;
+  std::vector<double> unused(std::max(rows, cols));
+  values.f = values.g = values.k = values.h = values.row_sums = values.col_sums =
+      values.row_gradient = values.col_gradient = unused.data();
+  const std::int64_t iterations = *results.iterations;
+  const Status status =
+      iterate({source.get(), nullptr, problem.weights, settings, nullptr, problem.is_feasible},
+              {{results.f, rows, 1}, {results.g, cols, 1}}, values, team);
+  *results.iterations += iterations;
+  return status;
+}
+
 }  // namespace
 
 SharedKernel::SharedKernel(const costs::RowsSource& source, Index rows, Index cols,
@@ -93,21 +140,8 @@ SharedKernel::SharedKernel(const costs::RowsSource& source, Index rows, Index co
 }
 
 Status solve(const Problem& problem, const PerSide& start, const Results& results, Team& team) {
-  if (is_wide(problem)) {
-    Results turned = results;
-    std::swap(turned.f, turned.g);
-    std::swap(turned.k, turned.h);
-    std::swap(turned.row_sums, turned.col_sums);
-    std::swap(turned.row_gradient, turned.col_gradient);
-    return with_transpose(problem, [&](const Problem& tall) {
-      return solve(tall, {start.cols, start.rows}, turned, team);
-    });
-  }
-  const std::vector<double> g = contiguous(start.cols);
-  return with_engine(
-      problem, team, [&](auto& engine, const Marginals& marginals, const Settings& settings) {
-        return Iteration(engine, marginals, settings).run(g.empty() ? nullptr : g.data(), results);
-      });
+  const Status status = iterate(problem, start, results, team);
+  return status == Status::ok ? sharpen_cost(problem, results, team) : status;
 }
 
 Status solve_adjoint(const Problem& problem, const PerSide& scalings, const Adjoint& adjoint,

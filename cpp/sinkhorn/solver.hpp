@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/weights.hpp"
+#include "costs/cloud.hpp"
 #include "sinkhorn/adjoint.hpp"
 #include "sinkhorn/kernel.hpp"
 #include "sinkhorn/log_kernel.hpp"
@@ -36,6 +37,9 @@ struct Problem {
 
   // Whether some plan avoids the forbidden pairs. It is asked only if the iteration stalls.
   std::function<bool()> is_feasible;
+
+  // The points that `source` is computed from, if any.
+  const costs::Geometry* geometry = nullptr;
 };
 
 struct PerSide {

@@ -53,6 +53,8 @@ def explain(status: int, index: int, batch: Shape, problem: Problem, arrays: Arr
         case Status.INFEASIBLE if problem.entropy and not _forbids_pairs(problem, arrays):
             # To the iteration, a cost that is too many times epsilon is infinite.
             return OverflowError(f"the costs are too large beside epsilon{where}; raise epsilon")
+        case Status.OUT_OF_RANGE if problem.entropy:
+            return OverflowError(f"the costs are too small beside epsilon{where}; lower epsilon")
         case Status.INFEASIBLE:
             return InfeasibleError(f"infeasible{where}: no plan avoids the forbidden pairs of cost")
     points = "cells" if problem.grid else "x and y"
