@@ -131,3 +131,22 @@ def test_the_divergence_between_nearly_equal_single_clouds_keeps_its_digits(dims
     found = kantor.sinkhorn_divergence(x, x + shift, epsilon=epsilon)
     assert found.dtype == np.float32
     assert_allclose(found, dims * shift**2, rtol=1e-3)
+
+
+def test_the_divergence_tends_to_the_squared_gap_of_the_means_as_epsilon_grows(rng):
+    x, y = rng.random((5, 2)), rng.random((6, 2))
+    expected = np.sum((x.mean(axis=0) - y.mean(axis=0)) ** 2)
+    assert_allclose(kantor.sinkhorn_divergence(x, y, epsilon=1e20), expected, rtol=1e-9)
+
+
+def test_a_loose_single_divergence_keeps_to_its_budget():
+    x = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
+    found = kantor.sinkhorn_divergence(x, x + 0.25, epsilon=0.1, tol=1e-2, max_iter=15)
+    assert_allclose(found, 0.125, rtol=0.05)
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_a_distance_beyond_the_range_is_refused_without_a_warning(batch):
+    x = np.full((*batch, 2, 2), 1.7e308)
+    with pytest.raises(OverflowError, match="too large for float64"):
+        kantor.wasserstein(x, -x)

@@ -9,6 +9,7 @@ from scipy import sparse
 from torch.testing import assert_close
 
 import kantor
+from kantor import losses
 
 TIGHT = {"epsilon": 0.3, "tol": 1e-13}
 OPTIONS = [
@@ -361,3 +362,21 @@ def test_a_node_keeps_no_argument_after_the_backward_pass_and_notices_a_changed_
     y.detach().add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         distance.backward()
+
+
+@pytest.mark.parametrize(("epsilon", "count"), [(None, 100_000), (0.05, 30_000)])
+def test_a_single_cost_shared_by_a_long_batch_keeps_the_digits_of_its_gradient(epsilon, count):
+    cost = torch.tensor([[0.0, 1.0], [1.0, 0.0]], requires_grad=True)
+    a = torch.tensor([0.3, 0.7])
+    (expected,) = torch.autograd.grad(kantor.solve(cost, a, a, epsilon=epsilon).objective, cost)
+    kantor.solve(cost, a.expand(count, 2), a, epsilon=epsilon).objective.mean().backward()
+    assert_close(cost.grad, expected, rtol=1e-5, atol=1e-7)
+
+
+def test_a_retained_loss_can_be_differentiated_again_and_again():
+    logits = torch.arange(6.0, requires_grad=True)
+    loss = losses.wasserstein_loss(logits.view(2, 3), torch.tensor([0, 2]), 1 - np.eye(3))
+    once = torch.autograd.grad(loss, logits, retain_graph=True)[0].mul_(3)
+    for _ in range(3):
+        loss.backward(retain_graph=True)
+    assert_close(logits.grad, once)

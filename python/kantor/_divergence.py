@@ -12,7 +12,7 @@ from kantor import _arrays, _checks
 from kantor._arrays import Array
 from kantor._entropic import STATE, EntropicSolve, as_seed
 from kantor._operation import Arrays, Operation, Shape, Spec, Values
-from kantor._problem import DOUBLE_TOL, Entropy, Problem
+from kantor._problem import DOUBLE_TOL, SINGLE_TOL, Entropy, Problem
 
 _KEPT = ("k", "h", "row_sums", "col_sums", "row_gradient", "col_gradient", "is_precise")
 
@@ -79,7 +79,8 @@ class SinkhornDivergence(Operation):
         total = objectives[0] - objectives[1] / 2 - objectives[2] / 2
         entropy = self.problems[_XY].entropy
         assert entropy is not None
-        if entropy.is_single and entropy.tol:
+        # A caller who has loosened the tolerance has not budgeted for a tight solve.
+        if entropy.is_single and 0 < entropy.tol <= SINGLE_TOL:
             # Between nearly equal clouds the terms cancel, down to the error of the first.
             doubt = entropy.epsilon * errors[0] / 3 + 3e-7 * abs(objectives[0])
             if ((total < 1e3 * doubt) & differ).any():

@@ -117,8 +117,8 @@ class EntropicSolve(Solver):
                     gradients[side] = gradients[side] + _scaled(part, of_cost)
 
         if "cost" in wanted:
-            plan = GibbsPlan(engine, weighting)
-            gradients["cost"] = plan.summed_to(arrays["cost"].shape, self.dtype)
+            plan, shape = GibbsPlan(engine, weighting), arrays["cost"].shape
+            gradients["cost"] = plan.summed_to(shape, self.width_of_sum(shape))
         if "x" in wanted or "y" in wanted:
             gradients |= GibbsPlan(engine, weighting).pull_on_points(wanted)
         return gradients

@@ -78,7 +78,8 @@ class ExactSolve(Solver):
         gradients = {}
         if "cost" in wanted:
             plan = PaddedPlan(self.problem, self.batch, arrays)
-            gradients["cost"] = plan.weighted_sum(slope, arrays["cost"].shape, self.dtype)
+            shape = arrays["cost"].shape
+            gradients["cost"] = plan.weighted_sum(slope, shape, self.width_of_sum(shape))
         if "x" in wanted or "y" in wanted:
             on_x, on_y = self.pull_on_points(arrays, slope)
             gradients["x"] = sum_to(on_x, arrays["x"].shape)
@@ -135,7 +136,9 @@ class ExactDistance(ExactSolve):
         return self.forward(arrays)
 
     def value(self, state: Arrays) -> Floats:
-        return np.asarray(state["unit"][()] * state["value"][()] ** (1 / self.problem.p))
+        unit, root = state["unit"][()], state["value"][()] ** (1 / self.problem.p)
+        with _CANNOT_OVERFLOW if root.ndim == 0 and unit <= 1 else np.errstate(over="ignore"):
+            return np.asarray(unit * root)
 
     def value_slope(self, state: Arrays) -> Floats:
         value, p = state["value"][()], self.problem.p

@@ -10,8 +10,11 @@ import numpy as np
 
 from kantor import _arrays, _failures, _native
 from kantor._arrays import Array, Floats
-from kantor._operation import Arrays, Operation, Spec, sum_to
+from kantor._operation import Arrays, Operation, Shape, Spec, sum_to
 from kantor._problem import Problem
+
+# A sum of so many in single precision keeps five digits.
+_MOST_SINGLE_TERMS = 256
 
 
 class Solver(Operation):
@@ -73,6 +76,11 @@ class Solver(Operation):
         if self.problem.normalise:
             return through_total(gradient, weights)
         return _arrays.narrow(sum_to(gradient, weights.shape), _arrays.FLOAT64)
+
+    def width_of_sum(self, shape: Shape) -> np.dtype[Any]:
+        """Return the type in which to add up the gradients in a cost that the batch may share."""
+        is_long = math.prod(self.batch) > _MOST_SINGLE_TERMS * math.prod(shape[:-2])
+        return _arrays.FLOAT64 if is_long else self.dtype
 
     def common_state_specs(self) -> dict[str, Spec]:
         """Describe the state that every solver leaves."""

@@ -188,9 +188,14 @@ class _Sloped(torch.autograd.Function):
         if torch.is_grad_enabled():
             scaled = functools.partial(ctx.operation.scaled, slopes)
             slopes = _Final.apply(lambda seed, _: scaled(seed), cotangent, tensor)
-        elif cotangent.ndim or cotangent.item() != 1:
+        elif cotangent.ndim or cotangent.item() != 1 or _is_graph_retained():
             slopes = ctx.operation.scaled(slopes, cotangent)
         return slopes, None, None, None
+
+
+def _is_graph_retained() -> bool:
+    """Tell whether saved tensors may be read again, and so cannot be given away."""
+    return bool(torch._C._autograd._get_current_graph_task_keep_graph())
 
 
 class _Final(torch.autograd.Function):
