@@ -20,6 +20,7 @@ seeds = st.integers(0, 2**32 - 1)
 LENGTHS = {
     "uniform": lambda rng, size: rng.random(size),
     "ties and zeros": lambda rng, size: rng.integers(0, 3, size).astype(float),
+    "negative zeros": lambda rng, size: -np.log(rng.choice([1, 1, 1, 0.5], size)),
     "penalties": lambda rng, size: rng.choice([1e-9, 1e-9, 1, 1e18], size) * (1 + rng.random(size)),
     "all scales": lambda rng, size: 10 ** rng.uniform(-9, 18, size),
     "extremes": lambda rng, size: 10 ** rng.uniform(-200, 200, size),
@@ -163,6 +164,13 @@ def test_penalties_in_a_large_graph(rng):
     pair[rng.integers(0, 900, 20), rng.integers(900, 1800, 20)] = 1e18
     cost = solve_graph(pair, np.r_[a, b / 3], np.r_[b, a / 3]).cost
     assert_allclose(cost, 4 / 3 * 1e-9 * highs(1e9 * graph, a, b), 1e-9)
+
+
+@pytest.mark.parametrize("sources", [1, 2])
+def test_a_negative_zero_is_a_free_edge(sources):
+    lengths = np.where(np.arange(49) % 7 == 3, 1.0, -0.0)
+    a, b = np.arange(50) < sources, np.arange(50) >= 48
+    assert graph_wasserstein(chain(lengths), a, b) == 7
 
 
 def test_the_ends_of_the_range():

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <numeric>
@@ -43,14 +44,14 @@ struct Adjacency {
 
   Index nodes() const { return static_cast<Index>(begin.size()) - 1; }
 
-  // A length under which a node has one or two edges.
+  // A length under which a node has one or two edges. It is a divisor, so a zero loses its sign.
   double short_length() const {
     constexpr Index kSamples = 64;
     const Index count = begin.back();
     if (count == 0) return 0;
     std::vector<double> sample(kSamples);
     for (Index k = 0; k < kSamples; ++k) sample[k] = lengths[pick(0, k, count)];
-    return quantile(std::move(sample), std::min(1.5 * nodes() / count, 0.6));
+    return std::abs(quantile(std::move(sample), std::min(1.5 * nodes() / count, 0.6)));
   }
 
   std::vector<Index> begin;
