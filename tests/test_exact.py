@@ -108,7 +108,9 @@ def test_a_few_columns_with_a_penalty_in_use(rng):
     cost = np.c_[rng.random((1000, 2)), np.full(1000, 1e18)]
     cost[:100, 2] = 0
     a, b = np.ones(1000), np.array([400, 400, 200])
-    plan = kantor.solve(cost, a, b).plan()
+    transport = kantor.solve(cost, a, b)
+    assert transport.iterations < 100
+    plan = transport.plan()
     assert_array_equal(plan[:100, 2], 1)
     expected = highs(np.c_[cost[100:, :2], np.zeros(900)], a[100:], np.array([400, 400, 100]))
     assert_allclose((plan * cost)[:, :2].sum(), expected, 1e-9)

@@ -32,22 +32,31 @@ constexpr double kNegligible = 1e-10;
 constexpr double kJitter = 0x1p-33;
 constexpr double kLongestPath = 0x1p36;
 
-// The usual difference between a row's cost and its next greater one. Penalties and ties, even
-// those that rounding has broken, hardly move it.
-double typical_step(const Cost& cost) {
+// What a penalty that mass must cross counts as, in such steps above a usual cost.
+constexpr double kPenalty = 0x1p18;
+
+// Penalties and ties, even those that rounding has broken, hardly move these.
+struct Typical {
+  double least;  // of a row's costs
+  double step;   // from one of those to the next greater
+};
+
+Typical measure(const Cost& cost) {
   std::array<Index, 24> rows{};
   for (Index k = 0; k < std::ssize(rows); ++k) rows[k] = pick(0, k, cost.rows());
   std::vector<double> entries = cost.entries(rows);
+  std::vector<double> least;
   std::vector<double> steps;
   for (Size k = 0; k < std::ssize(rows); ++k) {
     const auto row = std::span(entries).subspan(k * cost.cols(), cost.cols());
     std::ranges::sort(row);
+    least.push_back(row[0]);
     for (Index col = 1; col < cost.cols(); ++col) {
       const double step = row[col] - row[col - 1];
       if (step > 8 * kEpsilon * std::abs(row[col]) && step < 1e280) steps.push_back(step);
     }
   }
-  return steps.empty() ? 1 : quantile(std::move(steps), 0.2);
+  return {quantile(std::move(least), 0.5), steps.empty() ? 1 : quantile(std::move(steps), 0.2)};
 }
 
 struct Sample {
@@ -192,7 +201,7 @@ std::vector<Arc> border_of(const Cost& cost, const Placement& placement,
       const auto queued = placement.queued(from, to);
       for (const auto [price, piece] : queued.first(std::min(queued.size(), kPerPair))) {
         const Index row = pieces[piece].row;
-        border.push_back(pieces[piece]);
+        border.push_back({row, from, cost.at(row, from)});
         moves.emplace_back(price + g[from] - g[to], Arc{row, to, cost.at(row, to)});
       }
     }
@@ -207,7 +216,8 @@ struct Levels {
   const Cost& cost;
   std::span<const double> b;
   Watch& watch;
-  double step = typical_step(cost);
+  double step;
+  double ceiling;
   Jitter jitter{cost.cols(), kJitter * step};
   std::vector<double> g = std::vector<double>(b.size());
 
@@ -217,17 +227,14 @@ struct Levels {
       const Sample sample = draw(rows, masses);
       solve(sample.rows, sample.masses);
     }
-    Placement placement(cost, jitter, rows, masses, g, watch);
+    Placement placement(cost, ceiling, jitter, rows, masses, g, watch);
     if (!Balancing(placement, b, g, kLongestPath * step).run(watch)) return std::nullopt;
     return placement;
   }
 };
 
-}  // namespace
-
-std::optional<Sharing> share_rows(const Cost& cost, std::span<const double> a,
-                                  std::span<const double> b, Watch& watch) {
-  Levels levels{cost, b, watch};
+std::optional<Sharing> share(Levels levels, std::span<const double> a) {
+  const Cost& cost = levels.cost;
   const std::optional<Placement> solved = levels.solve(all_indices(cost.rows()), a);
   if (!solved) return std::nullopt;
   const Placement& placement = *solved;
@@ -236,10 +243,21 @@ std::optional<Sharing> share_rows(const Cost& cost, std::span<const double> a,
   sharing.arcs = reserved<Arc>(placement.pieces().size() + sharing.border.size());
   for (const Placement::Piece& piece : placement.pieces()) {
     if (piece.cost == kInfinity) return std::nullopt;
-    if (piece.mass > 0) sharing.arcs.push_back(piece);
+    if (piece.mass == 0) continue;
+    sharing.arcs.push_back(piece);
+    if (piece.cost == levels.ceiling) sharing.arcs.back().cost = cost.at(piece.row, piece.col);
   }
   sharing.arcs.insert(sharing.arcs.end(), sharing.border.begin(), sharing.border.end());
   return sharing;
+}
+
+}  // namespace
+
+std::optional<Sharing> share_rows(const Cost& cost, std::span<const double> a,
+                                  std::span<const double> b, Watch& watch) {
+  const auto [least, step] = measure(cost);
+  if (auto sharing = share({cost, b, watch, step, kInfinity}, a)) return sharing;
+  return share({cost, b, watch, step, least + kPenalty * step}, a);
 }
 
 }  // namespace kantor::simplex

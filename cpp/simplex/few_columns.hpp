@@ -26,7 +26,8 @@ struct Sharing {
 };
 
 // Takes time nearly proportional to the entries while there are many more rows than pairs of
-// columns. Gives up if mass must cross a forbidden pair, or a penalty that would drown the rest.
+// columns. If mass must cross penalties that would drown the rest, all of those count as equal.
+// Gives up if it must cross a forbidden pair.
 std::optional<Sharing> share_rows(const Cost& cost, std::span<const double> a,
                                   std::span<const double> b, Watch& watch);
 

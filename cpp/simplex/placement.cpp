@@ -17,9 +17,11 @@ double price_of(const Arc& from, Index to, double cost, const Jitter::Row& jitte
 
 }  // namespace
 
-Placement::Placement(const Cost& cost, const Jitter& jitter, std::span<const Index> rows,
-                     std::span<const double> masses, std::span<const double> g, Watch& watch)
+Placement::Placement(const Cost& cost, double ceiling, const Jitter& jitter,
+                     std::span<const Index> rows, std::span<const double> masses,
+                     std::span<const double> g, Watch& watch)
     : cost_(cost),
+      ceiling_(ceiling),
       jitter_(jitter),
       cols_(cost.cols()),
       pieces_(reserved<Piece>(rows.size() + rows.size() / 4)),
@@ -36,7 +38,10 @@ Placement::Placement(const Cost& cost, const Jitter& jitter, std::span<const Ind
   for (Size first = 0; first < std::ssize(rows); first += block) {
     watch.poll();
     const auto part = rows.subspan(first, std::min(block, std::ssize(rows) - first));
-    const std::vector<double> entries = cost.entries(part);
+    std::vector<double> entries = cost.entries(part);
+    if (ceiling < kInfinity) {
+      for (double& entry : entries) entry = clipped(entry);
+    }
     for (Size k = 0; k < std::ssize(part); ++k)
       place(part[k], masses[first + k], std::span(entries).subspan(k * cols_, cols_), g);
   }
@@ -97,7 +102,7 @@ void Placement::refill(Index from, Index to) {
   for (const Index member : members_[from]) {
     const Piece& piece = pieces_[member];
     if (piece.mass == 0) continue;
-    const double price = price_of(piece, to, cost_.at(piece.row, to), jitter_[piece.row]);
+    const double price = price_of(piece, to, cost_at(piece.row, to), jitter_[piece.row]);
     if (price < limits_[index]) offer(index, {price, member});
   }
   arrange(index);
@@ -110,7 +115,7 @@ Index Placement::piece_in(Index sibling, Index col) {
   const auto piece = static_cast<Index>(pieces_.size());
   const Index row = pieces_[sibling].row;
   const Index next = std::exchange(pieces_[sibling].sibling, piece);
-  pieces_.push_back({{{row, col, cost_.at(row, col)}, 0}, next});
+  pieces_.push_back({{{row, col, cost_at(row, col)}, 0}, next});
   members_[col].push_back(piece);
   return piece;
 }
@@ -122,7 +127,7 @@ void Placement::move(Index piece, Index to, double mass) {
   const Index row = pieces_[target].row;
   const Jitter::Row jitter = jitter_[row];
   for (Index col = 0; is_new && col < cols_; ++col) {
-    const double price = price_of(pieces_[target], col, cost_.at(row, col), jitter);
+    const double price = price_of(pieces_[target], col, cost_at(row, col), jitter);
     if (!(price < limits_[pair(to, col)])) continue;
     std::vector<Move>& moves = queues_[pair(to, col)].moves;
     moves.push_back({price, target});

@@ -1,6 +1,7 @@
 // Rows placed in a few columns, with the cheapest move between each two of those.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -24,8 +25,9 @@ class Placement {
     Index piece;
   };
 
-  // Puts each of `rows`, with its mass, in the column of least `cost - g`.
-  Placement(const Cost& cost, const Jitter& jitter, std::span<const Index> rows,
+  // Puts each of `rows`, with its mass, in the column of least `cost - g`. Finite costs over
+  // `ceiling` count as that, in the pieces too.
+  Placement(const Cost& cost, double ceiling, const Jitter& jitter, std::span<const Index> rows,
             std::span<const double> masses, std::span<const double> g, Watch& watch);
 
   // Some of them are empty.
@@ -50,6 +52,9 @@ class Placement {
 
   Size pair(Index from, Index to) const { return Size{from} * cols_ + to; }
 
+  double clipped(double cost) const { return cost < kInfinity ? std::min(cost, ceiling_) : cost; }
+  double cost_at(Index row, Index col) const { return clipped(cost_.at(row, col)); }
+
   void place(Index row, double mass, std::span<const double> costs, std::span<const double> g);
   void offer(Size pair, const Move& move);
   void arrange(Size pair);
@@ -57,6 +62,7 @@ class Placement {
   Index piece_in(Index sibling, Index col);
 
   const Cost& cost_;
+  double ceiling_;
   const Jitter& jitter_;
   Index cols_;
   std::vector<Piece> pieces_;
