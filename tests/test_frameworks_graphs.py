@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks import graph_workloads as workloads
+from kantor import _native
 from kantor.graphs import graph_wasserstein, solve_graph
+from kantor.graphs._operation import Level
 
 torch = pytest.importorskip("torch")
 jax = pytest.importorskip("jax")
@@ -38,6 +40,16 @@ def test_gradients_in_torch_and_jax(problem, function):
     found = jax.jit(jax.grad(lambda parts: function(graph, *parts).sum()))(arrays)
     for ours, theirs in zip(found, expected, strict=True):
         assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_a_traced_distance_finds_a_flow_only_for_a_gradient(rng, monkeypatch):
+    graph, a, b = workloads.problem(rng, "lattice", 100, 3)
+    expected, levels, solve = solve_graph(graph, a, b).cost, [], _native.graph_flows
+    monkeypatch.setattr(_native, "graph_flows", lambda *x: levels.append(x[-1]) or solve(*x))
+    traced = jax.jit(lambda weights: graph_wasserstein(graph, weights, b))
+    assert_allclose(traced(a), expected, 1e-6)
+    assert jax.grad(traced)(a).any()
+    assert levels == [Level.COST, Level.GRADIENTS]
 
 
 def test_a_dense_graph_has_a_gradient():

@@ -13,7 +13,7 @@ from kantor._arrays import Array, Floats
 from kantor.losses import LabelTree
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Graph:
     """Who is joined to whom. The lengths are kept apart, since a framework may trace them."""
 
@@ -38,7 +38,7 @@ class Graph:
         return _native.graph_flows(edges, lengths, call, level)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Tree:
     """The same for a tree. Edge ``k`` leads up from node ``k``; the root's is a loop."""
 

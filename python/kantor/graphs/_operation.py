@@ -45,9 +45,10 @@ class FlowSolve(Solver):
         self.level = Level.GRADIENTS if problem.normalise else Level.PLAN
 
     def evaluate(self, arrays: Arrays) -> tuple[Values, Arrays]:
-        if self.problem.normalise:
-            self.level = Level.COST
-        return self.forward(arrays)
+        if not self.problem.normalise:
+            return self.forward(arrays)
+        self.level = Level.COST
+        return [_arrays.narrow_exactly(self.solve(arrays)[0], self.dtype, "the cost")], {}
 
     def forward(self, arrays: Arrays) -> tuple[Values, Arrays]:
         state = dict(zip(_RESULTS, self.solve(arrays), strict=True))
@@ -63,7 +64,7 @@ class FlowSolve(Solver):
 
     def check(self, result: tuple[Any, ...], arrays: Arrays) -> tuple[Any, ...]:
         status, index = result[:2]
-        if status in (Status.OK, Status.INVALID_WEIGHTS):
+        if not status or status == Status.INVALID_WEIGHTS:
             return super().check(result, arrays)
         where = _failures.place_in(self.batch, index)
         if status == Status.INFEASIBLE:

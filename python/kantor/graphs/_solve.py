@@ -85,7 +85,8 @@ def solve_graph(
         Whether ``graph[i, j]`` leads only from ``i`` to ``j``. By default it leads both ways, so
         one triangle is enough, and the shorter of ``graph[i, j]`` and ``graph[j, i]`` counts.
     threads, progress
-        As for `kantor.solve`. Threads share the problems of a batch.
+        As for `kantor.solve`. Threads share the problems of a batch, or the searches from a few
+        sources.
 
     Returns
     -------
@@ -150,7 +151,7 @@ def graph_wasserstein(
     array([0., 1., 2., 3.])
     """
     operation, inputs = _prepare(graph, a, b, lengths, directed, threads, progress, normalise=True)
-    return inputs.library.run(operation, inputs.arrays)[0][0]
+    return inputs.library.value(operation, inputs.arrays)
 
 
 def tree_wasserstein(
@@ -189,9 +190,12 @@ def tree_wasserstein(
     >>> float(graphs.tree_wasserstein(tree, [1, 0, 0], [0, 1, 1]))
     2.5
     """
-    if _arrays.is_sparse(tree):
-        raise TypeError("tree must be a LabelTree or its parents; graph_wasserstein takes a matrix")
-    tree = tree if isinstance(tree, LabelTree) else LabelTree(tree)
+    if not isinstance(tree, LabelTree):
+        if _arrays.is_sparse(tree):
+            raise TypeError(
+                "tree must be a LabelTree or its parents; graph_wasserstein takes a matrix"
+            )
+        tree = LabelTree(tree)
     return graph_wasserstein(tree, a, b, lengths=lengths, threads=threads, progress=progress)
 
 
@@ -210,7 +214,7 @@ def _prepare(
     source = "graph" if lengths is None else "lengths"
     # Like lists, SciPy's arrays and trees leave the width of the result to the weights.
     is_constant = lengths is None and (
-        isinstance(graph, LabelTree | list | tuple) or _arrays.is_sparse(graph)
+        isinstance(graph, (LabelTree, list, tuple)) or _arrays.is_sparse(graph)
     )
     given = {} if is_constant else {source: own if lengths is None else lengths}
     inputs = Inputs(a=a, b=b, **given)
