@@ -306,3 +306,11 @@ def test_the_emulation_catches_a_removed_barrier():
     assert any(
         sign in output for sign in ("1 failed", "emulated GPU met", "ThreadSanitizer: data race")
     ), output
+
+
+def test_the_cost_between_points_that_nearly_coincide_keeps_its_digits(to_gpu, rng):
+    x = rng.integers(-(2**21), 2**21, size=(6, 10)).astype(np.float32) / 2**20
+    step = np.float32(2**-12)
+    found = kantor.solve_points(to_gpu(x), to_gpu(x + step), epsilon=0.1)
+    assert_allclose(to_host(found.cost), 10 * step**2, rtol=1e-3)
+    assert_allclose(to_host(found.plan()), np.eye(6) / 6, atol=1e-6)

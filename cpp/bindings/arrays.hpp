@@ -7,6 +7,7 @@
 #include <functional>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/types.hpp"
@@ -18,6 +19,15 @@ namespace py = pybind11;
 // Any strides, and never converted: Python has already chosen the type.
 template <class T>
 using Array = py::array_t<T, 0>;
+
+// In C order, by a copy if need be.
+template <class T>
+using Contiguous = py::array_t<T, py::array::c_style>;
+
+template <class T>
+std::span<const T> view(const Contiguous<T>& array) {
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
 
 using Shape = std::vector<py::ssize_t>;
 

@@ -36,7 +36,7 @@ class Scratch {
 
 // Two stacks of square matrices.
 struct Pairs {
-  Pairs(const Contiguous& left, const Contiguous& right)
+  Pairs(const Contiguous<double>& left, const Contiguous<double>& right)
       : shape(leading_axes(left, right, 2)),
         first(Array<double>(left), shape),
         second(Array<double>(right), shape),
@@ -57,7 +57,7 @@ py::tuple factor_covariances(const Array<double>& array, double tolerance, const
   const Shape shape = leading_axes(array, array, 2);
   const Batched<double, 2> matrices(array, shape);
   const Index dims = matrices.extent(0);
-  Contiguous factors(Shape(array.shape(), array.shape() + array.ndim()));
+  Contiguous<double> factors(Shape(array.shape(), array.shape() + array.ndim()));
   double* const data = factors.mutable_data();
   std::atomic<bool> are_valid = true;
   const double work = std::pow(dims + 4, 3);
@@ -74,7 +74,8 @@ py::tuple factor_covariances(const Array<double>& array, double tolerance, const
 }
 
 // NaN for a pair that needs a decomposition. Also tells whether there is none.
-py::tuple bures_distances(const Contiguous& f, const Contiguous& g, const Call& call) {
+py::tuple bures_distances(const Contiguous<double>& f, const Contiguous<double>& g,
+                          const Call& call) {
   const Pairs pairs(f, g);
   const Index dims = pairs.dims;
   const bool iterates = dims > kMostLaneDims;
@@ -130,19 +131,21 @@ py::tuple matrix_of_each(const Pairs& pairs, Size scratch_matrices, const Call& 
   return py::make_tuple(matrices.array(), are_found.load());
 }
 
-py::tuple align_factors(const Contiguous& f, const Contiguous& g, const Call& call) {
+py::tuple align_factors(const Contiguous<double>& f, const Contiguous<double>& g,
+                        const Call& call) {
   return matrix_of_each(Pairs(f, g), 5, call, [](auto... arguments) {
     return !std::isnan(simd::kernels().align_factors(arguments...));
   });
 }
 
-py::tuple divide_by_factors(const Contiguous& p, const Contiguous& f, const Call& call) {
+py::tuple divide_by_factors(const Contiguous<double>& p, const Contiguous<double>& f,
+                            const Call& call) {
   return matrix_of_each(Pairs(p, f), 2, call, simd::kernels().divide_by_factor);
 }
 
 // Calls `work(offset, count, dims)` on runs of points in turn.
 template <class Work>
-void for_each_part(const Contiguous& points, const Call& call, Work work) {
+void for_each_part(const Contiguous<double>& points, const Call& call, Work work) {
   const Size count = points.shape(0);
   const auto dims = static_cast<Index>(points.shape(1));
   if (dims > simd::kMostMomentDims) throw py::value_error("too many dimensions");
@@ -155,7 +158,7 @@ void for_each_part(const Contiguous& points, const Call& call, Work work) {
 }
 
 // The mean and the covariance of at least one point.
-py::tuple point_moments(const Contiguous& points, const Call& call) {
+py::tuple point_moments(const Contiguous<double>& points, const Call& call) {
   const Size size = points.shape(1);
   const auto total = static_cast<double>(points.shape(0));
   const double* const data = points.data();
@@ -176,7 +179,7 @@ py::tuple point_moments(const Contiguous& points, const Call& call) {
 }
 
 // The centre and the spread of at least one finite point.
-py::tuple point_extent(const Contiguous& points) {
+py::tuple point_extent(const Contiguous<double>& points) {
   const auto dims = static_cast<Index>(points.shape(1));
   const MatrixView<double> view{points.data(), static_cast<Index>(points.shape(0)), dims, dims};
   const Output<double> centre({}, dims);
@@ -188,8 +191,9 @@ py::tuple point_extent(const Contiguous& points) {
 }
 
 // Also tells whether the images are finite.
-py::tuple move_points(const Contiguous& points, const Contiguous& start, const Contiguous& matrix,
-                      const Contiguous& end, const Call& call) {
+py::tuple move_points(const Contiguous<double>& points, const Contiguous<double>& start,
+                      const Contiguous<double>& matrix, const Contiguous<double>& end,
+                      const Call& call) {
   const Output<double> images({points.shape(0)}, points.shape(1));
   bool are_finite = true;
   for_each_part(points, call, [&](Size offset, Index count, Index dims) {

@@ -16,17 +16,15 @@
 namespace kantor::bindings {
 namespace {
 
-using Contiguous = py::array_t<double, py::array::c_style>;
-
 // For each axis of a grid, the costs of its offsets.
-using Axes = std::vector<Contiguous>;
+using Axes = std::vector<Contiguous<double>>;
 
 // The fields of `BarycenterProblem` from `first_epsilon` on.
 using Options = std::tuple<double, double, bool, double, std::int64_t>;
 
 costs::SeparableGrid grid_of(const Axes& axes) {
   costs::SeparableGrid grid{{}, 1};
-  for (const Contiguous& axis : axes) {
+  for (const Contiguous<double>& axis : axes) {
     const auto size = static_cast<Index>((axis.size() + 1) / 2);
     grid.axes.push_back({size, {axis.data(), axis.data() + axis.size()}});
     grid.cells *= size;
@@ -35,9 +33,10 @@ costs::SeparableGrid grid_of(const Axes& axes) {
 }
 
 // The cost is `matrix` or, without one, the sum over `axes`. Updates `state` in place.
-py::tuple entropic_barycenter(const std::optional<Contiguous>& matrix, const Axes& axes,
-                              const Contiguous& histograms, const Contiguous& weights,
-                              const Options& options, Contiguous state, const Call& call) {
+py::tuple entropic_barycenter(const std::optional<Contiguous<double>>& matrix, const Axes& axes,
+                              const Contiguous<double>& histograms,
+                              const Contiguous<double>& weights, const Options& options,
+                              Contiguous<double> state, const Call& call) {
   const auto rows = static_cast<Index>(histograms.shape(1));
   const auto cols = static_cast<Index>(state.shape(1));
   const auto problem = std::apply(
@@ -64,11 +63,12 @@ py::tuple entropic_barycenter(const std::optional<Contiguous>& matrix, const Axe
 }
 
 // The weighted mean of the factors, each turned toward `target`. Updates `bases` in place.
-Contiguous aligned_mean(const Contiguous& factors, const Contiguous& weights,
-                        const Contiguous& target, Contiguous bases, const Call& call) {
+Contiguous<double> aligned_mean(const Contiguous<double>& factors,
+                                const Contiguous<double>& weights, const Contiguous<double>& target,
+                                Contiguous<double> bases, const Call& call) {
   const auto dims = static_cast<Index>(target.shape(0));
   if (dims > geometry::kMostAlignedDims) throw py::value_error("too many dimensions");
-  Contiguous mean({dims, dims});
+  Contiguous<double> mean({dims, dims});
   double* const sums = mean.mutable_data();
   double* const basis = bases.mutable_data();
   const Size entries = mean.size();
@@ -171,8 +171,8 @@ py::tuple line_map(const Array<double>& x, const Array<double>& y, const Call& c
   const BatchWeights weights(call, from.size, to.size);
   const auto [knots, images] =
       without_gil(call, [&](Team& team) { return geometry::line_map(from, to, weights[0], team); });
-  return py::make_tuple(Contiguous(std::ssize(knots), knots.data()),
-                        Contiguous(std::ssize(images), images.data()));
+  return py::make_tuple(Contiguous<double>(std::ssize(knots), knots.data()),
+                        Contiguous<double>(std::ssize(images), images.data()));
 }
 
 // Python has checked the positions, masses and share of each measure. Returns positions and masses.

@@ -13,11 +13,7 @@
 namespace kantor::bindings {
 namespace {
 
-using Indices = py::array_t<Index, py::array::c_style>;
-
-std::span<const Index> view(const Indices& array) {
-  return {array.data(), static_cast<std::size_t>(array.size())};
-}
+using Indices = Contiguous<Index>;
 
 // Each level adds to the one before: the cost; `f` and the flow; `g` and the plan.
 enum Level : std::uint8_t { cost_level, gradient_level, plan_level };
@@ -117,8 +113,7 @@ py::tuple graph_flows(const GraphArgument& graph, const Array<double>& array, co
 }
 
 // The fields of `labels::Tree`, the caller's number for each node, and the height.
-using TreeArgument =
-    std::tuple<Indices, py::array_t<double, py::array::c_style>, Indices, Indices, double>;
+using TreeArgument = std::tuple<Indices, Contiguous<double>, Indices, Indices, double>;
 
 // A tree as a graph. The labels are its first nodes, each tied to its place by a free edge; the
 // first edges lead up from the nodes of the tree, in the caller's order.

@@ -15,7 +15,7 @@ namespace {
 // which is most of the time of a small call.
 template <class T>
 class Dense : public py::array {
-  using Checked = py::array_t<T, py::array::c_style>;
+  using Checked = Contiguous<T>;
 
  public:
   PYBIND11_OBJECT(Dense, py::array, Checked::check_)

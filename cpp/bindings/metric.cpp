@@ -8,11 +8,11 @@
 namespace kantor::bindings {
 namespace {
 
-using Matrix = py::array_t<double, py::array::c_style>;
-using Numbers = py::array_t<Index, py::array::c_style>;
+using Matrix = Contiguous<double>;
+using Numbers = Contiguous<Index>;
 
 // Where each word starts, and the letters of all of them.
-using WordsArgument = std::tuple<py::array_t<std::int64_t, py::array::c_style>, Numbers>;
+using WordsArgument = std::tuple<Contiguous<std::int64_t>, Numbers>;
 
 class Words {
  public:

@@ -53,7 +53,7 @@ py::object costs_between_few(const Array<double>& first, const Array<double>& se
 }
 
 // The means; the covariances, each a flat matrix or its variances; and the tolerance of those.
-using Mixture = std::tuple<Array<double>, Contiguous, double>;
+using Mixture = std::tuple<Array<double>, Contiguous<double>, double>;
 
 // One side of a batch of problems.
 class Side {

@@ -13,9 +13,6 @@ namespace {
 using pairwise::Collection;
 using pairwise::Ground;
 
-template <class T>
-using Contiguous = py::array_t<T, py::array::c_style>;
-
 // The points; then the starts, ids and weights of the items; then their totals.
 using CollectionArgument = std::tuple<Contiguous<double>, Contiguous<std::int64_t>,
                                       Contiguous<Index>, Contiguous<double>, Contiguous<double>>;

@@ -6,14 +6,6 @@
 namespace kantor::bindings {
 namespace {
 
-template <class T>
-using Packed = py::array_t<T, py::array::c_style>;
-
-template <class T>
-std::span<const T> view(const Packed<T>& array) {
-  return {array.data(), static_cast<std::size_t>(array.size())};
-}
-
 // The status that a solver would give the weights of a batch.
 py::tuple check_weights(const Call& call, Index rows, Index cols) {
   const BatchWeights weights(call, rows, cols);
@@ -26,8 +18,8 @@ py::tuple check_weights(const Call& call, Index rows, Index cols) {
 }
 
 // Python has made the problem small and finite. Returns the masses and the weights.
-py::tuple small_minimax(const Packed<double>& costs, const Packed<double>& marginals,
-                        const Packed<Size>& pairs) {
+py::tuple small_minimax(const Contiguous<double>& costs, const Contiguous<double>& marginals,
+                        const Contiguous<Size>& pairs) {
   const auto extent = [&](int axis) { return static_cast<Index>(costs.shape(axis)); };
   const robust::Minimax problem{extent(1),   extent(2),       extent(0),
                                 view(costs), view(marginals), view(pairs)};
@@ -35,8 +27,8 @@ py::tuple small_minimax(const Packed<double>& costs, const Packed<double>& margi
     const py::gil_scoped_release released;
     return robust::solve_small(problem);
   }();
-  return py::make_tuple(Packed<double>(std::ssize(saddle.masses), saddle.masses.data()),
-                        Packed<double>(std::ssize(saddle.weights), saddle.weights.data()));
+  return py::make_tuple(Contiguous<double>(std::ssize(saddle.masses), saddle.masses.data()),
+                        Contiguous<double>(std::ssize(saddle.weights), saddle.weights.data()));
 }
 
 }  // namespace

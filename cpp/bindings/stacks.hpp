@@ -7,8 +7,6 @@
 
 namespace kantor::bindings {
 
-using Contiguous = py::array_t<double, py::array::c_style>;
-
 // The most items that a thread takes at a time.
 inline constexpr Size kRun = 32;
 

@@ -40,11 +40,11 @@ def explain(status: int, index: int, batch: Shape, problem: Problem, arrays: Arr
                 f"{side} must have a positive, finite total{where}, got {totals[side]}"
             )
         case Status.UNEQUAL_TOTALS:
-            return ValueError(
-                f"the two totals ({totals['a']:.9g} and {totals['b']:.9g}) differ{where}: a and b "
-                "must hold the same mass. Normalise them, or pass mass= to move part of it, or "
-                "relax= with epsilon= for unbalanced transport"
+            advice = (
+                "Normalise them, or pass mass= to move part of it, or relax= with epsilon= for "
+                "unbalanced transport"
             )
+            return unequal_totals(index, batch, arrays, advice)
         case Status.EXCESS_MASS:
             return ValueError(
                 f"mass ({problem.mass:.9g}) exceeds the smaller of the totals of a "
@@ -60,6 +60,15 @@ def explain(status: int, index: int, batch: Shape, problem: Problem, arrays: Arr
     points = "cells" if problem.grid else "x and y"
     subject = "cost, a and b" if problem.metric is None else f"the distances between {points}"
     return OverflowError(f"{subject} span more than float64 can hold{where}; rescale the input")
+
+
+def unequal_totals(index: int, batch: Shape, arrays: Arrays, advice: str) -> ValueError:
+    """Word the error of a problem whose two sides differ in mass."""
+    a, b = (_total(arrays[side], batch, index) for side in "ab")
+    return ValueError(
+        f"the two totals ({a:.9g} and {b:.9g}) differ{place_in(batch, index)}: "
+        f"a and b must hold the same mass. {advice}"
+    )
 
 
 def _forbids_pairs(problem: Problem, arrays: Arrays) -> bool:

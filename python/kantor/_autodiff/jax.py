@@ -91,7 +91,7 @@ class _TracedCall:
         self.parcels = {parcel.names[0]: parcel for parcel in self.state}
 
     def run(self, arrays: Arrays) -> tuple[Sequence[Array], Arrays]:
-        function = jax.custom_vjp(self.forward if self.shares_state else self.evaluate)
+        function = jax.custom_vjp(self.with_state if self.shares_state else self.evaluate)
         function.defvjp(self.forward_rule, self.backward_rule, symbolic_zeros=True)
         values, parts = function(self.take_operands(arrays))
         state: Arrays = {}
@@ -133,9 +133,10 @@ class _TracedCall:
         # On a copy: an operation may take `evaluate` as its word that no gradient will follow.
         return self.on_host(compute, self.operation.mapped(()), operands, self.value_specs()), {}
 
-    def forward(
-        self, operands: Arrays, wanted: Collection[str] | None = None
-    ) -> tuple[list[Array], Arrays]:
+    def with_state(self, operands: Arrays) -> tuple[list[Array], Arrays]:
+        return self.forward(operands, ())
+
+    def forward(self, operands: Arrays, wanted: Collection[str]) -> tuple[list[Array], Arrays]:
         copy = self.operation.mapped(())
         copy.wanted = wanted
         specs = self.value_specs()

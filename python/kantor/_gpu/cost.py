@@ -54,6 +54,8 @@ class PointCost:
             x, y = _arrays.polar(x)[1], _arrays.polar(y)[1]
         wide = [x * self.zoom, y * self.zoom]
 
+        #: The error of a cost from the tensor cores, however small that cost is.
+        self.rounding: Array | None = None
         narrow: list[tuple[Runs, Runs]] = [(NO_RUNS, NO_RUNS)] * 2
         is_square = self.power == 1 and not self.is_cityblock
         if (
@@ -65,7 +67,10 @@ class PointCost:
             centre = (
                 wide[0].mean(axis=-2, keepdims=True) + wide[1].mean(axis=-2, keepdims=True)
             ) / 2
-            narrow = [self.pack(cloud - centre, with_norms=True) for cloud in wide]
+            centred = [cloud - centre for cloud in wide]
+            narrow = [self.pack(cloud, with_norms=True) for cloud in centred]
+            sizes = ((cloud * cloud).sum(axis=-1).mean(axis=-1) for cloud in centred)
+            self.rounding = 2.0**-21 * self.scale * sum(sizes)
         elif is_single and problem.metric != "cosine":
             # Directions would be rounded here, in a way that only the products' error bound covers.
             self.pitch = _round_up(self.dims, 4)

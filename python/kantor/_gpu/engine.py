@@ -37,10 +37,12 @@ class GpuEngine(Engine):
             self.native_cost = matrix_cost(problem, self.matrix, self.operands)
             self.allows_single = self.matrix.itemsize == 4
         else:
-            self.points = PointCost(
-                problem, arrays, self.operands, is_single=self.has_single_points()
-            )
-            self.native_cost, self.allows_single = self.points.native, self.points.allows_single
+            self.read_points(is_single=self.has_single_points())
+
+    def read_points(self, *, is_single: bool) -> None:
+        """Describe the cost between the points to the kernels."""
+        self.points = PointCost(self.problem, self.arrays, self.operands, is_single=is_single)
+        self.native_cost, self.allows_single = self.points.native, self.points.allows_single
 
     def solve(self, start: Potentials, is_symmetric: bool, report: Report) -> Result:
         if self.count and (status := self.check_entries()):
@@ -55,8 +57,19 @@ class GpuEngine(Engine):
         cost, objective, error, iterations, is_precise = (
             scalars[..., k] for k in range(1, _SCALARS)
         )
+        f, g, _, _, row_sums, *_ = vectors
+        if not (status or is_symmetric) and self.is_lost_in_rounding(cost, row_sums):
+            self.read_points(is_single=False)
+            return self.solve((f, g), is_symmetric, report)
         iterations = _arrays.cast(iterations, np.dtype(np.int64))
         return status, index, cost, objective, error, iterations, is_precise, *vectors
+
+    def is_lost_in_rounding(self, cost: Array, row_sums: Array) -> bool:
+        """Tell whether the points so nearly coincide that products are too coarse for the cost."""
+        if self.points is None or self.points.rounding is None or not self.entropy.tol:
+            return False
+        doubt = self.points.rounding * row_sums.sum(axis=-1)
+        return bool((doubt > 10 * self.entropy.tol * cost).any())
 
     def adjoint(self) -> Result:
         status, index, _, vectors = self.launch(self.arrays["h"], False, None, is_adjoint=True)
@@ -132,7 +145,8 @@ class GpuEngine(Engine):
 
     def matrices(self, weighting: Weighting, dtype: np.dtype[Any], *, summed: bool) -> Result:
         shape = (*(() if summed else self.batch), self.problem.rows, self.problem.cols)
-        out = (self.device.empty if self.count else self.device.zeros)(shape, self.work_dtype())
+        width = FLOAT64 if dtype == FLOAT64 else self.work_dtype()
+        out = (self.device.empty if self.count else self.device.zeros)(shape, width)
         self.use_plan(_STORE_SUM if summed else _STORE, weighting, out)
         return *self.check_unchanged(), _arrays.cast(out, dtype)
 
@@ -211,7 +225,8 @@ class GpuEngine(Engine):
         """Queue one use of the weighted plan."""
         k, h, (alpha, beta, s, t) = self.arrays["k"], self.arrays["h"], weighting
         parts = (h, k, alpha, beta, t, s) if transpose else (k, h, alpha, beta, s, t)
-        dtype, is_contraction = self.work_dtype(), use >= _PRODUCT
+        is_contraction = use >= _PRODUCT
+        dtype = self.work_dtype() if is_contraction or out.itemsize == 4 else FLOAT64
         self.device.native.use_plan(
             self.native_cost.transposed() if transpose else self.native_cost,
             self.count,

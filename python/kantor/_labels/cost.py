@@ -75,11 +75,12 @@ class GroundCost:
            [2., 1., 0., 1.]])
     """
 
-    def __init__(self, n_labels: int, largest: float) -> None:
+    def __init__(self, n_labels: int, largest: float, source: str) -> None:
+        remedy = f"for float64; rescale {source}"
         if not largest <= _MOST_COST:
-            raise OverflowError("the costs between labels are too large for float64; rescale them")
+            raise OverflowError(f"the costs between labels are too large {remedy}")
         if 0 < largest < _LEAST_COST:
-            raise ValueError("the costs between labels are too small for float64; rescale them")
+            raise ValueError(f"the costs between labels are too small {remedy}")
         self.n_labels = n_labels
         #: A bound on the size of any cost.
         self._largest = float(largest)
@@ -183,7 +184,7 @@ class MatrixCost(GroundCost):
         count = matrix_size(matrix.shape)
         high, low = matrix.max(axis=0).astype(FLOAT64), matrix.min(axis=0).astype(FLOAT64)
         sizes = np.maximum(high, -low)
-        super().__init__(count, sizes.max())
+        super().__init__(count, sizes.max(), "cost")
         # Gradients rest on differences within a column, which a large offset would round away.
         self._fits_single &= bool((sizes / _MOST_OFFSET + low <= high).all())
         self._matrix = matrix

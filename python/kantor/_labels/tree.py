@@ -58,7 +58,7 @@ class LabelTree(GroundCost):
             array.setflags(write=False)
 
         depths, lengths = _paths_to_root(self.parents, self.weights)
-        super().__init__(len(self.labels), 2 * float(lengths.max()))
+        super().__init__(len(self.labels), 2 * float(lengths.max()), "weights")
         # The native code numbers the nodes from the deepest to the root.
         self._order = np.argsort(-depths, kind="stable").astype(np.int32)
         self._ranks = np.empty_like(self._order)

@@ -73,11 +73,8 @@ class FlowSolve(Solver):
                 "component must hold as much of one as of the other"
             )
         if status == Status.UNEQUAL_TOTALS:
-            a, b = (_failures._total(arrays[side], self.batch, index) for side in "ab")
-            raise ValueError(
-                f"the two totals ({a:.9g} and {b:.9g}) differ{where}: a and b must hold the same "
-                "mass. Normalise them, or use graph_wasserstein, which does"
-            )
+            advice = "Normalise them, or use graph_wasserstein, which does"
+            raise _failures.unequal_totals(index, self.batch, arrays, advice)
         raise OverflowError(
             f"the paths in use are too long for float64{where}; rescale {self.source}"
         )

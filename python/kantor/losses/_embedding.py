@@ -65,7 +65,7 @@ class EmbeddingCost(GroundCost):
 
         extent = 2 * np.linalg.norm(self._points, 1 if metric == "cityblock" else 2, axis=1).max()
         with np.errstate(over="ignore"):
-            super().__init__(len(points), (self._unit * extent) ** self._power)
+            super().__init__(len(points), (self._unit * extent) ** self._power, "vectors")
         self._fits_single &= 1e-30 < self._unit < 1e30
 
     def __getstate__(self) -> dict[str, Any]:

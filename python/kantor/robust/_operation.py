@@ -125,11 +125,7 @@ class RobustSolve(Solver, Generic[_Result]):
         call = self.problem.native_call(self.batch, arrays)
         status, index = _native.check_weights(call, self.problem.rows, self.problem.cols)
         if status == _native.Status.UNEQUAL_TOTALS:
-            a, b = (_failures._total(arrays[side], self.batch, index) for side in "ab")
-            raise ValueError(
-                f"the two totals ({a:.9g} and {b:.9g}) differ"
-                f"{_failures.place_in(self.batch, index)}: a and b must hold the same mass"
-            )
+            raise _failures.unequal_totals(index, self.batch, arrays, "Normalise them")
         self.check((status, index), arrays)
         sides = "ab" if self.problem.normalise else ""
         return {side: _shares(arrays[side]) for side in sides if arrays[side] is not None}
