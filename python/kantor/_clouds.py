@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kantor import _native
+from kantor import _arrays, _native
 from kantor._arrays import Floats
 
 #: The most pairs of a problem that needs dense matrices, of which it holds about five.
@@ -76,5 +76,5 @@ def extent(points: Floats, name: str = "the points") -> Extent:
 
 def refuse_huge(values: Floats, name: str) -> None:
     """Raise for numbers that leave no room for sums of their squares."""
-    if (size := float(max(values.max(), -values.min()))) > 1e145:
+    if (size := _arrays.magnitude(values)) > 1e145:
         raise OverflowError(f"{name} reaches {size:.3g}, where squares overflow; rescale it")

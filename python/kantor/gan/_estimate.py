@@ -128,7 +128,7 @@ def _fit(x: Floats, y: Floats, tol: float, rng: Any) -> tuple[FittedCritic, floa
     origin = np.partition(sample, middle := (len(sample) - 1) // 2, axis=0)[middle]
     with np.errstate(over="ignore"):
         points -= origin
-    scale = float(max(points.max(), -points.min()))
+    scale = _arrays.magnitude(points)
     if scale == np.inf:
         raise OverflowError("x and y are too far apart for float64; rescale the input")
     points /= scale
