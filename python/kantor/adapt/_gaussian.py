@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.covariance import ledoit_wolf_shrinkage
 
 from kantor import _checks
-from kantor._arrays import ArrayLike, Floats
+from kantor._arrays import ArrayLike, Floats, magnitude
 from kantor._clouds import refuse_large
 from kantor._gaussian.map import Affine, gaussian_map_matrix, moments
 from kantor.adapt import _inputs
@@ -103,5 +103,5 @@ def _is_in_range(covariance: Floats) -> bool:
 
 def _common_unit(source: Floats, target: Floats) -> float:
     """Return a power of two midway between their sizes. The matrix does not depend on it."""
-    low, high = sorted(math.frexp(np.abs(points).max())[1] for points in (source, target))
+    low, high = sorted(math.frexp(magnitude(points))[1] for points in (source, target))
     return math.ldexp(0.5, max((low + high) // 2, high - 1000))

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kantor import _checks
-from kantor._arrays import ArrayLike, Floats
+from kantor._arrays import ArrayLike, Floats, magnitude
 from kantor._blas import SERIAL_BLAS
 from kantor._labels.cost import GroundCost, constant
 from kantor._labels.general import general_chunks
@@ -225,7 +225,7 @@ def predicted_logits(estimator: Any, X: ArrayLike) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         logits = np.asarray(X @ estimator.coef_.T + estimator.intercept_)
     # Their differences must be finite too.
-    if not max(logits.max(), -logits.min()) < 1e307:
+    if not magnitude(logits) < 1e307:
         raise OverflowError("the logits of X are too large for float64; rescale it")
     return logits
 
